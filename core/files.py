@@ -1,0 +1,47 @@
+"""The files of one model, and the rule for names that users choose."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from core.errors import InvalidModelError, MissingFileError
+
+_LONGEST_NAME_BYTES = 255
+
+
+def relative_name(name: str) -> str | None:
+    """The name as a clean relative path, or None if it could leave its folder or names no file."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.is_absolute() or PureWindowsPath(name).drive or ".." in path.parts or not path.parts:
+        return None
+    if not name.isprintable() or any(len(part.encode()) > _LONGEST_NAME_BYTES for part in path.parts):
+        return None
+    return str(path)
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A model file, and where its companions are."""
+
+    path: Path
+    name: str
+    """What the user calls the model file, with no folder."""
+    companions: Mapping[str, Path] | None = None
+    """Uploaded companions by the user's names. None means that they lie beside the model."""
+
+    def companion(self, reference: str) -> Path:
+        """The file that the model refers to by this name."""
+        name = relative_name(reference)
+        if name is None:
+            raise InvalidModelError(
+                f"{self.name} refers to {reference!r}, which is not a file inside the model's folder. "
+                "Save the model again with its data beside it."
+            )
+        if self.companions is None:
+            if (beside := self.path.parent / name).is_file():
+                return beside
+            raise MissingFileError(f"{self.name} needs the file {name!r}. Put it beside the model.")
+        # Browsers and curl send a file's name without its folder.
+        if uploaded := self.companions.get(name) or self.companions.get(PurePosixPath(name).name):
+            return uploaded
+        raise MissingFileError(f"{self.name} needs the file {name!r}. Upload it as `files`.")

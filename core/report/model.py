@@ -1,0 +1,108 @@
+"""The record of a run. Users store these: add fields with defaults, and never change one."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FormatName = Literal["onnx", "tflite", "openvino", "graph-json"]
+Verdict = Literal["identical", "close", "different", "inconclusive", "skipped"]
+Dims = list[int | str | None]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings", validate_by_name=True, serialize_by_alias=True)
+
+
+class OpCount(_Record):
+    before: int
+    after: int
+
+
+class Summary(_Record):
+    """Node counts take in subgraphs and leave out constants. Bytes take in companion files."""
+
+    nodes_before: int
+    nodes_after: int
+    bytes_before: int
+    bytes_after: int
+    ops: dict[str, OpCount]
+
+
+class EdgeChange(_Record):
+    """An operand that its reader now sees in another shape."""
+
+    port: int
+    shape: Dims | None
+    new_shape: Dims
+
+
+class Change(_Record):
+    """One edit. The three lists name nodes and constants."""
+
+    pass_name: str = Field(alias="pass")
+    graph: str
+    node: str
+    description: str
+    edges: list[EdgeChange] = []
+    removed: list[str] = []
+    added: list[str] = []
+    modified: list[str] = []
+
+
+class Skipped(_Record):
+    """A node that a pass was meant for and left alone."""
+
+    pass_name: str = Field(alias="pass")
+    graph: str
+    node: str
+    reason: str
+
+
+class Violation(_Record):
+    constraint: str
+    node: str | None
+    op: str | None
+    message: str
+
+
+class Violations(_Record):
+    before: list[Violation] = []
+    after: list[Violation] = []
+
+
+class TensorComparison(_Record):
+    name: str
+    max_abs_error: float | Literal["NaN", "Infinity", "-Infinity"]
+
+
+class Fault(_Record):
+    """The change after which the results differ."""
+
+    pass_name: str = Field(alias="pass")
+    graph: str
+    node: str
+
+
+class Verification(_Record):
+    verdict: Verdict
+    runtime: str | None = None
+    reason: str | None = None
+    runs: int = Field(default=0, description="Input sets that both models ran on.")
+    outputs: list[TensorComparison] = []
+    inner_tensors: int = Field(default=0, description="Rewritten inner tensors that were compared too.")
+    fault: Fault | None = None
+
+
+class Report(_Record):
+    """What was changed, what was left alone, and whether the results are the same."""
+
+    version: int = 1
+    format: FormatName
+    passes: list[str] = Field(default=[], description="The passes that ran, in order.")
+    summary: Summary
+    changes: list[Change] = []
+    skipped: list[Skipped] = []
+    violations: Violations = Violations()
+    verification: Verification
+    warnings: list[str] = []
+    timings: dict[str, float] = Field(default={}, description="Seconds spent in each stage.")
