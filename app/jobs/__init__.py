@@ -1,0 +1,1 @@
+"""Jobs: their record, their store, and the processes that run them."""

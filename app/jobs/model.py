@@ -1,0 +1,56 @@
+"""A job as callers see it, and as the store keeps it."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from app.problems import Problem
+from core.options import Options
+from core.report.model import Verdict
+
+
+class Job(BaseModel):
+    """One run of the optimizer on one model."""
+
+    id: str
+    state: Literal["queued", "running", "succeeded", "failed"] = "queued"
+    progress: float = Field(default=0, ge=0, le=1)
+    stage: str | None = Field(default=None, description="What a running job is doing.")
+    model: str = Field(description="The name of the uploaded model.")
+    options: Options
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    verdict: Verdict | None = Field(default=None, description="Set when the job has a report, even if it failed.")
+    files: list[str] = Field(default=[], description="The rewritten model, then its companions.")
+    error: Problem | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("succeeded", "failed")
+
+
+class Inputs(BaseModel):
+    """A job's uploads. Each is stored under a number, so that no name from a user becomes a path."""
+
+    model: int
+    companions: dict[str, int] = {}
+    samples: dict[str, int] = {}
+    output_name: str | None = None
+
+
+class StoredJob(BaseModel):
+    """Outlives the server that wrote it: add fields with defaults, or raise the version."""
+
+    version: Literal[1] = 1
+    job: Job
+    inputs: Inputs
+
+
+class Ending(BaseModel):
+    """How a run came out."""
+
+    verdict: Verdict | None = None
+    files: list[str] = []
+    error: Problem | None = None

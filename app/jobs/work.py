@@ -1,0 +1,56 @@
+"""What happens inside a job's own process."""
+
+import logging
+import os
+import signal
+import threading
+from multiprocessing.connection import Connection
+
+from app.jobs.model import Ending, StoredJob
+from app.jobs.store import JobFolder
+from app.problems import problem, problem_from
+from core.errors import InputError
+from core.files import ModelFiles
+
+logger = logging.getLogger(__name__)
+
+
+def work(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending:
+    """Runs the job, and sends `(stage, fraction)` to the supervisor as it goes."""
+    # Pebble's handler is Python code, which would wait for a running model to finish.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_when_gone, args=(supervisor,), daemon=True).start()
+    try:
+        return _optimize(stored, folder, supervisor)
+    except Exception as error:
+        if not isinstance(error, InputError):
+            logger.exception("Job %s failed.", stored.job.id)
+        return Ending(error=problem_from(error))
+
+
+def _exit_when_gone(supervisor: Connection) -> None:
+    # The supervisor never sends, so the line becomes readable only when it dies.
+    supervisor.poll(None)
+    os._exit(1)
+
+
+def _optimize(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending:
+    # The API's process imports this module too, and must not load parsers or runtimes.
+    from core.pipeline import optimize
+    from core.report.html import render_html
+
+    inputs = stored.inputs
+    companions = {name: folder.upload(number) for name, number in inputs.companions.items()}
+    folder.results.mkdir()
+    outcome = optimize(
+        ModelFiles(folder.upload(inputs.model), stored.job.model, companions),
+        stored.job.options,
+        folder.results,
+        samples={name: folder.upload(number) for name, number in inputs.samples.items()},
+        output_name=inputs.output_name,
+        progress=lambda stage, fraction: supervisor.send((stage, fraction)),
+    )
+    folder.report_json.write_text(outcome.report.model_dump_json(indent=2), encoding="utf-8")
+    folder.report_html.write_text(render_html(outcome.report), encoding="utf-8")
+    error = problem(outcome.failure.kind, outcome.failure.detail) if outcome.failure else None
+    return Ending(verdict=outcome.report.verification.verdict, files=outcome.files, error=error)

@@ -1,0 +1,56 @@
+"""Every way a request or a job can fail, as RFC 9457 problem objects."""
+
+import errno
+from http import HTTPStatus
+
+from pydantic import BaseModel, Field
+
+from core.errors import InputError
+
+_TYPE_PREFIX = "urn:shapewright:problem:"
+
+
+class Problem(BaseModel):
+    """An error, as RFC 9457 has it."""
+
+    type: str = Field(description="Stable, for programs.", examples=[f"{_TYPE_PREFIX}invalid-model"])
+    title: str
+    status: int
+    detail: str = Field(description="The cause and the remedy.")
+    job_id: str | None = Field(default=None, description="The job that failed.")
+    report_url: str | None = Field(default=None, description="Its report, if it got as far as one.")
+
+
+def problem(kind: str, detail: str, status: int = HTTPStatus.UNPROCESSABLE_ENTITY) -> Problem:
+    # The detail may quote a user's lone surrogate, which UTF-8 cannot carry.
+    detail = detail.encode(errors="backslashreplace").decode()
+    return Problem(type=_TYPE_PREFIX + kind, title=kind.replace("-", " ").capitalize(), status=status, detail=detail)
+
+
+class ProblemError(Exception):
+    """Ends a request or a command with this problem."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.detail)
+        self.problem = problem
+
+
+class InvalidRequestError(InputError):
+    """The request or the command line is at fault, not the model."""
+
+    kind = "invalid-request"
+
+
+def problem_from(error: Exception) -> Problem:
+    """What to tell the user of an exception."""
+    match error:
+        case ProblemError():
+            return error.problem
+        case InputError():
+            return problem(error.kind, str(error))
+        case MemoryError():
+            return problem("out-of-memory", "The model needs more memory than there is. Try it without verification.")
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return problem("disk-full", "The disk is full. Make room and try again.", HTTPStatus.INSUFFICIENT_STORAGE)
+    detail = f"Shapewright failed with {type(error).__name__}: {error}. The log has the traceback."
+    return problem("internal-error", detail, HTTPStatus.INTERNAL_SERVER_ERROR)
