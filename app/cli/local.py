@@ -1,0 +1,21 @@
+"""Optimizing in this process."""
+
+from pathlib import Path
+
+from app.cli.task import Result, Task
+from app.cli.terminal import ShowProgress
+
+
+def optimize_here(task: Task, out_dir: Path, progress: ShowProgress) -> Result:
+    # Imported late, so that the bar is up and the flags are checked before the wait.
+    from core.pipeline import optimize
+
+    outcome = optimize(
+        task.model,
+        task.options,
+        out_dir,
+        samples={str(path): path for path in task.samples},
+        output_name=task.output.name,
+        progress=progress,
+    )
+    return Result(outcome.report, outcome.files, outcome.failure.detail if outcome.failure else None)

@@ -1,0 +1,77 @@
+"""The commands and their flags. Each command imports what it needs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.exits import exit_on_error
+
+cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@cli.callback()
+def shapewright() -> None:
+    """Rewrite a trained model so that a device's compiler takes it, and check that the results are the same."""
+
+
+@cli.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+    workers: Annotated[int | None, typer.Option(min=1, help="Jobs that run at once.", show_default="2")] = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Where jobs are kept.", show_default="~/.shapewright")
+    ] = None,
+) -> None:
+    """Start the HTTP service."""
+    from app.cli.serve import run_server
+
+    with exit_on_error():
+        run_server(host, port, workers=workers, data_dir=data_dir)
+
+
+@cli.command()
+def optimize(
+    model: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, metavar="MODEL", help="An ONNX model or graph JSON.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="Where to write the new model.")],
+    passes: Annotated[
+        list[str] | None,
+        typer.Option("--pass", metavar="NAME", help="Run this pass or group. Repeatable.", show_default="normalize"),
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Leave out this pass or group. Repeatable.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave the nodes with such names untouched. Repeatable.")
+    ] = None,
+    samples: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Verify on these inputs. Repeatable."),
+    ] = None,
+    no_verify: Annotated[bool, typer.Option("--no-verify", help="Do not run and compare the two models.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail unless the verdict is identical or close.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.json|FILE.html", help="Write the full report here.")
+    ] = None,
+    server: Annotated[str | None, typer.Option(metavar="URL", help="Have this server do the work.")] = None,
+) -> None:
+    """Rewrite a model, and verify the result."""
+    from app.cli.optimize import run_optimize
+    from app.cli.task import Task
+    from core.files import ModelFiles
+    from core.options import parse_options
+
+    with exit_on_error():
+        options = parse_options(
+            {
+                "passes": passes or None,
+                "skip": skip or [],
+                "keep": keep or [],
+                "strict": strict,
+                "verify": {"enabled": not no_verify},
+            }
+        )
+        run_optimize(Task(ModelFiles(model, model.name), samples or [], options, output), report, server)

@@ -1,0 +1,28 @@
+"""Writing to the terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+ShowProgress = Callable[[str, float], None]
+
+
+def say(line: str, style: str | None = None, *, stderr: bool = False) -> None:
+    Console(stderr=stderr).out(_inert(line), style=style, highlight=False)
+
+
+@contextmanager
+def progress_bar() -> Iterator[ShowProgress]:
+    """A bar on standard error, if that is a terminal."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description:<24}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("start", total=1)
+        yield lambda stage, fraction: bar.update(task, description=_inert(stage), completed=fraction)
+
+
+def _inert(text: str) -> str:
+    """Names come from strangers' models, and a terminal would obey the control codes in them."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
