@@ -1,0 +1,16 @@
+FROM python:3.11-slim AS build
+COPY . /src
+RUN python3 -m venv /opt/shapewright
+RUN /opt/shapewright/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src
+
+FROM python:3.11-slim
+COPY --from=build /opt/shapewright /opt/shapewright
+RUN useradd --create-home --uid 10001 shapewright && install -d -o shapewright /data
+ENV PATH=/opt/shapewright/bin:$PATH
+ENV SHAPEWRIGHT_DATA_DIR=/data
+USER 10001
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=5s --start-period=15s \
+    CMD ["python3", "-c", "import httpx; httpx.get('http://127.0.0.1:8000/healthz', trust_env=False).raise_for_status()"]
+CMD ["shapewright", "serve", "--host", "0.0.0.0", "--port", "8000"]
