@@ -1,6 +1,7 @@
 """A job's results as a zip, made while it is sent."""
 
 import io
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,6 +16,8 @@ from app.jobs.store import JobFolder
 _CHUNK_BYTES = 1 << 20
 # Well under zipfile's 2 GiB limit, since an entry is a little larger than its file.
 _ZIP64_FROM_BYTES = 1 << 30
+# zipfile's default would unpack a model that only its owner can read.
+_READABLE_FILE = (stat.S_IFREG | 0o644) << 16
 
 
 class BundleResponse(StreamingResponse):
@@ -70,4 +73,5 @@ def _zip_chunks(entries: Mapping[str, Path]) -> Iterator[bytes]:
                 for chunk in file_chunks(path):
                     entry.write(chunk)
                     yield outbox.take()
+            archive.getinfo(name).external_attr = _READABLE_FILE
     yield outbox.take()
