@@ -72,7 +72,7 @@ class Violations(_Record):
 
 class TensorComparison(_Record):
     name: str
-    max_abs_error: float | Literal["NaN", "Infinity", "-Infinity"]
+    max_abs_error: float | Literal["Infinity"]
 
 
 class Fault(_Record):
@@ -90,6 +90,9 @@ class Verification(_Record):
     runs: int = Field(default=0, description="Input sets that both models ran on.")
     outputs: list[TensorComparison] = []
     inner_tensors: int = Field(default=0, description="Rewritten inner tensors that were compared too.")
+    changes_checked_alone: int = Field(
+        default=0, description="Changes that were checked by running their before and after fragments."
+    )
     fault: Fault | None = None
 
 

@@ -1,0 +1,83 @@
+"""Graph JSON's answers to the passes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from core.formats.graph_json.infer import broadcast_of, infer, resolve, seen_shape
+from core.formats.graph_json.layers import OPERATIONS, PARAMS, Record
+from core.graph.dialect import Dialect, Elementwise
+from core.graph.graph import Node, Value
+from core.graph.proposals import Declined
+from core.graph.shapes import Broadcast, Shape, show
+
+
+class GraphJsonDialect(Dialect):
+    stores_new_shapes = True
+
+    def elementwise(self, node: Node) -> Elementwise | None:
+        if node.domain or node.op != "Eltwise":
+            return None
+        return Elementwise(OPERATIONS[node.attrs["operation"]], broadcast_of(node).broadcast, states_rule=True)
+
+    def has_side_effects(self, node: Node) -> bool:
+        return bool(node.domain) or node.op == "Output"
+
+    def op_name(self, node: Node) -> str | None:
+        if self.elementwise(node):
+            return f"Eltwise({node.attrs['operation']})"
+        return None if node.op == "Output" else node.op
+
+    def seen_shape(self, node: Node, port: int) -> Shape | None:
+        return seen_shape(node, port)
+
+    def check_new_shape(self, shape: Shape) -> None:
+        if shape.count(None) > 1 or (None in shape and 0 in shape):
+            raise Declined(f"the shape {show(shape)} cannot be written with one -1; give its dynamic dimensions names")
+
+    def reshape(self, value: Value, shape: Shape, name: str) -> Value:
+        if value.constant:
+            shape = resolve(value.shape, shape, f"The new shape of {value.name!r}")
+        return super().reshape(value, shape, name)
+
+    def reshape_node(self, value: Value, shape: Shape, name: str) -> Value:
+        self.check_new_shape(shape)
+        return _layer("Reshape", [value], name, {"shape": written(shape)}, shared=True).output
+
+    def broadcast_node(self, value: Value, shape: Shape, peers: Sequence[Value], name: str) -> Value:
+        if None in shape:
+            raise Declined(
+                f"the output's shape {show(shape)} is known only at run time; give equal dimensions one name"
+            )
+        return _layer("Broadcast", [value], name, {"shape": list(shape)}, shared=True).output
+
+    def negate(self, value: Value, like: Node, name: str) -> Value:
+        dtype = like.output.dtype
+        if dtype is not None and dtype.kind in "ub":
+            raise Declined(f"{dtype} has no -1, and wrapping around is not the same on every device")
+        return _layer("Power", [value], name, {"power": 1, "scale": -1, "shift": 0}).output
+
+    def add(self, a: Value, b: Value, like: Node, name: str) -> Value:
+        record: Record = like.source
+        total = _layer("Eltwise", [a, b], name, record.layer["params"] | {"operation": "sum"}, like=like)
+        total.source = Record(record.layer | {"params": total.source.layer["params"]}, dict(record.edges))
+        return total.output
+
+    def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:
+        params = {key: value for key, value in node.source.layer["params"].items() if key != "axis"}
+        node.source.layer = node.source.layer | {"params": params | {"auto_broadcast": str(broadcast.rule)}}
+        node.attrs |= {"auto_broadcast": broadcast.rule, "axis": None}
+
+
+def written(shape: Shape) -> list[int | str]:
+    return [-1 if dim is None else dim for dim in shape]
+
+
+def _layer(
+    kind: str, inputs: list[Value], name: str, params: dict[str, Any], like: Node | None = None, shared: bool = False
+) -> Node:
+    record = Record({"name": name, "type": kind, "params": params})
+    node = Node(kind, name, list(inputs), [Value(name)], "", dict(PARAMS[kind].model_validate(params)), record)
+    node.new_shapes = dict(like.new_shapes) if like else {}
+    node.shared_as = tuple(params["shape"]) if shared else None
+    infer(node)
+    return node

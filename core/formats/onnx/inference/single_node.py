@@ -1,0 +1,175 @@
+"""Infers one node's outputs from its inputs: by our own rules where they know more, else by ONNX's."""
+
+import math
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+import onnx
+from onnx import NodeProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
+
+from core.formats.onnx.inference.content_rules import infer_contents
+from core.formats.onnx.inference.shape_rules import SHAPE_RULES, rank_alone
+from core.formats.onnx.inference.symbols import Symbols
+from core.formats.onnx.ops import COMPARISONS
+from core.formats.onnx.tensors import dtype_of, element_type_of
+from core.graph.contents import MOST_ELEMENTS, ints_in
+from core.graph.graph import Node, Value
+from core.graph.shapes import Dim, Shape, is_static
+from core.graph.tensor import Array, DType
+
+# Ops whose first output is like their first input, and for which ONNX has no inference of its own in some opset.
+_LIKE_INPUT = {
+    "": {"MeanVarianceNormalization", "GroupNormalization", "LayerNormalization", "SimplifiedLayerNormalization"},
+    "com.microsoft": {"Gelu", "FastGelu", "BiasGelu", "QuickGelu", "SkipLayerNormalization"},
+}
+QUANTIZATION_DOMAINS = ("", "com.microsoft")
+
+# What a rule raises on a node that breaks its op's definition. Such a node is left without a shape.
+_MALFORMED = (ValueError, IndexError, KeyError, TypeError, AttributeError, OverflowError)
+
+
+def shape_in(type_proto: TypeProto) -> Shape | None:
+    if not type_proto.tensor_type.HasField("shape"):
+        return None
+    return tuple(_dim_in(dim) for dim in type_proto.tensor_type.shape.dim)
+
+
+def _dim_in(dim: onnx.TensorShapeProto.Dimension) -> Dim:
+    if dim.HasField("dim_value"):
+        return dim.dim_value if dim.dim_value >= 0 else None
+    return dim.dim_param if isinstance(dim.dim_param, str) and dim.dim_param else None
+
+
+@cache
+def schema_of(op: str, version: int, domain: str = "") -> defs.OpSchema | None:
+    try:
+        return defs.get_schema(op, version, domain)
+    except (defs.SchemaError, TypeError):
+        return None
+
+
+class NodeInference:
+    def __init__(self, opsets: dict[str, int]) -> None:
+        self.opsets = opsets
+        self.symbols = Symbols()
+        self.containers: dict[Value, TypeProto] = {}
+        """The types of values that are no tensors: sequences, maps and optionals."""
+        self._answers: dict[Hashable, list[TypeProto | None]] = {}
+
+    def infer(self, node: Node) -> None:
+        for output in node.outputs:
+            output.dtype = output.shape = output.contents = None
+        if not node.outputs:
+            return
+        first = node.output
+        with suppress(*_MALFORMED):
+            if node.op in _LIKE_INPUT.get(node.domain, ()):
+                first.dtype, first.shape = node.operands[0].dtype, node.operands[0].shape
+            elif not node.domain and node.op in SHAPE_RULES:
+                first.dtype, first.shape = _output_type(node), SHAPE_RULES[node.op](node, self.symbols)
+            elif not node.domain and node.op == "Shape":
+                rank = node.operands[0].rank
+                length = None if rank is None else len(range(rank)[node.attrs.get("start") : node.attrs.get("end")])
+                first.dtype, first.shape = np.dtype(np.int64), (length,)
+        if first.shape is None or first.dtype is None or len(node.outputs) > 1:
+            self._ask_onnx(node)
+        with suppress(*_MALFORMED):
+            self._finish(node)
+
+    def _finish(self, node: Node) -> None:
+        for output in node.outputs:
+            if output.shape is None and not node.domain and (rank := rank_alone(node)) is not None:
+                output.shape = (None,) * rank
+            self.name_dims(output)
+        first = node.output
+        is_integral = first.dtype is not None and first.dtype.kind in "iub"
+        if is_integral and not node.domain and is_static(first.shape) and math.prod(first.shape) <= MOST_ELEMENTS:
+            first.contents = infer_contents(node, first.shape, self.symbols)
+
+    def name_dims(self, value: Value) -> None:
+        """Gives each unknown size a name, so that it is known to equal itself further on."""
+        if value.shape is not None and None in value.shape:
+            value.shape = tuple(self.symbols.fresh() if dim is None else dim for dim in value.shape)
+
+    def _ask_onnx(self, node: Node) -> None:
+        domain, version = node.domain, self.opsets.get(node.domain, 1)
+        if domain in QUANTIZATION_DOMAINS[1:] and node.op in ("QuantizeLinear", "DequantizeLinear"):
+            domain, version = "", defs.onnx_opset_version()
+        schema = schema_of(node.op, version, domain)
+        if schema is None:
+            return
+        attributes = tuple(attribute.SerializeToString() for attribute in node.source.attribute)
+        wanted = tuple(bool(output.name) for output in node.outputs)
+        key = (schema.name, schema.domain, schema.since_version, attributes, wanted, *map(self._key, node.inputs))
+        if key not in self._answers:
+            self._answers[key] = self._run_onnx_inference(schema, node, version)
+        for output, answer in zip(node.outputs, self._answers[key], strict=True):
+            if answer is None:
+                continue
+            if not answer.HasField("tensor_type"):
+                self.containers[output] = answer
+                continue
+            if (dtype := dtype_of(answer.tensor_type.elem_type)) is not None:
+                output.dtype = dtype
+            if output.shape is None:
+                output.shape = shape_in(answer)
+
+    def _key(self, value: Value | None) -> Hashable:
+        if value is None:
+            return None
+        if value in self.containers:
+            return self.containers[value].SerializeToString()
+        data = _known_data(value)
+        return value.dtype, value.shape, None if data is None else data.tobytes()
+
+    def _run_onnx_inference(self, schema: defs.OpSchema, node: Node, version: int) -> list[TypeProto | None]:
+        proto = NodeProto(op_type=node.op, domain=schema.domain, attribute=node.source.attribute)
+        proto.output.extend(f"out{port}" if output.name else "" for port, output in enumerate(node.outputs))
+        types: dict[str, TypeProto] = {}
+        data: dict[str, TensorProto] = {}
+        for port, value in enumerate(node.inputs):
+            name = f"in{port}" if value else ""
+            proto.input.append(name)
+            if value is None:
+                continue
+            if value in self.containers:
+                types[name] = self.containers[value]
+            elif value.dtype is not None:
+                types[name] = helper.make_tensor_type_proto(element_type_of(value.dtype), value.shape)
+            else:
+                return [None] * len(node.outputs)
+            if (known := _known_data(value)) is not None:
+                data[name] = numpy_helper.from_array(known)
+        try:
+            imports = [helper.make_opsetid(schema.domain, version)]
+            found = shape_inference.infer_node_outputs(schema, proto, types, data, opset_imports=imports)
+        except (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, *_MALFORMED):
+            found = {}
+        return [found[name] if name in found and found[name].WhichOneof("value") else None for name in proto.output]
+
+
+def _known_data(value: Value) -> Array | None:
+    """What an op's inference may read of an input: lists of sizes, axes and scales."""
+    if value.shape is None or len(value.shape) > 1:
+        return None
+    if value.constant:
+        # Split's sizes can be many. A longer list of floats is a weight, and would only spoil the cache.
+        longest = 1024 if value.constant.dtype == np.int64 else 16
+        return value.constant.array() if value.constant.size <= longest else None
+    if value.contents is not None and ints_in(value) is not None:
+        return value.contents.astype(value.dtype)
+    return None
+
+
+def _output_type(node: Node) -> DType | None:
+    if node.op in COMPARISONS:
+        return np.dtype(np.bool_)
+    if node.op == "ConstantOfShape":
+        return dtype_of(node.attrs["value"].t.data_type if "value" in node.attrs else TensorProto.FLOAT)
+    if node.op == "Where":
+        alike = node.operands[1:]
+    else:
+        alike = node.operands if node.op in ("Add", "Sub", "Mul", "Div", "Concat") else node.operands[:1]
+    return next((value.dtype for value in alike if value.dtype is not None), None)

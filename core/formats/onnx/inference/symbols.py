@@ -1,0 +1,122 @@
+"""Arithmetic on dynamic dimensions: polynomials over named sizes, so that equal sizes get equal names."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import reduce
+from math import prod
+
+from core.graph.shapes import ANONYMOUS, Dim, broadcast_dim
+
+_Polynomial = dict[tuple[str, ...], int]
+_MOST_TERMS = 8
+_HIGHEST_DEGREE = 8
+
+
+class Symbols:
+    def __init__(self) -> None:
+        self._names: dict[Hashable, str] = {}
+        self._polynomials: dict[str, _Polynomial] = {}
+        self._stretched: dict[str, frozenset[str]] = {}
+        self._count = 0
+
+    def fresh(self) -> str:
+        """A size that is not known to equal any other."""
+        self._count += 1
+        return f"{ANONYMOUS}{self._count}"
+
+    def opaque(self, *key: Hashable) -> str:
+        """A size that is a function of the key alone."""
+        if None in key:
+            return self.fresh()
+        if key not in self._names:
+            self._names[key] = self.fresh()
+        return self._names[key]
+
+    def broadcast(self, dims: Sequence[Dim]) -> Dim:
+        """What these stretch to. Stretching the result against one of them again gives the same name."""
+        if (known := broadcast_dim(dims)) is not None or None in dims:
+            return known
+        parts = frozenset(part for dim in dims if isinstance(dim, str) for part in self._stretched.get(dim, [dim]))
+        name = self.opaque("broadcast", parts)
+        self._stretched[name] = parts
+        return name
+
+    def add(self, a: Dim, b: Dim) -> Dim:
+        if a is None or b is None:
+            return None
+        if isinstance(a, int) and isinstance(b, int):
+            return a + b
+        total = Counter(self._polynomial(a))
+        total.update(self._polynomial(b))
+        return self._dim(total)
+
+    def subtract(self, a: Dim, b: Dim) -> Dim:
+        return self.add(a, self.multiply(b, -1))
+
+    def multiply(self, a: Dim, b: Dim) -> Dim:
+        if a is None or b is None:
+            return None
+        if isinstance(a, int) and isinstance(b, int):
+            return a * b
+        product: Counter[tuple[str, ...]] = Counter()
+        for left, x in self._polynomial(a).items():
+            for right, y in self._polynomial(b).items():
+                product[tuple(sorted(left + right))] += x * y
+        return self._dim(product)
+
+    def total(self, dims: Iterable[Dim]) -> Dim:
+        return reduce(self.add, dims, 0)
+
+    def product(self, dims: Iterable[Dim]) -> Dim:
+        return reduce(self.multiply, dims, 1)
+
+    def divide(self, a: Dim, b: Dim) -> Dim:
+        """The quotient of two sizes, rounded down."""
+        if a is None or b is None or b == 0:
+            return None
+        if isinstance(a, int) and isinstance(b, int):
+            return a // b
+        if a == b:
+            return 1
+        divisor = self._polynomial(b)
+        if len(divisor) == 1:
+            ((atoms, factor),) = divisor.items()
+            quotient = {}
+            for term, coefficient in self._polynomial(a).items():
+                rest = Counter(term)
+                rest.subtract(atoms)
+                if min(rest.values(), default=0) < 0 or (term and coefficient % factor):
+                    break
+                quotient[tuple(sorted(rest.elements()))] = coefficient // factor
+            else:
+                return self._dim(quotient)
+        return self.opaque("divide", a, b)
+
+    def least(self, dim: Dim) -> int | None:
+        """A lower bound. An input's named dimension is taken to be at least 1, any other size at least 0."""
+        if not isinstance(dim, str):
+            return dim
+        polynomial = self._polynomial(dim)
+        if any(coefficient < 0 for term, coefficient in polynomial.items() if term):
+            return None
+        return sum(c * prod(not atom.startswith(ANONYMOUS) for atom in term) for term, c in polynomial.items())
+
+    def at_least(self, dim: Dim, bound: int) -> bool:
+        least = self.least(dim)
+        return least is not None and least >= bound
+
+    def _polynomial(self, dim: int | str) -> _Polynomial:
+        return {(): dim} if isinstance(dim, int) else self._polynomials.get(dim) or {(dim,): 1}
+
+    def _dim(self, polynomial: _Polynomial) -> Dim:
+        terms = {term: coefficient for term, coefficient in polynomial.items() if coefficient}
+        if not any(terms):
+            return terms.get((), 0)
+        if len(terms) > _MOST_TERMS or max(map(len, terms)) > _HIGHEST_DEGREE:
+            return None
+        (term, coefficient), *others = terms.items()
+        if not others and coefficient == 1 and len(term) == 1:
+            return term[0]
+        name = self.opaque("polynomial", frozenset(terms.items()))
+        self._polynomials[name] = terms
+        return name

@@ -1,0 +1,240 @@
+"""Infers types and shapes through a whole model, its bodies and its functions.
+
+Nothing inferred is written to the file. What the file declares of inner tensors is often stale, so it is believed
+only where there is nothing else: a rank, or the output of an op that we do not know.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import AttributeProto, NodeProto, TypeProto
+
+from core.errors import InvalidModelError
+from core.formats.onnx.inference.single_node import NodeInference, schema_of, shape_in
+from core.formats.onnx.ops import is_op
+from core.formats.onnx.read import bodies_of, decode_attributes, function_key
+from core.formats.onnx.tensors import dtype_of
+from core.graph.contents import contents_of, ints_in
+from core.graph.graph import Graph, Node, Value
+from core.graph.shapes import ANONYMOUS, Shape
+from core.graph.tensor import Array, DType
+
+_Bindings = dict[str, AttributeProto]
+
+
+@dataclass(frozen=True)
+class _Facts:
+    dtype: DType | None = None
+    shape: Shape | None = None
+    contents: Array | None = None
+    container: TypeProto | None = None
+    rank_varies: bool = False
+
+
+class ModelInference(NodeInference):
+    def __init__(self, roots: Sequence[Graph], opsets: dict[str, int]) -> None:
+        super().__init__(opsets)
+        self._main = roots[0]
+        self.functions = {graph.name: graph for graph in roots[1:]}
+        self._calling: list[Graph] = []
+        self._over_all_calls: dict[Value, _Facts] = {}
+        self._rank_varies: set[Value] = set()
+        self._input_dims: set[str] = set()
+
+    def run(self) -> None:
+        self._over_all_calls = {}
+        for value in self._main.inputs:
+            declared = self._main.source.declared.get(value.name)
+            dims = (declared and shape_in(declared)) or ()
+            # Paddle calls every dynamic dimension "?", equal or not.
+            self._input_dims |= {dim for dim in dims if isinstance(dim, str) and not dim.startswith(ANONYMOUS)}
+            self._set(value, _Facts())
+            self._believe(value, sizes=True)
+        self._graph(self._main, {})
+        for function in self.functions.values():
+            if not any(value in self._over_all_calls for value in function.values()):
+                self._call(function, [], {})
+        for value, facts in self._over_all_calls.items():
+            self._set(value, facts)
+
+    def function_called_by(self, node: Node) -> Graph | None:
+        if not self.functions:
+            return None
+        return self.functions.get(function_key(node.source.domain, node.op, node.source.overload))
+
+    def _graph(self, graph: Graph, bindings: _Bindings) -> None:
+        for node in graph.ordered():
+            function = self.function_called_by(node)
+            if node.subgraphs or function:
+                found = self._through_bodies(node, function, bindings)
+                for port, output in enumerate(node.outputs):
+                    self._set(output, found[port] if port < len(found) else _Facts())
+            else:
+                self._infer_bound(node, bindings)
+            for output in node.outputs:
+                if output.shape is not None and output.dtype is not None:
+                    continue
+                if output.shape is None and not self._rank_varies.isdisjoint(node.operands):
+                    self._rank_varies.add(output)
+                unknown_op = not function and not schema_of(node.op, self.opsets.get(node.domain, 1), node.domain)
+                self._believe(output, sizes=unknown_op)
+
+    def _infer_bound(self, node: Node, bindings: _Bindings) -> None:
+        source, attrs = node.source, node.attrs
+        if self._calling and any(attribute.ref_attr_name for attribute in source.attribute):
+            node.source = NodeProto(attribute=_bind(source.attribute, bindings).values())
+            node.attrs = decode_attributes(node.source)
+        self.infer(node)
+        node.source, node.attrs = source, attrs
+
+    def _through_bodies(self, node: Node, function: Graph | None, bindings: _Bindings) -> list[_Facts]:
+        given = [self._facts(value) for value in node.inputs]
+        if function:
+            defaults = {attribute.name: attribute for attribute in function.source.proto.attribute_proto}
+            return self._call(function, given, defaults | _bind(node.source.attribute, bindings))
+        if is_op(node, "If") and len(node.subgraphs) == 2 and node.operands:
+            return self._if(node, bindings)
+        if is_op(node, "Loop"):
+            return self._loop(node, given, bindings)
+        if is_op(node, "Scan") and self.opsets[""] >= 9 and isinstance(node.attrs.get("num_scan_inputs"), int):
+            return self._scan(node, given, bindings)
+        for body in node.subgraphs:
+            self._body(body, [], bindings)
+        return []
+
+    def _body(self, body: Graph, given: Sequence[_Facts], bindings: _Bindings) -> list[_Facts]:
+        for port, value in enumerate(body.inputs):
+            self._set(value, given[port] if port < len(given) else _Facts())
+            self._believe(value, sizes=False)
+        self._graph(body, bindings)
+        return [self._facts(value) for value in body.outputs]
+
+    def _call(self, function: Graph, given: Sequence[_Facts], bindings: _Bindings) -> list[_Facts]:
+        if function in self._calling:
+            raise InvalidModelError(f"The function {function.name!r} calls itself, which ONNX does not allow.")
+        self._calling.append(function)
+        found = self._body(function, given, bindings)
+        self._calling.pop()
+        # A rewrite of the body serves every caller, so only what holds for all of them counts.
+        occasion = self.symbols.fresh()
+        for value in (value for graph in function.with_bodies() for value in graph.values() if not value.constant):
+            facts, earlier = self._facts(value), self._over_all_calls.get(value)
+            self._over_all_calls[value] = facts if earlier is None else self._either(earlier, facts, occasion)
+        return found
+
+    def _if(self, node: Node, bindings: _Bindings) -> list[_Facts]:
+        labels = [label for label, _ in bodies_of(node.source)]
+        found = [self._body(body, [], bindings) for body in node.subgraphs]
+        condition = ints_in(node.operands[0])
+        taken = condition and ("then_branch" if condition[0] else "else_branch")
+        if taken and taken in labels:
+            return found[labels.index(taken)]
+        occasion = self.symbols.fresh()
+        return [self._either(a, b, occasion) for a, b in zip(*found, strict=False)]
+
+    def _loop(self, node: Node, given: list[_Facts], bindings: _Bindings) -> list[_Facts]:
+        counter = _Facts(np.dtype(np.int64), ())
+        condition = _Facts(np.dtype(np.bool_), given[1].shape if node.input(1) else ())
+        carried, found = self._iterate(node.subgraphs[0], [counter], [condition, *given[2:]], [], bindings)
+        stacked = [_with_axis(facts, 0) for facts in found[len(carried) :]]
+        return [*carried[1:], *stacked]
+
+    def _scan(self, node: Node, given: list[_Facts], bindings: _Bindings) -> list[_Facts]:
+        states = len(given) - node.attrs["num_scan_inputs"]
+        in_axes, out_axes = (node.attrs.get(name, []) for name in ("scan_input_axes", "scan_output_axes"))
+        if not isinstance(in_axes, list) or not isinstance(out_axes, list):
+            self._body(node.subgraphs[0], [], bindings)
+            return []
+        slices = [_without_axis(f, in_axes[i] if i < len(in_axes) else 0) for i, f in enumerate(given[states:])]
+        carried, found = self._iterate(node.subgraphs[0], [], given[:states], slices, bindings)
+        stacked = [_with_axis(f, out_axes[i] if i < len(out_axes) else 0) for i, f in enumerate(found[states:])]
+        return [*carried, *stacked]
+
+    def _iterate(
+        self, body: Graph, before: list[_Facts], start: list[_Facts], after: list[_Facts], bindings: _Bindings
+    ) -> tuple[list[_Facts], list[_Facts]]:
+        """Forgets of the carried values whatever one round changes, until all that is left holds in every round."""
+        carried = [_Facts(f.dtype, f.shape, rank_varies=f.rank_varies) for f in start]
+        while True:
+            found = self._body(body, [*before, *carried, *after], bindings)
+            widened = [_widen(old, new) for old, new in zip(carried, found, strict=False)] + carried[len(found) :]
+            if all(new.shape == old.shape for old, new in zip(carried, widened, strict=True)):
+                return carried, found
+            carried = widened
+
+    def _either(self, a: _Facts, b: _Facts, occasion: Hashable) -> _Facts:
+        dtype = a.dtype if a.dtype is not None and b.dtype is not None and a.dtype == b.dtype else None
+        if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
+            varies = a.rank_varies or b.rank_varies or (a.shape is not None and b.shape is not None)
+            return _Facts(dtype, container=a.container if a.container == b.container else None, rank_varies=varies)
+        dims = zip(a.shape, b.shape, strict=True)
+        shape = tuple(x if x == y else self.symbols.opaque(occasion, x, y) for x, y in dims)
+        agree = a.contents is not None and b.contents is not None and np.array_equal(a.contents, b.contents)
+        return _Facts(dtype, shape, a.contents if agree else None)
+
+    def _facts(self, value: Value | None) -> _Facts:
+        if value is None:
+            return _Facts()
+        varies = value in self._rank_varies
+        return _Facts(value.dtype, value.shape, contents_of(value), self.containers.get(value), varies)
+
+    def _set(self, value: Value, facts: _Facts) -> None:
+        value.dtype, value.shape, value.contents = facts.dtype, facts.shape, facts.contents
+        self.name_dims(value)
+        self.containers.pop(value, None)
+        self._rank_varies.discard(value)
+        if facts.container is not None:
+            self.containers[value] = facts.container
+        if facts.rank_varies:
+            self._rank_varies.add(value)
+
+    def _believe(self, value: Value, sizes: bool) -> None:
+        assert value.graph is not None
+        declared = value.graph.source.declared.get(value.name)
+        if declared is None or declared.WhichOneof("value") is None:
+            return
+        if not declared.HasField("tensor_type"):
+            if value.graph is self._main and value.producer is None:
+                self.containers[value] = declared
+            return
+        if value.dtype is None:
+            value.dtype = dtype_of(declared.tensor_type.elem_type)
+        shape = shape_in(declared)
+        if value.shape is None and shape is not None and value not in self._rank_varies:
+            value.shape = tuple(d if sizes and (isinstance(d, int) or d in self._input_dims) else None for d in shape)
+            self.name_dims(value)
+
+
+def _bind(attributes: Sequence[AttributeProto], bindings: _Bindings) -> _Bindings:
+    bound = {}
+    for attribute in attributes:
+        if not attribute.ref_attr_name:
+            bound[attribute.name] = attribute
+        elif attribute.ref_attr_name in bindings:
+            bound[attribute.name] = AttributeProto()
+            bound[attribute.name].CopyFrom(bindings[attribute.ref_attr_name])
+            bound[attribute.name].name = attribute.name
+    return bound
+
+
+def _widen(old: _Facts, new: _Facts) -> _Facts:
+    if old.shape is None:
+        return old
+    if new.shape is None or len(new.shape) != len(old.shape):
+        return _Facts(old.dtype, rank_varies=new.shape is not None or new.rank_varies)
+    return _Facts(old.dtype, tuple(a if a == b else None for a, b in zip(old.shape, new.shape, strict=True)))
+
+
+def _with_axis(facts: _Facts, axis: int) -> _Facts:
+    if facts.shape is None:
+        return _Facts(facts.dtype)
+    axis %= len(facts.shape) + 1
+    return _Facts(facts.dtype, (*facts.shape[:axis], None, *facts.shape[axis:]))
+
+
+def _without_axis(facts: _Facts, axis: int) -> _Facts:
+    if not facts.shape:
+        return _Facts(facts.dtype)
+    axis %= len(facts.shape)
+    return _Facts(facts.dtype, facts.shape[:axis] + facts.shape[axis + 1 :])

@@ -1,0 +1,98 @@
+"""An ONNX file as a `Model`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from onnx import ModelProto
+
+from core.files import ModelFiles
+from core.formats.onnx.dialect import OnnxDialect
+from core.formats.onnx.inference.whole_model import ModelInference
+from core.formats.onnx.ops import is_op
+from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
+from core.formats.onnx.tensors import Storage
+from core.formats.onnx.write import Writer, opset_of, value_info, write_model
+from core.graph.contents import ints_in
+from core.graph.graph import Graph, Value
+from core.graph.model import Feeds, Fragment, InputHint, Model, Session
+from core.graph.tensor import Array
+
+_PASSES_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Slice", "Expand")
+
+
+class OnnxModel(Model):
+    format = "onnx"
+
+    def __init__(self, files: ModelFiles) -> None:
+        self._proto = parse(files)
+        self._storage = Storage(files, self._proto)
+        roots = Reader(self._proto, self._storage).roots()
+        imports = [entry for owner in (*self._proto.functions, self._proto) for entry in owner.opset_import]
+        opsets = {standard_domain(entry.domain): entry.version for entry in imports} | {"": opset_of(self._proto)}
+        self._inference = ModelInference(roots, opsets)
+        super().__init__(roots, OnnxDialect(roots, self._inference), self._storage.companions)
+
+    def names(self) -> set[str]:
+        bodies = [graph.source for graph in self.graphs()]
+        return super().names().union(*(body.defined for body in bodies), *(body.declared for body in bodies))
+
+    def infer_shapes(self) -> None:
+        self._inference.run()
+
+    def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
+        opset = self._inference.opsets[""]
+        return write_model(self._proto, self.roots, opset, self._storage, folder / name, rename_companions)
+
+    def runtimes(self) -> Sequence[str]:
+        return list(_sessions())
+
+    def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
+        model = ModelProto()
+        model.CopyFrom(self._proto)
+        return self._open(model, watch, runtime, seed)
+
+    def _open(self, model: ModelProto, watch: Sequence[str], runtime: str, seed: int) -> Session:
+        from core.formats.onnx.run import prepare
+
+        return _sessions()[runtime](model, self._storage, prepare(model, watch, seed))  # type: ignore[no-any-return]
+
+    def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
+        model = ModelProto(ir_version=max(self._proto.ir_version, FIRST_IR_WITH_DEFAULTS))
+        model.opset_import.extend(self._proto.opset_import)
+        model.graph.name = "fragment"
+        writer = Writer(model.ir_version)
+        for node in fragment.nodes:
+            writer.fill_node(model.graph.node.add(), node)
+        for value in fragment.constants:
+            assert value.constant is not None
+            writer.fill_tensor(model.graph.initializer.add(), value.constant, value.name)
+        model.graph.input.extend(value_info(Value(name, array.dtype, array.shape)) for name, array in feeds.items())
+        results = self._open(model, [value.name for value in fragment.outputs], runtime, 0).run(feeds)
+        return [results[value.name] for value in fragment.outputs]
+
+    def optional_inputs(self, entry: Graph) -> set[str]:
+        return {value.name for value in entry.source.fixed}
+
+    def input_hint(self, value: Value) -> InputHint:
+        rows: list[int] = []
+        compared: list[int] = []
+        pending = [value]
+        while pending:
+            for reader, port in pending.pop().uses:
+                if is_op(reader, *_PASSES_VALUES_ON) and port == 0:
+                    pending.append(reader.output)
+                elif is_op(reader, "Gather") and port == 1 and (table := reader.operands[0].shape):
+                    axis = reader.attrs.get("axis", 0)
+                    size = table[axis % len(table)] if isinstance(axis, int) else None
+                    rows += [size] if isinstance(size, int) else []
+                elif is_op(reader, "Equal"):
+                    compared += ints_in(reader.input(1 - port)) or []
+        return InputHint(min(rows, default=None), tuple(compared))
+
+
+def _sessions() -> dict[str, type]:
+    # Imported late: rewriting alone should not pay for a runtime.
+    from core.formats.onnx.reference import ReferenceSession
+    from core.formats.onnx.run import OrtSession
+
+    return {session.RUNTIME: session for session in (OrtSession, ReferenceSession)}

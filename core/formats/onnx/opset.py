@@ -1,0 +1,171 @@
+"""Moves a model to a later opset, node by node, so that everything else in the file stays as it is."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import onnx
+from onnx import AttributeProto, GraphProto, NodeProto, helper, numpy_helper, version_converter
+
+from core.formats.onnx.builder import Builder
+from core.formats.onnx.inference.single_node import schema_of
+from core.formats.onnx.inference.whole_model import ModelInference
+from core.formats.onnx.ops import ELEMENTWISE, FIRST_NUMPY_OPSET, VARIADIC
+from core.formats.onnx.tensors import element_type_of
+from core.graph.dialect import Dialect, Elementwise
+from core.graph.graph import Graph, Node, Value
+from core.graph.operands import aligned_shapes
+from core.graph.proposals import Declined, Replace, Reshaped, Upgrade
+from core.graph.shapes import NO_BROADCAST, NUMPY, Broadcast, BroadcastRule, pad_left, public_dims
+
+# Their later versions only take more types, and the converter would need their bodies.
+_CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
+_FIRST_SCAN_WITHOUT_BATCH = 9
+# Attributes of the first opsets that say nothing about an inference.
+_OBSOLETE = ("consumed_inputs", "broadcast", "is_test")
+
+
+def legacy_broadcast(node: Node) -> Broadcast:
+    """How an elementwise node broadcasts before opset 7."""
+    if node.op == "PRelu":
+        # One slope per channel, as the exporters of the time meant it.
+        per_channel = node.operands[1].rank == 1 and node.operands[0].rank != 1
+        return Broadcast(BroadcastRule.PDPD, 1) if per_channel else NUMPY
+    if not node.attrs.get("broadcast"):
+        return NO_BROADCAST
+    axis = node.attrs.get("axis", -1)
+    return Broadcast(BroadcastRule.PDPD, axis if isinstance(axis, int) else -1)
+
+
+def plan_upgrade(roots: Sequence[Graph], version: int, inference: ModelInference, dialect: Dialect) -> Upgrade:
+    current = inference.opsets[""]
+    if version > onnx.defs.onnx_opset_version():
+        raise Declined(f"the newest opset known here is {onnx.defs.onnx_opset_version()}")
+    nodes = [node for root in roots for graph in root.with_bodies() for node in graph.ordered() if not node.domain]
+    proposals = []
+    with _speaking(inference, version):
+        converter = _Converter(Builder(inference), dialect, current, version)
+        for node in nodes:
+            try:
+                if proposal := converter.convert(node):
+                    proposals.append((node, proposal))
+            except Declined as declined:
+                raise Declined(f"{node.op} {node.name!r}: {declined}") from declined
+    return Upgrade(version, f"Raised the opset from {current} to {version}, which the result needs", proposals)
+
+
+@contextmanager
+def _speaking(inference: ModelInference, version: int) -> Iterator[None]:
+    current, inference.opsets[""] = inference.opsets[""], version
+    try:
+        yield
+    finally:
+        inference.opsets[""] = current
+
+
+class _Converter:
+    def __init__(self, build: Builder, dialect: Dialect, old: int, new: int) -> None:
+        self._build = build
+        self._dialect = dialect
+        self._old, self._new = old, new
+        self._converted: dict[bytes, GraphProto] = {}
+
+    def convert(self, node: Node) -> Replace | None:
+        before, after = schema_of(node.op, self._old), schema_of(node.op, self._new)
+        if before is None or after is None:
+            raise Declined(f"opset {self._old} has no such op")
+        if before.since_version == after.since_version or node.op == "Constant":
+            return None
+        if node.op in _CONTROL_FLOW:
+            if node.op == "Scan" and self._old < _FIRST_SCAN_WITHOUT_BATCH:
+                raise Declined("later opsets' Scan has no batch axis")
+            return None
+        if node.op in ELEMENTWISE:
+            return self._elementwise(node) if self._old < FIRST_NUMPY_OPSET else None
+        if (
+            node.op in ("BatchNormalization", "Dropout")
+            and self._old < FIRST_NUMPY_OPSET
+            and not node.attrs.get("is_test")
+        ):
+            raise Declined("it is in training mode (is_test is 0)")
+        if any(attribute.ref_attr_name for attribute in node.source.attribute):
+            raise Declined("an attribute is set by the function's callers")
+        return self._through_onnx(node)
+
+    def _elementwise(self, node: Node) -> Replace | None:
+        inputs, edges = node.operands, []
+        broadcast = NO_BROADCAST if node.op in VARIADIC else legacy_broadcast(node)
+        if broadcast.rule is BroadcastRule.PDPD and broadcast.axis != -1:
+            shapes, aligned = aligned_shapes(node, Elementwise(ELEMENTWISE[node.op], broadcast), self._dialect)
+            if pad_left(shapes[1], len(shapes[0])) != aligned[1]:
+                inputs[1] = self._dialect.reshape(inputs[1], aligned[1], f"Reshape_for:{node.name}-1")
+                edges.append(Reshaped(1, shapes[1], aligned[1]))
+        if not edges and not node.attrs:
+            return None
+        result = self._build.op(node.op, inputs, node.name, like=node)
+        assert result.producer is not None
+        result.producer.new_shapes = {} if edges else dict(node.new_shapes)
+        return Replace([result], f"Restated for opset {self._new}, which broadcasts by the numpy rule", edges)
+
+    def _through_onnx(self, node: Node) -> Replace | None:
+        """Has ONNX's converter restate a model of this one node, and grafts the answer in."""
+        alone = self._alone(node)
+        key = alone.SerializeToString()
+        if key not in self._converted:
+            model = helper.make_model(alone, opset_imports=[helper.make_opsetid("", self._old)])
+            try:
+                self._converted[key] = version_converter.convert_version(model, self._new).graph
+            except (RuntimeError, ValueError, version_converter.ConvertError, onnx.shape_inference.InferenceError) as e:
+                raise Declined(f"ONNX's converter says: {str(e).rsplit('failed: ', 1)[-1].strip()}") from e
+        converted = self._converted[key]
+        if len(converted.node) == 1 and _same_call(converted.node[0], alone.node[0], node):
+            return None
+        values = {f"in{port}": value for port, value in enumerate(node.inputs)}
+        for tensor in converted.initializer:
+            if tensor.name not in values:
+                values[tensor.name] = self._constant(tensor, node)
+        for proto in converted.node:
+            if proto.op_type == "Constant":
+                values[proto.output[0]] = self._constant(proto.attribute[0].t, node)
+                continue
+            source = NodeProto(op_type=proto.op_type, attribute=_current(proto.attribute, self._new, proto.op_type))
+            name = node.name if proto.op_type == node.op else f"{node.name}/{proto.op_type}"
+            inputs = [values[name] if name else None for name in proto.input]
+            made = self._build.node(source, inputs, name, like=node, outputs=len(proto.output))
+            values |= dict(zip(proto.output, made.outputs, strict=True))
+        results = [values[f"out{port}"] for port in range(len(node.outputs))]
+        return Replace(results, f"Restated for opset {self._new}")
+
+    def _constant(self, tensor: onnx.TensorProto, node: Node) -> Value:
+        array = numpy_helper.to_array(tensor)
+        return self._build.constant(array, array.dtype, f"{node.name}/argument")
+
+    def _alone(self, node: Node) -> GraphProto:
+        graph = GraphProto(name="alone")
+        proto = graph.node.add(op_type=node.op, attribute=node.source.attribute)
+        for port, value in enumerate(node.inputs):
+            proto.input.append(f"in{port}" if value else "")
+            if value is None:
+                continue
+            if value.dtype is None:
+                graph.input.add(name=f"in{port}")
+                continue
+            dims = None if value.shape is None else public_dims(value.shape)
+            graph.input.append(helper.make_tensor_value_info(f"in{port}", element_type_of(value.dtype), dims))
+        for port in range(len(node.outputs)):
+            proto.output.append(f"out{port}")
+            graph.output.add(name=f"out{port}")
+        return graph
+
+
+def _current(attributes: Sequence[AttributeProto], version: int, op: str) -> list[AttributeProto]:
+    schema = schema_of(op, version)
+    return [a for a in attributes if a.name not in _OBSOLETE or (schema and a.name in schema.attributes)]
+
+
+def _same_call(converted: NodeProto, original: NodeProto, node: Node) -> bool:
+    def attributes(proto: NodeProto) -> dict[str, object]:
+        return {attribute.name: helper.get_attribute_value(attribute) for attribute in proto.attribute}
+
+    obsolete = any(name in _OBSOLETE for name in node.attrs)
+    same_ports = (converted.op_type, converted.input) == (original.op_type, original.input)
+    return same_ports and attributes(converted) == attributes(original) and not obsolete

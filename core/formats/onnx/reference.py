@@ -1,0 +1,69 @@
+"""Runs a model that onnxruntime has no kernels for, such as one of opset 6, in ONNX's reference evaluator."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ModelProto
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+
+from core.formats.onnx.ops import FIRST_NUMPY_OPSET
+from core.formats.onnx.run import hold_weights
+from core.formats.onnx.tensors import Storage
+from core.formats.onnx.write import opset_of
+from core.graph.model import Feeds, RunError
+from core.graph.tensor import Array
+
+_LEGACY_OPS: dict[str, Callable[[Array, Array], Any]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": lambda a, b: (a / b).astype(a.dtype),
+    "Pow": np.power,
+    "Equal": np.equal,
+    "Less": np.less,
+    "Greater": np.greater,
+    "And": np.logical_and,
+    "Or": np.logical_or,
+    "Xor": np.logical_xor,
+    "PRelu": lambda x, slope: np.where(x > 0, x, x * slope),
+}
+
+
+def _legacy_op(name: str) -> type[OpRun]:
+    """The evaluator ignores `axis`. This places the operand by itself, so that it can judge the passes' placing."""
+
+    def run(self: OpRun, a: Array, b: Array, axis: int | None = None, **_: Any) -> tuple[Array]:
+        if name == "PRelu" and b.ndim == 1:
+            axis = 1
+        if axis is not None and axis >= 0:
+            b = b.reshape(b.shape + (1,) * (a.ndim - axis - b.ndim))
+        return (np.asarray(_LEGACY_OPS[name](a, b)),)
+
+    return type(name, (OpRun,), {"op_domain": "", "_run": run})
+
+
+class ReferenceSession:
+    RUNTIME = f"onnx.reference {onnx.__version__}"
+
+    def __init__(self, model: ModelProto, storage: Storage, is_random: bool) -> None:
+        hold_weights(model, storage)
+        legacy = [_legacy_op(name) for name in _LEGACY_OPS] if opset_of(model) < FIRST_NUMPY_OPSET else []
+        self._evaluator = _guarded(lambda: ReferenceEvaluator(model, new_ops=legacy))
+
+    def run(self, feeds: Feeds) -> dict[str, Any]:
+        results = _guarded(lambda: self._evaluator.run(None, dict(feeds)))
+        return dict(zip(self._evaluator.output_names, results, strict=True))
+
+
+def _guarded(action: Callable[[], Any]) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return action()
+    except MemoryError:
+        raise
+    except Exception as error:  # The evaluator raises whatever NumPy does.
+        raise RunError(str(error)) from error

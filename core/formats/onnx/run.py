@@ -1,0 +1,120 @@
+"""Runs an ONNX model for the verifier, with its weights read from where they lie."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
+
+from core.formats.onnx.ops import SEEDED
+from core.formats.onnx.read import bodies_of, standard_domain
+from core.formats.onnx.tensors import Storage, all_tensors, refer_to
+from core.formats.onnx.wire import LARGE_BYTES
+from core.graph.model import Feeds, RunError
+
+_THREADS = min(os.cpu_count() or 1, 4)
+_FATAL_ONLY = 4
+_OUT_OF_MEMORY = ("bad_alloc", "Failed to allocate memory", "Cannot allocate memory", "pthread_create failed")
+
+
+def prepare(model: ModelProto, watch: Sequence[str], seed: int) -> bool:
+    """Makes watched tensors outputs, and seeds random ops. Returns whether there are any."""
+    outputs = {output.name for output in model.graph.output}
+    for name in watch:
+        if name not in outputs:
+            model.graph.output.add(name=name)
+    random = [node for node in _all_nodes(model) if node.op_type in SEEDED and not standard_domain(node.domain)]
+    opset = max((entry.version for entry in model.opset_import if not standard_domain(entry.domain)), default=1)
+    for node in random:
+        if any(attribute.name == "seed" for attribute in node.attribute) or (node.op_type == "Dropout" and opset < 12):
+            continue
+        # By the output's name, which both models share. A float32 holds 24 bits.
+        number = zlib.crc32(f"{seed} {list(node.output[:1])}".encode()) >> 8
+        node.attribute.append(helper.make_attribute("seed", number if node.op_type == "Dropout" else float(number)))
+    return any(node.op_type != "Dropout" or len(node.input) > 2 for node in random)
+
+
+def _all_nodes(model: ModelProto) -> Iterator[NodeProto]:
+    pending: list[GraphProto | FunctionProto] = [model.graph, *model.functions]
+    while pending:
+        for node in pending.pop().node:
+            yield node
+            pending += [body for _, body in bodies_of(node)]
+
+
+def hold_weights(model: ModelProto, storage: Storage) -> None:
+    for proto in all_tensors(model):
+        if place := storage.range_of(proto):
+            _hold(proto, place.read())
+
+
+def _hold(proto: TensorProto, data: bytes) -> None:
+    proto.ClearField("external_data")
+    proto.ClearField("data_location")
+    proto.raw_data = data
+
+
+def _refer_to_weights(model: ModelProto, storage: Storage) -> Path:
+    """Points large tensors at their files, the model's own included. Returns the folder that holds them all."""
+    real = {path: path.resolve() for path in (storage.path, *storage.companions.values())}
+    folder = Path(os.path.commonpath([path.parent for path in real.values()]))
+    for proto in all_tensors(model):
+        if (place := storage.range_of(proto)) is None:
+            continue
+        # Shape inference cannot read an external tensor.
+        if len(place) < LARGE_BYTES:
+            _hold(proto, place.read())
+        else:
+            refer_to(proto, real[place.path].relative_to(folder).as_posix(), place.offset, place.length)
+    return folder
+
+
+@contextmanager
+def _as_run_error() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        if any(sign in str(error) for sign in _OUT_OF_MEMORY):
+            raise MemoryError(str(error)) from error
+        raise RunError(str(error)) from error
+
+
+class OrtSession:
+    RUNTIME = f"onnxruntime {onnxruntime.__version__}"
+
+    def __init__(self, model: ModelProto, storage: Storage, is_random: bool) -> None:
+        folder = _refer_to_weights(model, storage)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = _THREADS
+        options.enable_cpu_mem_arena = False
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+        self._options = options
+        self._model = model.SerializeToString()
+        self._is_random = is_random
+        self._session: Any = self._load()
+
+    def _load(self) -> Any:
+        with _as_run_error():
+            return onnxruntime.InferenceSession(
+                self._model, self._options, providers=["CPUExecutionProvider"], enable_fallback=False
+            )
+
+    def run(self, feeds: Feeds) -> dict[str, Any]:
+        session = self._session or self._load()
+        # A random op's generator moves on with each run, a failed one too.
+        self._session = None if self._is_random else session
+        names = [output.name for output in session.get_outputs()]
+        quiet = onnxruntime.RunOptions()
+        quiet.log_severity_level = _FATAL_ONLY
+        with _as_run_error():
+            return dict(zip(names, session.run(names, dict(feeds), quiet), strict=True))

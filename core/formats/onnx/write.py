@@ -1,0 +1,186 @@
+"""Graph to ONNX file. Starts from a copy of what was read, so all that the graph does not hold comes back."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+    numpy_helper,
+)
+
+from core.errors import InvalidModelError
+from core.formats.byte_ranges import Chunk, Computed, write_chunks
+from core.formats.onnx.external import write_companions
+from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Body, bodies_of, standard_domain
+from core.formats.onnx.tensors import Storage, element_type_of, is_plain
+from core.formats.onnx.wire import LARGE_BYTES, RAW_DATA, Placeholder, range_in, with_weights
+from core.graph.graph import Graph, Node, Value
+from core.graph.shapes import public_dims
+from core.graph.tensor import Tensor
+
+_PROTOBUF_LIMIT_BYTES = 2**31 - 1
+
+
+def value_info(value: Value) -> ValueInfoProto:
+    assert value.dtype is not None
+    dims = None if value.shape is None else public_dims(value.shape)
+    return helper.make_tensor_value_info(value.name, element_type_of(value.dtype), dims)
+
+
+def write_model(
+    original: ModelProto, roots: Sequence[Graph], opset: int, storage: Storage, path: Path, rename_companions: bool
+) -> list[str]:
+    writer = Writer(original.ir_version)
+    model = ModelProto()
+    model.CopyFrom(original)
+    for graph, proto in zip(roots, (model.graph, *model.functions), strict=True):
+        writer.fill(proto, graph)
+    if opset != opset_of(original):
+        _set_opset(model, opset)
+    companions = write_companions(model, storage, writer.computed, path, rename_companions)
+
+    def resolve(placeholder: Placeholder) -> Chunk:
+        return writer.computed.get(placeholder) or range_in(storage.path, placeholder)
+
+    chunks = with_weights(model.SerializeToString(deterministic=True), resolve)
+    if sum(map(len, chunks)) > _PROTOBUF_LIMIT_BYTES:
+        raise InvalidModelError("The result would pass ONNX's limit of 2 GB a file. Save the model with external data.")
+    write_chunks(path, chunks)
+    return [path.name, *companions]
+
+
+def opset_of(model: ModelProto) -> int:
+    imports = [entry for owner in (model, *model.functions) for entry in owner.opset_import]
+    return next((entry.version for entry in imports if not standard_domain(entry.domain)), 1)
+
+
+def _set_opset(model: ModelProto, version: int) -> None:
+    if all(standard_domain(entry.domain) for entry in model.opset_import):
+        model.opset_import.add(domain="")
+    for owner in (model, *model.functions):
+        for entry in owner.opset_import:
+            if not standard_domain(entry.domain):
+                entry.version = version
+
+
+class Writer:
+    def __init__(self, ir_version: int) -> None:
+        self._lists_initializers = ir_version < FIRST_IR_WITH_DEFAULTS
+        self.computed: dict[Placeholder, Computed] = {}
+        """Large new tensors, by the placeholders that stand for them until the file is written."""
+
+    def fill(self, proto: GraphProto | FunctionProto, graph: Graph) -> None:
+        """Makes `proto`, a copy of the graph's record, say what the graph now is."""
+        body: Body = graph.source
+        takes_initializers = not body.in_function and not (self._lists_initializers and graph.parent)
+        as_nodes, as_initializers = [], []
+        for value in graph.constants:
+            came_as_node = isinstance(value.source, NodeProto)
+            is_new = value.source is None
+            (as_nodes if came_as_node or (is_new and not takes_initializers) else as_initializers).append(value)
+        self._fill_nodes(proto, graph, as_nodes)
+        alive = {value.name: value for value in graph.values()} | {value.name: value for value in body.fixed}
+        del proto.value_info[:]
+        proto.value_info.extend(_still_true(body.proto.value_info, alive, body))
+        if isinstance(proto, GraphProto):
+            assert isinstance(body.proto, GraphProto)
+            self._fill_initializers(proto, body, as_initializers)
+            del proto.input[:]
+            proto.input.extend(_still_true(body.proto.input, alive, body))
+            if self._lists_initializers:
+                proto.input.extend(value_info(value) for value in as_initializers if value.source is None)
+
+    def _fill_nodes(self, proto: GraphProto | FunctionProto, graph: Graph, constants: list[Value]) -> None:
+        del proto.node[:]
+        waiting = dict.fromkeys(constants)
+        by_position = deque(sorted((value for value in constants if value.position >= 0), key=lambda v: v.position))
+
+        def write_constants(values: Iterable[Value]) -> None:
+            for value in values:
+                if value in waiting:
+                    del waiting[value]
+                    self._fill_constant_node(proto.node.add(), value)
+
+        for node in graph.ordered():
+            while by_position and by_position[0].position < node.position:
+                write_constants([by_position.popleft()])
+            if waiting:
+                write_constants(node.reads())
+            self.fill_node(proto.node.add(), node)
+        write_constants([*by_position, *waiting])
+
+    def fill_node(self, proto: NodeProto, node: Node) -> None:
+        proto.CopyFrom(node.source)
+        if not proto.output:  # A new node's record has only its type and attributes.
+            proto.name = node.name
+        proto.input[:] = [value.name if value else "" for value in node.inputs]
+        proto.output[:] = [value.name for value in node.outputs]
+        if node.subgraphs:
+            for (_, inner), body in zip(bodies_of(proto), node.subgraphs, strict=True):
+                self.fill(inner, body)
+
+    def _fill_constant_node(self, proto: NodeProto, value: Value) -> None:
+        tensor = value.constant
+        assert tensor is not None
+        if value.source is None:
+            proto.op_type, proto.name = "Constant", value.name
+            proto.output.append(value.name)
+        else:
+            proto.CopyFrom(value.source)
+            if value.derived_from is None:
+                return
+            del proto.attribute[:]
+        attribute = proto.attribute.add(name="value", type=AttributeProto.TENSOR)
+        self.fill_tensor(attribute.t, tensor, value.name)
+
+    def _fill_initializers(self, proto: GraphProto, body: Body, constants: list[Value]) -> None:
+        del proto.initializer[:]
+        for value in sorted(
+            [*body.fixed, *constants], key=lambda v: (v.source is None and v not in body.fixed, v.position)
+        ):
+            if value.constant is None:
+                proto.initializer.append(body.fixed[value])
+                continue
+            initializer = proto.initializer.add()
+            self.fill_tensor(initializer, value.constant, value.name)
+            if value.source is not None and value.source is not value.constant.stored:
+                if value.source.doc_string:
+                    initializer.doc_string = value.source.doc_string
+                initializer.metadata_props.extend(value.source.metadata_props)
+
+    def fill_tensor(self, proto: TensorProto, tensor: Tensor, name: str) -> None:
+        if isinstance(tensor.stored, TensorProto):
+            proto.CopyFrom(tensor.stored)
+        elif is_plain(tensor.dtype) and tensor.nbytes > LARGE_BYTES:
+            # No range of the input starts this far out, so the two kinds of placeholder cannot meet.
+            placeholder = Placeholder(RAW_DATA, 2**63 + len(self.computed), tensor.nbytes)
+            self.computed[placeholder] = Computed(tensor)
+            proto.data_type, proto.raw_data = element_type_of(tensor.dtype), placeholder.encode()
+        else:
+            proto.CopyFrom(numpy_helper.from_array(tensor.array()))
+        proto.name = name
+        proto.dims[:] = tensor.shape
+
+
+def _still_true(infos: Iterable[ValueInfoProto], alive: dict[str, Value], body: Body) -> list[ValueInfoProto]:
+    """Leaves out the declarations of removed values, and corrects those of changed constants."""
+    sparse = {tensor.values.name for tensor in getattr(body.proto, "sparse_initializer", ())}
+    kept = []
+    for info in infos:
+        value = alive.get(info.name)
+        if value is not None and value.derived_from is not None:
+            corrected = ValueInfoProto()
+            corrected.CopyFrom(info)
+            corrected.type.CopyFrom(value_info(value).type)
+            kept.append(corrected)
+        elif value is not None or info.name not in body.defined or info.name in sparse:
+            kept.append(info)
+    return kept

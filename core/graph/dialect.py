@@ -1,0 +1,131 @@
+"""What the passes ask of a format, and what they have it build.
+
+Builders return proposed values: nothing is attached to a graph until the editor accepts the whole proposal.
+A builder that cannot give an exact result raises `Declined`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar
+
+import numpy as np
+
+from core.graph.graph import Node, Value
+from core.graph.proposals import Declined, Upgrade
+from core.graph.shapes import NUMPY, Broadcast, Shape, is_static
+from core.graph.tensor import Tensor
+
+CONSTANT_GROWTH_BYTES = 64 * 1024
+"""The largest constant that is copied for one of its readers, or written out at its broadcast size."""
+
+
+class Operation(StrEnum):
+    ADD = "add"
+    SUB = "sub"
+    MUL = "mul"
+    DIV = "div"
+    POW = "pow"
+    MAX = "max"
+    MIN = "min"
+    SQUARED_DIFFERENCE = "squared difference"
+    PRELU = "prelu"
+    SELECT = "select"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    operation: Operation
+    broadcast: Broadcast = NUMPY
+    states_rule: bool = False
+    """Whether the node has a field that can say `none`."""
+
+
+class Dialect(ABC):
+    stores_new_shapes: ClassVar[bool] = False
+    """Whether the file can hold a `new_shape`. Elsewhere a mark is a note between two passes."""
+
+    # Questions
+
+    @abstractmethod
+    def elementwise(self, node: Node) -> Elementwise | None:
+        """How the node combines its operands, if it is one that broadcasts them."""
+
+    @abstractmethod
+    def has_side_effects(self, node: Node) -> bool:
+        """Whether the node may matter although nobody reads it. True for an op that the dialect does not know."""
+
+    def op_name(self, node: Node) -> str | None:
+        """What the report counts the node as. None for a node that only marks an input or output."""
+        return node.op
+
+    def annotation(self, value: Value) -> Hashable:
+        """What gives the value's numbers their meaning besides their type, such as its quantization."""
+        return None
+
+    def seen_shape(self, node: Node, port: int) -> Shape | None:
+        """The shape in which the node sees an operand."""
+        if self.stores_new_shapes and port in node.new_shapes:
+            return node.new_shapes[port]
+        return None if (value := node.inputs[port]) is None else value.shape
+
+    def check_new_shape(self, shape: Shape) -> None:  # noqa: B027 - only a format that stores marks has limits
+        """Declines a mark that the file could not hold."""
+
+    # Builders
+
+    def reshape(self, value: Value, shape: Shape, name: str) -> Value:
+        """The value in another shape: a constant on its own data, anything else through a node."""
+        if (tensor := rewritable_constant(value)) and is_static(shape):
+            return self.derive_constant(value, tensor.reshaped(shape), "reshaped")
+        return self.reshape_node(value, shape, name)
+
+    def broadcast(self, value: Value, shape: Shape, peers: Sequence[Value], name: str) -> Value:
+        """The value stretched to `shape` by the numpy rule. At run time, `peers` give its dynamic dimensions."""
+        tensor = value.constant
+        if tensor and is_static(shape):
+            static = shape
+            grown = tensor.mapped(lambda array: np.broadcast_to(array, static), static)
+            if grown.nbytes <= CONSTANT_GROWTH_BYTES:
+                return self.derive_constant(value, grown, "broadcast")
+        return self.broadcast_node(value, shape, peers, name)
+
+    def derive_constant(self, original: Value, tensor: Tensor, suffix: str) -> Value:
+        """A constant that stands in for `original` with other data or another shape."""
+        in_graph = original.derived_from if original.graph is None else original
+        return Value(f"{original.name}/{suffix}", tensor.dtype, tensor.shape, tensor, derived_from=in_graph)
+
+    @abstractmethod
+    def reshape_node(self, value: Value, shape: Shape, name: str) -> Value: ...
+
+    @abstractmethod
+    def broadcast_node(self, value: Value, shape: Shape, peers: Sequence[Value], name: str) -> Value: ...
+
+    @abstractmethod
+    def negate(self, value: Value, like: Node, name: str) -> Value:
+        """Exactly `-1 * value`, fit to be added by a node that replaces the subtraction `like`."""
+
+    @abstractmethod
+    def add(self, a: Value, b: Value, like: Node, name: str) -> Value:
+        """`a + b`, with the broadcast rule, fused activation and metadata of `like`."""
+
+    def plan_upgrade(self, version: int) -> Upgrade:
+        raise Declined("this format has no operator sets")
+
+    # Edits, for the editor alone
+
+    def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:  # noqa: B027 - most formats have no such field
+        """Makes the node state this rule, if it has a field for one."""
+
+    def set_opset(self, version: int) -> None:
+        raise NotImplementedError
+
+
+def rewritable_constant(value: Value) -> Tensor | None:
+    """The value's data, if a changed version of it costs the file little: it has one reader, or is small."""
+    tensor = value.constant
+    if tensor and (len(value.uses) <= 1 or tensor.nbytes <= CONSTANT_GROWTH_BYTES):
+        return tensor
+    return None

@@ -1,0 +1,275 @@
+"""Carries out proposals: the only code that changes a graph once it is read."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from core.graph.dialect import CONSTANT_GROWTH_BYTES
+from core.graph.graph import Graph, Node, Value
+from core.graph.model import Model
+from core.graph.proposals import Declined, Proposal, Replace, Rewire
+
+
+@dataclass
+class Edit:
+    """What one proposal did."""
+
+    graph: Graph
+    position: int
+    removed: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
+    modified: list[str] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
+    """Values that are computed in a new way, and must hold what they held before."""
+    revisit: list[Node] = field(default_factory=list)
+    new_constants: list[Value] = field(default_factory=list)
+    wanted_names: dict[Node, str] = field(default_factory=dict)
+    attached: dict[Value, Value] = field(default_factory=dict)
+
+
+class Editor:
+    def __init__(self, model: Model, keep: Sequence[str] = ()) -> None:
+        self._dialect = model.dialect
+        self._keep = keep
+        # A value's name is never used twice, so one that both models have means the same in both.
+        self._names = model.names()
+        self._next_suffix: dict[str, int] = {}
+        self._shared: dict[Hashable, Value] = {}
+
+    def is_kept(self, name: str) -> bool:
+        return any(matches(name, glob) for glob in self._keep)
+
+    def check(self, node: Node, proposal: Proposal) -> None:
+        """Declines a proposal that would touch something that must stay."""
+        if self._keep:
+            for touched in (node, *self._also_touched(node, proposal)):
+                if self.is_kept(touched.name):
+                    raise Declined(f"`keep` names {'it' if touched is node else repr(touched.name)}")
+        if isinstance(proposal, Replace):
+            for old, new in zip(node.outputs, proposal.values, strict=True):
+                if new is not None and old.is_output and not can_take_name(new, old):
+                    raise Declined(f"the output {old.name!r} must keep its name")
+
+    def apply(self, node: Node, proposal: Proposal) -> Edit:
+        assert node.graph is not None
+        edit = Edit(node.graph, node.position, results=[value.name for value in node.outputs if value.name])
+        read_before = node.reads()
+        if isinstance(proposal, Rewire):
+            self._rewire(node, proposal, edit)
+        else:
+            self._replace(node, proposal, edit)
+        gone = self._sweep(read_before, edit)
+        _inherit_names(edit)
+        self._name_constants(edit, gone)
+        return edit
+
+    def remove_constant(self, value: Value) -> None:
+        assert value.graph is not None and not value.uses
+        del value.graph.constants[value]
+        value.graph = None
+
+    def _rewire(self, node: Node, proposal: Rewire, edit: Edit) -> None:
+        for port, value in proposal.inputs.items():
+            node.set_input(port, self._attach(value, edit))
+        if proposal.new_shapes is not None:
+            node.new_shapes = proposal.new_shapes
+        if proposal.broadcast is not None:
+            self._dialect.set_broadcast(node, proposal.broadcast)
+        edit.modified.append(node.name)
+        edit.revisit.append(node)
+
+    def _replace(self, node: Node, proposal: Replace, edit: Edit) -> None:
+        pairs = [(old, new) for old, new in zip(node.outputs, proposal.values, strict=True) if new is not None]
+        fresh = {new for _, new in pairs if new.graph is None}
+        for value in fresh:
+            value.name = ""  # It takes the old name, and should not use up another.
+        for old, new in pairs:
+            attached = self._attach(new, edit, share=False)
+            if new in fresh or old.is_output:
+                self._take_name(attached, old, edit, record=new not in fresh)
+                fresh.discard(new)
+            else:
+                self._redirect(old, attached, edit, record=True)
+        self._remove_node(node, edit)
+
+    def _take_name(self, new: Value, old: Value, edit: Edit, record: bool) -> None:
+        """Puts `old`, with its name, readers and record in the file, where `new` is made."""
+        assert old.producer is not None
+        old.producer.outputs[old.producer.outputs.index(old)] = Value("")
+        old.producer, old.constant = new.producer, new.constant
+        old.dtype = new.dtype if old.dtype is None else old.dtype
+        if old.shape is None or new.constant:
+            old.shape = new.shape
+        if new.producer is not None:
+            new.producer.outputs[new.producer.outputs.index(new)] = old
+            edit.revisit.append(new.producer)
+            if record:
+                edit.modified.append(new.producer.name)
+        else:
+            del edit.graph.constants[new]
+            edit.new_constants.remove(new)
+            edit.graph.add_constant(old).position = edit.position
+            edit.added.append(old.name)
+        edit.revisit += old.readers
+        self._redirect(new, old, edit, record)
+        edit.attached[new] = old
+        new.graph = None
+
+    def _redirect(self, old: Value, new: Value, edit: Edit, record: bool) -> None:
+        for reader, port in list(old.uses):
+            reader.set_input(port, new)
+            edit.revisit.append(reader)
+            if record and not reader.is_sink:
+                edit.modified.append(reader.name)
+
+    def _attach(self, value: Value, edit: Edit, share: bool = True) -> Value:
+        """Takes a proposed value into the graph, with all that it is made from."""
+        pending = [value]
+        while pending:
+            current = pending[-1]
+            if current in edit.attached or current.graph is not None:
+                pending.pop()
+            elif current.producer is None:
+                self._attach_constant(current, edit, share or current is not value)
+            elif waiting := [v for v in current.producer.reads() if v.graph is None and v not in edit.attached]:
+                pending += reversed(waiting)
+            else:
+                self._attach_node(current.producer, edit, share or current is not value)
+        return edit.attached.get(value, value)
+
+    def _attach_constant(self, value: Value, edit: Edit, share: bool) -> None:
+        tensor = value.constant
+        assert tensor is not None
+        if share and tensor.nbytes <= CONSTANT_GROWTH_BYTES:
+            data = (tensor.dtype, tensor.shape, tensor.array().tobytes(), self._dialect.annotation(value))
+            key = (edit.graph, value.derived_from, data)
+            if (twin := self._shared.get(key)) and twin.graph is not None:
+                edit.attached[value] = twin
+                return
+            self._shared[key] = value
+        edit.graph.add_constant(value)
+        edit.new_constants.append(value)
+
+    def _attach_node(self, node: Node, edit: Edit, share: bool) -> None:
+        node.inputs = [value and edit.attached.get(value, value) for value in node.inputs]
+        if share and node.shared_as is not None:
+            key = (edit.graph, node.op, node.shared_as, *node.inputs)
+            twin = self._shared.get(key)
+            if twin and twin.graph is not None and twin.producer and twin.producer.inputs == node.inputs:
+                edit.attached[node.output] = twin
+                return
+            self._shared[key] = node.output
+        edit.wanted_names[node] = node.name
+        node.name = self._unique(node.name)
+        for port, output in enumerate(node.outputs):
+            if output.name:
+                output.name = node.name if port == 0 else self._unique(f"{node.name}:{port}")
+        node.position = edit.position
+        edit.graph.add_node(node)
+        edit.added.append(node.name)
+        edit.revisit.append(node)
+
+    def _unique(self, wanted: str) -> str:
+        name = wanted
+        while name in self._names:
+            suffix = self._next_suffix[wanted] = self._next_suffix.get(wanted, 1) + 1
+            name = f"{wanted}_{suffix}"
+        self._names.add(name)
+        return name
+
+    def _remove_node(self, node: Node, edit: Edit) -> None:
+        assert node.graph is not None
+        del node.graph.nodes[node]
+        inner = [n for body in node.subgraphs for graph in body.with_bodies() for n in (*graph.nodes, graph.sink)]
+        for gone in (node, *inner):
+            gone.set_inputs([])
+            gone.graph = None
+            for output in gone.outputs:
+                output.graph = None
+            if not gone.is_sink:
+                edit.removed.append(gone.name)
+
+    def _sweep(self, values: Iterable[Value], edit: Edit) -> dict[Value, Graph]:
+        """Removes what only this edit's node read. Returns the constants among it, with their graphs."""
+        pending, constants = list(values), {}
+        while pending:
+            value = pending.pop()
+            producer = value.producer
+            if value.graph is None:
+                continue
+            if value.uses:
+                if len(value.uses) == 1:  # What is left may now fuse.
+                    edit.revisit += value.readers
+            elif value in value.graph.constants:
+                if not self.is_kept(value.name):
+                    constants[value] = value.graph
+                    self.remove_constant(value)
+            elif producer is not None and self._is_dead(producer):
+                pending += producer.reads()
+                self._remove_node(producer, edit)
+        return constants
+
+    def _is_dead(self, node: Node) -> bool:
+        unread = not any(output.uses for output in node.outputs)
+        return unread and not self._dialect.has_side_effects(node) and not self.is_kept(node.name)
+
+    def _name_constants(self, edit: Edit, gone: dict[Value, Graph]) -> None:
+        for value in edit.new_constants:
+            original = value.derived_from
+            if not value.uses:
+                self.remove_constant(value)
+            elif original is not None and original in gone:
+                del edit.graph.constants[value]
+                gone.pop(original).add_constant(value)
+                value.name, value.position = original.name, original.position
+                value.source = original.source if value.source is None else value.source
+                edit.modified.append(value.name)
+            else:
+                value.name = self._unique(value.name)
+                edit.added.append(value.name)
+        edit.removed += [value.name for value in gone]
+
+    def _also_touched(self, node: Node, proposal: Proposal) -> list[Node]:
+        """The nodes, besides this one, that the proposal would rewire or leave without a reader."""
+        if isinstance(proposal, Rewire):
+            touched, proposed = [], [proposal.inputs.get(port, value) for port, value in enumerate(node.inputs)]
+        else:
+            proposed = list(proposal.values)
+            touched = [inner for body in node.subgraphs for graph in body.with_bodies() for inner in graph.nodes]
+            for old, new in zip(node.outputs, proposed, strict=True):
+                if new is not None and new.graph is not None:
+                    touched += [new.producer, *new.readers] if old.is_output and new.producer else old.readers
+        still_read: set[Value] = set()
+        while proposed:
+            if (value := proposed.pop()) is not None and value not in still_read:
+                still_read.add(value)
+                proposed += value.producer.reads() if value.graph is None and value.producer else []
+        dying, pending = {node: None}, node.reads()
+        while pending:
+            producer = pending.pop().producer
+            if producer is None or producer in dying:
+                continue
+            if all(out not in still_read and all(r in dying for r in out.readers) for out in producer.outputs):
+                dying[producer] = None
+                pending += producer.reads()
+        return [other for other in (*touched, *dying) if other is not node and not other.is_sink]
+
+
+def _inherit_names(edit: Edit) -> None:
+    """A new node that asked for the name of one that has now gone is that node, modified."""
+    for node, wanted in edit.wanted_names.items():
+        if wanted in edit.removed:
+            edit.removed.remove(wanted)
+            edit.added.remove(node.name)
+            edit.modified.append(wanted)
+            node.name = wanted
+
+
+def matches(name: str, glob: str) -> bool:
+    # A name such as `layer[0]` is also a glob, and one that does not match itself.
+    return name == glob or fnmatchcase(name, glob)
+
+
+def can_take_name(new: Value, output: Value) -> bool:
+    """Whether `new` can become this graph output: it has no name of its own to keep."""
+    return new.graph is None or (new.producer is not None and new.graph is output.graph and not new.is_output)

@@ -1,0 +1,194 @@
+"""The graph that every format is read into.
+
+Each node and value keeps the format's own record in `source`, so whatever no pass touches is written back as it
+came. Constants are values without a producer, however the format stores them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from core.errors import InvalidModelError
+from core.graph.shapes import Shape
+from core.graph.tensor import Array, DType, Tensor
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Value:
+    name: str
+    dtype: DType | None = None
+    shape: Shape | None = None
+    constant: Tensor | None = None
+    source: Any = None
+    graph: Graph | None = None
+    """None while the value is only proposed, and again once it is removed."""
+    producer: Node | None = None
+    uses: dict[tuple[Node, int], None] = field(default_factory=dict)
+    """Readers with their ports, as an ordered set. A graph's outputs are read by its `sink`."""
+    derived_from: Value | None = None
+    """The constant whose name and place this one takes, if no other reader is left to it."""
+    contents: Array | None = None
+    """For a small integer tensor: its elements as dimensions, as far as inference knows them."""
+    position: int = -1
+    """Where a constant stood in the file."""
+
+    def __repr__(self) -> str:
+        return f"Value({self.name!r}, {self.dtype}, {self.shape})"
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def readers(self) -> list[Node]:
+        return [node for node, _ in self.uses]
+
+    @property
+    def is_output(self) -> bool:
+        return self.graph is not None and any(node.is_sink for node, _ in self.uses)
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    op: str
+    name: str
+    inputs: list[Value | None]
+    outputs: list[Value]
+    domain: str = ""
+    attrs: dict[str, Any] = field(default_factory=dict)
+    source: Any = None
+    subgraphs: list[Graph] = field(default_factory=list)
+    """Bodies that belong to this node alone. They may read values of the graphs around them."""
+    new_shapes: dict[int, Shape] = field(default_factory=dict)
+    """By port: the shape in which this node is to see the operand."""
+    shared_as: Hashable = None
+    """Proposed nodes that agree in this and in their inputs are built once."""
+    graph: Graph | None = None
+    position: int = -1
+    """Where it stood in the file. A new node takes the position of the one it was made for."""
+    is_sink: bool = False
+
+    def __post_init__(self) -> None:
+        for output in self.outputs:
+            output.producer = self
+
+    def __repr__(self) -> str:
+        return f"Node({self.op}, {self.name!r})"
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def operands(self) -> list[Value]:
+        """The inputs that are present."""
+        return [value for value in self.inputs if value is not None]
+
+    def input(self, port: int) -> Value | None:
+        return self.inputs[port] if port < len(self.inputs) else None
+
+    def set_input(self, port: int, value: Value | None) -> None:
+        if (old := self.inputs[port]) is not None:
+            del old.uses[self, port]
+        self.inputs[port] = value
+        if value is not None:
+            value.uses[self, port] = None
+
+    def set_inputs(self, values: Iterable[Value | None]) -> None:
+        for port in range(len(self.inputs)):
+            self.set_input(port, None)
+        self.inputs = list(values)
+        for port, value in enumerate(self.inputs):
+            if value is not None:
+                value.uses[self, port] = None
+
+    def reads(self) -> list[Value]:
+        """Its operands, and the values that its bodies take from outside."""
+        values = self.operands
+        for body in self.subgraphs:
+            values += [value for node in (*body.nodes, body.sink) for value in node.reads() if value.graph is not body]
+        return values
+
+
+class Graph:
+    def __init__(self, name: str, source: Any = None, parent: Node | None = None) -> None:
+        self.name = name
+        """Unique in the model: the report's `graph`."""
+        self.source = source
+        self.parent = parent
+        self.inputs: list[Value] = []
+        self.nodes: dict[Node, None] = {}
+        """An ordered set. `ordered` gives the order in which they can run."""
+        self.constants: dict[Value, None] = {}
+        self.sink = Node("", "", [], [], graph=self, is_sink=True)
+        self.pins = Node("", "", [], [], graph=self, is_sink=True)
+        """Reads the values that other parts of the file refer to, so that they keep their names and meaning."""
+
+    @property
+    def outputs(self) -> list[Value]:
+        return self.sink.operands
+
+    def add_input(self, value: Value) -> Value:
+        value.graph = self
+        self.inputs.append(value)
+        return value
+
+    def add_constant(self, value: Value) -> Value:
+        value.graph = self
+        self.constants[value] = None
+        return value
+
+    def add_node(self, node: Node) -> Node:
+        """Takes the node in, and makes it a reader of its inputs."""
+        inputs, node.inputs = node.inputs, []
+        node.set_inputs(inputs)
+        node.graph = self
+        for output in node.outputs:
+            output.graph = self
+        if node.position < 0:
+            node.position = len(self.nodes)
+        self.nodes[node] = None
+        return node
+
+    def ordered(self) -> list[Node]:
+        """The nodes in file order, but each after those it reads from."""
+        done: dict[Node, None] = {}
+        for start in sorted(self.nodes, key=lambda node: node.position):
+            if start in done:
+                continue
+            path = {start: iter(start.reads())}
+            while path:
+                node = next(reversed(path))
+                for value in path[node]:
+                    producer = value.producer
+                    if producer is None or producer.graph is not self or producer in done:
+                        continue
+                    if producer in path:
+                        raise InvalidModelError(_describe_cycle(list(path), producer))
+                    path[producer] = iter(producer.reads())
+                    break
+                else:
+                    path.popitem()
+                    done[node] = None
+        return list(done)
+
+    def with_bodies(self) -> Iterator[Graph]:
+        """This graph and all that are nested in it."""
+        yield self
+        for node in self.nodes:
+            for body in node.subgraphs:
+                yield from body.with_bodies()
+
+    def values(self) -> Iterator[Value]:
+        yield from self.inputs
+        yield from self.constants
+        for node in self.nodes:
+            yield from node.outputs
+
+
+def _describe_cycle(path: list[Node], first: Node) -> str:
+    names = [repr(node.name) for node in (first, *reversed(path[path.index(first) :]))]
+    shown = names if len(names) <= 10 else [*names[:8], "...", names[-1]]
+    return f"The graph has a cycle: {' -> '.join(shown)}. Remove one of these edges."

@@ -1,0 +1,122 @@
+"""A model as read from its files: what the pipeline and the verifier ask of every format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from core.graph.dialect import Dialect
+from core.graph.graph import Graph, Node, Value
+from core.graph.tensor import Array
+from core.report.model import FormatName
+
+Feeds = Mapping[str, Array]
+
+
+class RunError(Exception):
+    """A runtime refused a model or its inputs. Running out of memory is a `MemoryError` instead."""
+
+
+class Session(Protocol):
+    def run(self, feeds: Feeds) -> dict[str, Any]:
+        """Outputs and watched tensors by name. Equal feeds give equal results, whatever ran before."""
+
+
+@dataclass(frozen=True)
+class InputHint:
+    """What the graph tells of the values that an integer input may take."""
+
+    below: int | None = None
+    """It indexes a table with this many rows."""
+    compared_with: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """Some nodes of one graph, in running order, that need only `inputs` and constants."""
+
+    nodes: Sequence[Node]
+    inputs: Sequence[Value]
+    outputs: Sequence[Value]
+
+    @property
+    def constants(self) -> list[Value]:
+        read = [value for node in self.nodes for value in node.operands] + list(self.outputs)
+        return list(dict.fromkeys(value for value in read if value.constant))
+
+
+class Model(ABC):
+    format: ClassVar[FormatName]
+
+    def __init__(self, roots: list[Graph], dialect: Dialect, companions: dict[str, Path]) -> None:
+        self.roots = roots
+        """The graphs that no node owns. The main graph is first."""
+        self.dialect = dialect
+        self.companions = companions
+        """The other files that were read, by the name under which the model knows them."""
+        self.warnings: list[str] = []
+
+    @property
+    def main(self) -> Graph:
+        return self.roots[0]
+
+    def graphs(self) -> Iterator[Graph]:
+        for root in self.roots:
+            yield from root.with_bodies()
+
+    def nodes(self) -> Iterator[Node]:
+        for graph in self.graphs():
+            yield from graph.nodes
+
+    def entries(self) -> list[Graph]:
+        """The graphs that a user can call."""
+        return [self.main]
+
+    def names(self) -> set[str]:
+        """Every name that a new node or value must avoid."""
+        names = {node.name for node in self.nodes()}
+        return names | {value.name for graph in self.graphs() for value in graph.values()}
+
+    def infer_shapes(self) -> None:  # noqa: B027 - some formats state every shape
+        """Fills in the types and shapes that the file does not state."""
+
+    @abstractmethod
+    def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
+        """Writes the model as it now is, and returns the files' names, the model's first."""
+
+    def name_in_file(self, value: Value) -> str:
+        """What the value will be called when the written file is read, if the format cannot keep its name."""
+        return value.name
+
+    # Running: always the files as they were read, never the edited graph.
+
+    @abstractmethod
+    def runtimes(self) -> Sequence[str]:
+        """Names, with versions, of what may run this model. The first that loads the original runs both."""
+
+    @abstractmethod
+    def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
+        """Loads one entry so that the values named in `watch` come out too, or raises `RunError`."""
+
+    @abstractmethod
+    def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
+        """The fragment's outputs, or a `RunError`."""
+
+    def fragment_runtimes(self) -> Sequence[str]:
+        return self.runtimes()
+
+    def why_no_runtime(self) -> str:
+        """What the user can do when `runtimes` is empty."""
+        return "No runtime reads this model."
+
+    def can_watch(self, value: Value) -> bool:
+        """Whether a session can give this inner value back."""
+        return value.dtype is not None and value.dtype.kind in "fiub"
+
+    def optional_inputs(self, entry: Graph) -> set[str]:
+        """Inputs that have a default in the file."""
+        return set()
+
+    def input_hint(self, value: Value) -> InputHint:
+        return InputHint()

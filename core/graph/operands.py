@@ -1,0 +1,56 @@
+"""The operands of an elementwise node, as it sees them."""
+
+from core.errors import InvalidModelError
+from core.graph.dialect import Dialect, Elementwise
+from core.graph.graph import Node
+from core.graph.model import Model
+from core.graph.proposals import Declined
+from core.graph.shapes import BroadcastError, Shape, align
+
+
+def operand_shapes(node: Node, dialect: Dialect) -> list[Shape]:
+    """Declines if a rank is not known."""
+    shapes = []
+    for port, value in enumerate(node.inputs):
+        if (shape := dialect.seen_shape(node, port)) is None:
+            name = f" ({value.name!r})" if value else ""
+            raise Declined(
+                f"the rank of operand {port}{name} cannot be known before the model runs; {_why(node, port)}"
+            )
+        shapes.append(shape)
+    return shapes
+
+
+def _why(node: Node, port: int) -> str:
+    """Follows an unknown rank back a little, to name where it comes from."""
+    value = node.inputs[port]
+    for _ in range(100):
+        if value is None or value.producer is None:
+            return f"{value.name!r} has no fixed or declared rank" if value else "the operand is missing"
+        producer = value.producer
+        value = next((operand for operand in producer.operands if operand.shape is None), None)
+        if value is None:
+            break
+    return f"it depends on {producer.op} {producer.name!r}"
+
+
+def aligned_shapes(node: Node, elementwise: Elementwise, dialect: Dialect) -> tuple[list[Shape], list[Shape]]:
+    """The operands' shapes as they are, and at the output's rank."""
+    shapes = operand_shapes(node, dialect)
+    try:
+        return shapes, align(shapes, elementwise.broadcast)
+    except BroadcastError as error:
+        raise Declined(str(error)) from error
+
+
+def check_broadcasts(model: Model) -> None:
+    """Refuses a model that cannot run. A body is let off, since a branch that does not fit may never be taken."""
+    for entry in model.entries():
+        for node in entry.nodes:
+            if elementwise := model.dialect.elementwise(node):
+                try:
+                    align(operand_shapes(node, model.dialect), elementwise.broadcast)
+                except Declined:
+                    continue
+                except BroadcastError as error:
+                    raise InvalidModelError(f"{node.op} {node.name!r}: {error}. Correct one of them.") from error

@@ -1,0 +1,60 @@
+"""What a rule may answer. Rules and dialects only propose; the editor alone changes a graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from core.graph.graph import Node, Value
+from core.graph.shapes import Broadcast, Shape
+
+
+@dataclass(frozen=True)
+class Reshaped:
+    """For the report: the operand at this port is now seen in another shape."""
+
+    port: int
+    shape: Shape | None
+    new_shape: Shape
+
+
+@dataclass(frozen=True)
+class Replace:
+    """The node goes, and these values stand for its outputs. None stands for an output that nobody reads."""
+
+    values: Sequence[Value | None]
+    description: str
+    edges: Sequence[Reshaped] = ()
+
+
+@dataclass(frozen=True)
+class Rewire:
+    """The node stays, with other operands at some ports, other marks or another broadcast rule."""
+
+    description: str
+    inputs: dict[int, Value] = field(default_factory=dict)
+    new_shapes: dict[int, Shape] | None = None
+    broadcast: Broadcast | None = None
+    edges: Sequence[Reshaped] = ()
+
+
+Proposal = Replace | Rewire
+
+
+class Declined(Exception):  # noqa: N818 - an answer, not an error
+    """Raised by a rule or a dialect: the node stays as it is, and the report gives this reason."""
+
+
+class NeedsOpset(Exception):  # noqa: N818 - an answer, not an error
+    """Raised by a dialect: the result can be said only in a later version of the format's operator set."""
+
+    def __init__(self, version: int) -> None:
+        super().__init__(version)
+        self.version = version
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """Everything that must change, together, for a model to move to a later operator set."""
+
+    version: int
+    description: str
+    proposals: Sequence[tuple[Node, Proposal]]

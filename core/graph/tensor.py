@@ -1,0 +1,45 @@
+"""Constant data that stays in its file until somebody looks at it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    dtype: DType
+    shape: tuple[int, ...]
+    load: Callable[[], Array]
+    stored: Any = None
+    """The format's own record of these very bytes, so that a writer can copy them unread."""
+
+    @classmethod
+    def of(cls, array: Array) -> "Tensor":
+        return cls(array.dtype, array.shape, lambda: array)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def array(self) -> Array:
+        return self.load().reshape(self.shape)
+
+    def reshaped(self, shape: tuple[int, ...]) -> "Tensor":
+        return replace(self, shape=shape)
+
+    def mapped(self, function: Callable[[Array], Any], shape: tuple[int, ...] | None = None) -> "Tensor":
+        """The function's result in this tensor's type, computed when it is needed."""
+        return Tensor(
+            self.dtype, self.shape if shape is None else shape, lambda: np.asarray(function(self.array()), self.dtype)
+        )

@@ -1,0 +1,38 @@
+from core.graph.dialect import Dialect
+from core.graph.graph import Node, Value
+from core.graph.proposals import Reshaped, Rewire
+from core.graph.shapes import NUMPY, BroadcastRule, Shape, same_shape, show
+from core.passes.rule import rule
+
+
+@rule(
+    "apply-new-shapes",
+    "Carries out and clears every `new_shape`: on a constant's own data, "
+    "else with a Reshape named `Reshape_for:<node>-<port>`.",
+)
+def apply_new_shapes(node: Node, ops: Dialect) -> Rewire | None:
+    """([3], to be seen as [1, 1, 1, 3])  ->  [1, 1, 1, 3]"""
+    if not node.new_shapes:
+        return None
+    inputs, edges = {}, []
+    for port, new_shape in sorted(node.new_shapes.items()):
+        value = node.inputs[port]
+        assert value is not None
+        inputs[port] = reshape_operand(node, port, new_shape, ops)
+        edges.append(Reshaped(port, value.shape, new_shape))
+    # Where marks are only notes, the operands have now been placed, and a pdpd axis has done its work.
+    elementwise = None if ops.stores_new_shapes else ops.elementwise(node)
+    drop_axis = elementwise is not None and elementwise.broadcast.rule is BroadcastRule.PDPD
+    return Rewire(
+        "; ".join(f"Reshaped operand {e.port} from {show(e.shape)} to {show(e.new_shape)}" for e in edges),
+        inputs,
+        new_shapes={},
+        broadcast=NUMPY if drop_axis else None,
+        edges=edges,
+    )
+
+
+def reshape_operand(node: Node, port: int, shape: Shape, ops: Dialect) -> Value:
+    value = node.inputs[port]
+    assert value is not None
+    return value if same_shape(value.shape, shape) else ops.reshape(value, shape, f"Reshape_for:{node.name}-{port}")

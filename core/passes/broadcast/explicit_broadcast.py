@@ -1,0 +1,61 @@
+from core.graph.dialect import Dialect
+from core.graph.graph import Node
+from core.graph.operands import aligned_shapes
+from core.graph.proposals import Reshaped, Rewire
+from core.graph.shapes import NO_BROADCAST, BroadcastRule, Shape, output_shape, pad_left, show
+from core.passes.broadcast.apply_new_shapes import reshape_operand
+from core.passes.rule import rule
+
+
+@rule(
+    "explicit-broadcast",
+    "Gives every operand the output's full shape, and sets the node's broadcast rule to none where the format has one.",
+)
+def explicit_broadcast(node: Node, ops: Dialect) -> Rewire | None:
+    """[4, 1, 3] + [5, 1]  ->  [4, 5, 3] + [4, 5, 3]"""
+    elementwise = ops.elementwise(node)
+    if elementwise is None or len(node.inputs) < 2 or elementwise.broadcast.rule is BroadcastRule.NONE:
+        return None
+    shapes, aligned = aligned_shapes(node, elementwise, ops)
+    full = _full_shape(node, output_shape(shapes, elementwise.broadcast))
+    first_is_fixed = elementwise.broadcast.rule is BroadcastRule.PDPD
+    stretching = [port for port in range(first_is_fixed, len(shapes)) if may_stretch(port, aligned, full)]
+    changed = [port for port, shape in enumerate(shapes) if port in stretching or shape != aligned[port]]
+    if not changed and not elementwise.states_rule:
+        return None
+
+    placed = []
+    for port, value in enumerate(node.operands):
+        # Stretching pads on the left by itself, so that much needs no reshape.
+        padding_suffices = port in stretching and pad_left(shapes[port], len(full)) == aligned[port]
+        if port in node.new_shapes or (port in changed and not padding_suffices):
+            value = reshape_operand(node, port, aligned[port], ops)
+        placed.append(value)
+    inputs = dict(enumerate(placed))
+    for port in stretching:
+        peers = placed[:port] + placed[port + 1 :]
+        inputs[port] = ops.broadcast(placed[port], full, peers, f"Broadcast_for:{node.name}-{port}")
+    steps = [f"Broadcast operand {port} from {show(shapes[port])} to {show(full)}" for port in changed]
+    return Rewire(
+        "; ".join(steps) or "The operands have one shape: set the broadcast rule to none",
+        inputs,
+        new_shapes={},
+        broadcast=NO_BROADCAST,
+        edges=[Reshaped(port, shapes[port], full) for port in changed],
+    )
+
+
+def _full_shape(node: Node, computed: Shape) -> Shape:
+    """Inference may have a name for a dimension that two different dynamic ones stretch to."""
+    known = node.output.shape
+    if known is None or len(known) != len(computed):
+        return computed
+    return tuple(named if dim is None else dim for dim, named in zip(computed, known, strict=True))
+
+
+def may_stretch(port: int, aligned: list[Shape], full: Shape) -> bool:
+    for axis, dim in enumerate(aligned[port]):
+        others_are_ones = all(shape[axis] == 1 for other, shape in enumerate(aligned) if other != port)
+        if not others_are_ones and (dim is None or dim != full[axis]):
+            return True
+    return False

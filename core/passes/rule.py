@@ -1,0 +1,24 @@
+"""A rule: one named rewrite that looks at one node."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from core.graph.dialect import Dialect
+from core.graph.graph import Node
+from core.graph.proposals import Proposal
+from core.report.model import FormatName
+
+Propose = Callable[[Node, Dialect], Proposal | None]
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    description: str
+    propose: Propose
+    """Returns None for a node that the rule is not meant for, and raises `Declined` for one that it must leave."""
+    formats: tuple[FormatName, ...] | None = None
+
+
+def rule(name: str, description: str, formats: tuple[FormatName, ...] | None = None) -> Callable[[Propose], Rule]:
+    return lambda propose: Rule(name, description, propose, formats)

@@ -1,0 +1,10 @@
+"""Importing this pays, once, for every import that a job may need."""
+
+from pkgutil import resolve_name
+
+import core.formats.onnx.reference
+import core.pipeline  # noqa: F401
+from core.formats.detect import READERS
+
+for _, reader in READERS:
+    resolve_name(reader)

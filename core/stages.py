@@ -1,0 +1,24 @@
+"""Times a run's stages, and tells the caller how far it is."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Progress = Callable[[str, float], None]
+"""Is told the stage that begins, and the share of the whole run that is done."""
+
+_STARTS = {"read": 0.0, "infer": 0.1, "passes": 0.2, "write": 0.35, "verify": 0.45}
+
+
+class Stages:
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.timings: dict[str, float] = {}
+        self._progress = progress
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        if self._progress:
+            self._progress(stage, _STARTS[stage])
+        start = time.perf_counter()
+        yield
+        self.timings[stage] = round(time.perf_counter() - start, 4)

@@ -1,0 +1,89 @@
+"""Whether two tensors agree."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from core.graph.tensor import Array
+from core.options import VerifyOptions
+
+# By the bytes of a floating-point type. Integers, booleans and strings must be equal.
+_RELATIVE_TOLERANCE = {1: 0.0, 2: 1e-2, 4: 1e-4}
+_DOUBLE_TOLERANCE = 1e-9
+_BLOCK_ELEMENTS = 1 << 20
+
+
+class Agreement(IntEnum):
+    IDENTICAL = 0
+    CLOSE = 1
+    DIFFERENT = 2
+
+
+@dataclass(frozen=True, order=True)
+class Comparison:
+    """Ordered from best to worst."""
+
+    agreement: Agreement = Agreement.IDENTICAL
+    error: float = 0.0
+    detail: str = ""
+
+
+def _unlike(detail: str) -> Comparison:
+    return Comparison(Agreement.DIFFERENT, math.inf, detail)
+
+
+def compare(expected: Any, actual: Any, options: VerifyOptions) -> Comparison:
+    """Takes tensors, and sequences and maps of them."""
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        if expected.keys() != actual.keys():
+            return _unlike("has other keys")
+        expected, actual = list(expected.values()), [actual[key] for key in expected]
+    if isinstance(expected, list):
+        if not isinstance(actual, list) or len(expected) != len(actual):
+            return _unlike("has another length")
+        return max((compare(a, b, options) for a, b in zip(expected, actual, strict=True)), default=Comparison())
+    a, b = np.asarray(expected), np.asarray(actual)
+    if a.shape != b.shape:
+        return _unlike(f"has the shape {list(b.shape)} instead of {list(a.shape)}")
+    if a.dtype != b.dtype:
+        return _unlike(f"has the type {b.dtype} instead of {a.dtype}")
+    if np.array_equal(a, b):
+        return Comparison()
+    if a.dtype.kind in "OSU":
+        return _unlike("has other text")
+    return _compare_numbers(a.reshape(-1), b.reshape(-1), options)
+
+
+def _compare_numbers(expected: Array, actual: Array, options: VerifyOptions) -> Comparison:
+    whole = expected.dtype.kind in "iub"
+    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
+    error = magnitude = 0.0
+    for start in range(0, expected.size, _BLOCK_ELEMENTS):
+        a, b = (x[start : start + _BLOCK_ELEMENTS].astype(wide) for x in (expected, actual))
+        finite = np.isfinite(a)
+        if not np.array_equal(a[~finite], b[~finite], equal_nan=True) or not np.isfinite(b[finite]).all():
+            return _unlike("has NaN or infinity in other places")
+        with np.errstate(over="ignore"):
+            error = max(error, float(np.abs(a[finite] - b[finite]).max(initial=0)))
+        magnitude = max(magnitude, float(np.abs(a[finite]).max(initial=0)))
+    if whole:
+        error = max(error, 1.0)  # They differ, though a float may be too coarse to show it.
+    if not error:
+        return Comparison()
+    default = 0.0 if whole else _RELATIVE_TOLERANCE.get(expected.real.dtype.itemsize, _DOUBLE_TOLERANCE)
+    allowed = (options.atol or 0.0) + (default if options.rtol is None else options.rtol) * magnitude
+    agreement = Agreement.CLOSE if error <= allowed else Agreement.DIFFERENT
+    return Comparison(agreement, error, f"is off by {error:.3g}, where {allowed:.3g} is allowed")
+
+
+def says_something(result: Any) -> bool:
+    """False for a result that two different models could share by accident: empty, or without a finite number."""
+    if isinstance(result, dict | list):
+        return any(map(says_something, result.values() if isinstance(result, dict) else result))
+    if result is None:
+        return False
+    array = np.asarray(result)
+    return bool(np.isfinite(array).any()) if array.dtype.kind in "fc" else array.size > 0

@@ -1,0 +1,140 @@
+"""Checks one change by itself: runs the nodes that compute its result in each model, from the same inputs."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from core.graph.graph import Graph, Node, Value
+from core.graph.model import Feeds, Fragment, Model, RunError
+from core.graph.shapes import ANONYMOUS
+from core.options import VerifyOptions
+from core.passes.driver import Step
+from core.verify.compare import Agreement, Comparison, compare, says_something
+from core.verify.inputs import Recipe, Values, make_inputs
+
+_MOST_NODES = 64
+_RECIPES = (Recipe(2, 3, 1), Recipe(2, 2), Recipe(1, 1), Recipe(2, 2, values=Values.POSITIVE))
+
+
+class _Side:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._graphs = {graph.name: graph for graph in model.graphs()}
+
+    @cached_property
+    def _values(self) -> dict[tuple[Graph, str], Value]:
+        return {(graph, value.name): value for graph in self._graphs.values() for value in graph.values()}
+
+    @cached_property
+    def order(self) -> dict[Node, int]:
+        """Outer graphs come first, so this is a running order for a body and what it reads."""
+        return {node: i for i, node in enumerate(n for graph in self._graphs.values() for n in graph.ordered())}
+
+    def find(self, graph_name: str, name: str) -> Value | None:
+        graph = self._graphs.get(graph_name)
+        while graph is not None and (graph, name) not in self._values:
+            graph = graph.parent and graph.parent.graph
+        return graph and self._values[graph, name]
+
+
+class FragmentChecker:
+    def __init__(self, original: Model, rewritten: Model, options: VerifyOptions) -> None:
+        self._sides = _Side(original), _Side(rewritten)
+        self._options = options
+        self._found: dict[tuple[str, ...], Comparison | None] = {}
+
+    def check(self, step: Step) -> Comparison | None:
+        """None if the change cannot be run alone."""
+        key = (step.change.graph, *step.results)
+        if key not in self._found:
+            try:
+                fragments = self._cut(step.change.graph, self._results(step))
+                self._found[key] = fragments and self._run(*fragments)
+            except MemoryError:
+                self._found[key] = None
+        return self._found[key]
+
+    def _results(self, step: Step) -> list[str]:
+        """The step's results. For one that the original does not have, the nearest later values that it has."""
+        before, after = self._sides
+        names: dict[str, None] = {}
+        pending = [value for name in step.results if (value := after.find(step.change.graph, name))]
+        for _ in range(_MOST_NODES):
+            if not pending:
+                break
+            value = pending.pop()
+            if before.find(step.change.graph, value.name):
+                names[value.name] = None
+            elif value.uses:
+                pending += value.readers[0].outputs
+        return list(names)
+
+    def _cut(self, graph: str, results: list[str]) -> tuple[Fragment, Fragment] | None:
+        """Walks back from the results in both models, until both start from the same values."""
+        outputs = [[value for name in results if (value := side.find(graph, name))] for side in self._sides]
+        nodes: list[dict[Node, None]] = [{v.producer: None for v in values if v.producer} for values in outputs]
+        while results and all(len(taken) <= _MOST_NODES for taken in nodes):
+            starts = [_starts(taken, values) for taken, values in zip(nodes, outputs, strict=True)]
+            unmatched = [
+                (side, value.producer)
+                for side in (0, 1)
+                for name, value in starts[side].items()
+                # What inference knows of a value's elements may be what the change relied on.
+                if value.producer and (name not in starts[1 - side] or value.contents is not None)
+            ]
+            if not unmatched:
+                before, after = (
+                    Fragment(sorted(taken, key=side.order.__getitem__), list(start.values()), values)
+                    for side, taken, start, values in zip(self._sides, nodes, starts, outputs, strict=True)
+                )
+                return None if any(node.subgraphs for node in (*before.nodes, *after.nodes)) else (before, after)
+            # New values first: behind them may lie the very value that the other side starts from.
+            side, node = max(
+                unmatched,
+                key=lambda u: (
+                    self._sides[1 - u[0]].find(graph, u[1].output.name) is None,
+                    self._sides[u[0]].order[u[1]],
+                ),
+            )
+            nodes[side][node] = None
+        return None
+
+    def _run(self, before: Fragment, after: Fragment) -> Comparison | None:
+        original, rewritten = (side.model for side in self._sides)
+        for runtime in original.fragment_runtimes():
+            for feeds in self._feeds(before, after):
+                try:
+                    expected = original.run_fragment(before, _only(feeds, before), runtime)
+                except RunError:
+                    continue
+                if not any(map(says_something, expected)):
+                    continue
+                try:
+                    actual = rewritten.run_fragment(after, _only(feeds, after), runtime)
+                except RunError as error:
+                    return Comparison(Agreement.DIFFERENT, detail=f"cannot be computed any more: {error}")
+                return compare(expected, actual, self._options)
+        return None
+
+    def _feeds(self, before: Fragment, after: Fragment) -> Iterator[Feeds]:
+        inputs = {value.name: value for value in (*after.inputs, *before.inputs)}.values()
+        if any(value.shape is None for value in inputs):
+            return
+        # Inference gave equal sizes one name, and here that matters.
+        named = [
+            Value(v.name, v.dtype, tuple(f"#{d}" if str(d).startswith(ANONYMOUS) else d for d in v.shape or ()))
+            for v in inputs
+        ]
+        for recipe in _RECIPES:
+            try:
+                yield make_inputs(named, self._sides[0].model.input_hint, recipe, self._options.seed, run=2)
+            except RunError:
+                return
+
+
+def _starts(nodes: dict[Node, None], outputs: list[Value]) -> dict[str, Value]:
+    read = [value for node in nodes for value in node.operands] + outputs
+    return {value.name: value for value in read if not value.constant and value.producer not in nodes}
+
+
+def _only(feeds: Feeds, fragment: Fragment) -> Feeds:
+    return {value.name: feeds[value.name] for value in fragment.inputs}

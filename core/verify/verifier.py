@@ -1,0 +1,184 @@
+"""Runs both models on the same inputs, and gives the verdict."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from core.graph.graph import Graph
+from core.graph.model import Model, RunError
+from core.options import VerifyOptions
+from core.passes.driver import Step
+from core.report.model import Fault, TensorComparison, Verification
+from core.verify.baseline import Baseline, Inconclusive, brief, record_baseline
+from core.verify.compare import Agreement, Comparison, compare
+from core.verify.fragments import FragmentChecker
+from core.verify.samples import Samples
+
+_WATCHED_BYTES = 768 << 20
+_GUESSED_DYNAMIC_SIZE = 16
+
+Replay = Callable[[int], Model]
+"""Rewrites the original again, stops after so many steps, and reads the result back from its files."""
+
+
+@dataclass
+class _Findings:
+    """The worst of all runs, for each tensor."""
+
+    tensors: dict[str, Comparison] = field(default_factory=dict)
+    failure: str | None = None
+
+    @property
+    def agreement(self) -> Agreement:
+        if self.failure:
+            return Agreement.DIFFERENT
+        return max((found.agreement for found in self.tensors.values()), default=Agreement.IDENTICAL)
+
+
+class Verifier:
+    def __init__(
+        self, original: Model, steps: Sequence[Step], replay: Replay, options: VerifyOptions, scratch: Path
+    ) -> None:
+        self._original = original
+        self._steps = steps
+        self._replay = replay
+        self._options = options
+        self._scratch = scratch
+
+    def verify(self, rewritten: Model, samples: Samples) -> Verification:
+        verification = Verification(verdict="identical")
+        entries = self._original.entries()
+        doubts, ran = [], set()
+        for entry in entries:
+            label = f"{entry.name}: " if len(entries) > 1 else ""
+            try:
+                watch = self._watched(entry, rewritten)
+                given = samples.get(entry.name, {})
+                baseline = record_baseline(self._original, entry, watch, given, self._options, self._scratch)
+                self._judge(baseline, rewritten, verification, label)
+            except Inconclusive as inconclusive:
+                doubts.append(f"{label}{inconclusive}")
+            except MemoryError:
+                doubts.append(f"{label}Running the model needs more memory than there is. Supply smaller `samples`.")
+            else:
+                ran.add(entry.name)
+            if verification.verdict == "different":
+                return verification
+        if doubts:
+            verification.verdict, verification.reason = "inconclusive", " ".join(doubts)
+        # A whole run says nothing of a branch that it did not take, nor of a graph that could not run.
+        self._check_alone([step for step in self._steps if step.change.graph not in ran], rewritten, verification)
+        return verification
+
+    def _check_alone(self, steps: Sequence[Step], rewritten: Model, verification: Verification) -> None:
+        if not steps:
+            return
+        rewritten.infer_shapes()
+        checker = FragmentChecker(self._original, rewritten, self._options)
+        for step in steps:
+            found = checker.check(step)
+            if found is None:
+                continue
+            if found.agreement is Agreement.DIFFERENT:
+                verification.verdict = "different"
+                reason = f"Run alone, the result of node {step.change.node!r} {found.detail}"
+                verification.reason, verification.fault = self._blame(
+                    reason, step.results, partial(self._differs_alone, step)
+                )
+                return
+            verification.changes_checked_alone += 1
+        if verification.verdict == "inconclusive" and verification.changes_checked_alone:
+            count = f"{verification.changes_checked_alone} of the {len(self._steps)} changes"
+            verification.reason = f"{verification.reason} {count} were run as before and after fragments, and agree."
+
+    def _differs_alone(self, step: Step, model: Model) -> bool:
+        model.infer_shapes()
+        found = FragmentChecker(self._original, model, self._options).check(step)
+        return found is not None and found.agreement is Agreement.DIFFERENT
+
+    def _watched(self, entry: Graph, rewritten: Model) -> list[str]:
+        """The inner tensors that are computed in a new way, in running order; evenly thinned if they are too large."""
+        changed = {name for step in self._steps if step.root == entry.name for name in step.visible}
+        changed &= _computed(rewritten, entry.name)
+        values = [
+            value
+            for node in entry.ordered()
+            for value in node.outputs
+            if value.name in changed and not value.is_output and self._original.can_watch(value)
+        ]
+        sizes = (
+            math.prod(dim if isinstance(dim, int) else _GUESSED_DYNAMIC_SIZE for dim in value.shape or ())
+            * (value.dtype.itemsize if value.dtype is not None else 1)
+            for value in values
+        )
+        return [value.name for value in values[:: 1 + sum(sizes) // _WATCHED_BYTES]]
+
+    def _judge(self, baseline: Baseline, rewritten: Model, verification: Verification, label: str) -> None:
+        findings = self._compare(baseline, rewritten)
+        verification.runtime = baseline.runtime
+        verification.runs += len(baseline.files)
+        verification.inner_tensors += sum(name in findings.tensors for name in baseline.watched)
+        verification.outputs += [
+            TensorComparison(name=label + name, max_abs_error=findings.tensors[name].error)
+            for name in baseline.outputs
+            if name in findings.tensors
+        ]
+        if findings.agreement is Agreement.CLOSE:
+            verification.verdict = "close"
+        elif findings.agreement is Agreement.DIFFERENT:
+            if self._compare(baseline, self._original).agreement is Agreement.DIFFERENT:
+                raise Inconclusive("The original gives other results each time it runs on the same inputs.")
+            verification.verdict = "different"
+            verification.reason, verification.fault = self._explain(baseline, findings)
+
+    def _compare(self, baseline: Baseline, model: Model) -> _Findings:
+        findings = _Findings()
+        entry = next((graph for graph in model.entries() if graph.name == baseline.entry), None)
+        if entry is None:
+            return _Findings(failure=f"The rewritten model has no graph {baseline.entry!r}")
+        computed = _computed(model, entry.name)
+        watch = [name for name in baseline.watched if name in computed]
+        try:
+            session = model.open(entry, watch, baseline.runtime, self._options.seed)
+            for feeds, expected in baseline.runs():
+                actual = session.run(feeds)
+                for name in (*watch, *baseline.outputs):
+                    if name not in actual:
+                        raise RunError(f"it has no output {name!r}")
+                    found = compare(expected[name], actual[name], self._options)
+                    findings.tensors[name] = max(found, findings.tensors.get(name, found))
+                del expected, actual  # Or the next run's results would be in memory beside these.
+        except RunError as error:
+            findings.failure = f"The original runs and the rewritten model does not: {brief(error)}"
+        return findings
+
+    def _explain(self, baseline: Baseline, findings: _Findings) -> tuple[str, Fault | None]:
+        wrong = [name for name, found in findings.tensors.items() if found.agreement is Agreement.DIFFERENT]
+        reason = findings.failure or f"The tensor {wrong[0]!r} {findings.tensors[wrong[0]].detail}"
+        return self._blame(
+            reason, wrong[:1], lambda model: self._compare(baseline, model).agreement is Agreement.DIFFERENT
+        )
+
+    def _blame(self, reason: str, wrong: Sequence[str], differs: Callable[[Model], bool]) -> tuple[str, Fault | None]:
+        # The tensor that goes wrong first is the best lead. Replaying the steps proves it, or finds the true one.
+        leads = [i for i, step in enumerate(self._steps) if not set(wrong).isdisjoint((*step.visible, *step.results))]
+        good, bad = -1, len(self._steps)
+        trials = [count for index in leads for count in (index, index + 1)]
+        while bad - good > 1:
+            count = next((count for count in trials if good < count < bad), (good + bad) // 2)
+            if differs(self._replay(count)):
+                bad = count
+            else:
+                good = count
+        if bad == 0:
+            return f"{reason}, even with no pass run: the fault is in reading or writing the file.", None
+        change = self._steps[bad - 1].change
+        fault = Fault(pass_name=change.pass_name, graph=change.graph, node=change.node)
+        return f"{reason}. The pass {change.pass_name} caused this at node {change.node!r}.", fault
+
+
+def _computed(model: Model, root: str) -> set[str]:
+    graphs = [graph for graph in model.roots if graph.name == root]
+    return {value.name for graph in graphs for node in graph.nodes for value in node.outputs}
