@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
+
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Feeds, Fragment, Model, RunError
-from core.graph.shapes import ANONYMOUS
+from core.graph.shapes import ANONYMOUS, Shape
 from core.options import VerifyOptions
 from core.passes.driver import Step
 from core.verify.compare import Agreement, Comparison, compare, says_something
@@ -32,8 +34,8 @@ class _Side:
     def find(self, graph_name: str, name: str) -> Value | None:
         graph = self._graphs.get(graph_name)
         while graph is not None and (graph, name) not in self._values:
-            graph = graph.parent and graph.parent.graph
-        return graph and self._values[graph, name]
+            graph = graph.parent.graph if graph.parent else None
+        return self._values[graph, name] if graph else None
 
 
 class FragmentChecker:
@@ -119,16 +121,20 @@ class FragmentChecker:
         inputs = {value.name: value for value in (*after.inputs, *before.inputs)}.values()
         if any(value.shape is None for value in inputs):
             return
-        # Inference gave equal sizes one name, and here that matters.
-        named = [
-            Value(v.name, v.dtype, tuple(f"#{d}" if str(d).startswith(ANONYMOUS) else d for d in v.shape or ()))
-            for v in inputs
-        ]
+        # An unknown op's output may have no stated type. That of its neighbours is then as good as any.
+        typed = [value for value in (*inputs, *before.constants) if value.dtype is not None]
+        usual = typed[0].dtype if typed else np.dtype(np.float32)
+        named = [Value(v.name, usual if v.dtype is None else v.dtype, _with_names(v.shape or ())) for v in inputs]
         for recipe in _RECIPES:
             try:
                 yield make_inputs(named, self._sides[0].model.input_hint, recipe, self._options.seed, run=2)
             except RunError:
                 return
+
+
+def _with_names(shape: Shape) -> Shape:
+    """Inference gave equal sizes one name. For a model's inputs such names are ignored, and here they matter."""
+    return tuple(f"#{dim}" if str(dim).startswith(ANONYMOUS) else dim for dim in shape)
 
 
 def _starts(nodes: dict[Node, None], outputs: list[Value]) -> dict[str, Value]:

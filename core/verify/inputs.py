@@ -11,7 +11,7 @@ import numpy as np
 from core.graph.graph import Value
 from core.graph.model import InputHint, RunError
 from core.graph.shapes import ANONYMOUS, Dim
-from core.graph.tensor import Array
+from core.graph.tensor import Array, DType
 
 MOST_INPUT_BYTES = 1 << 30
 _FEW_ELEMENTS = 4
@@ -76,78 +76,63 @@ def make_inputs(
     inputs: Sequence[Value], hint: Callable[[Value], InputHint], recipe: Recipe, seed: int, run: int
 ) -> dict[str, Array]:
     shapes = shapes_for(inputs, recipe)
-    for value in inputs:
+    length = next((shape[-1] for shape in shapes if len(shape) > 1), recipe.size)
+    draw = _Draw(recipe.values, length, run, np.random.default_rng([seed, run]))
+    feeds, needed = {}, 0
+    for value, shape in zip(inputs, shapes, strict=True):
         if value.dtype is None:
             raise RunError(f"the input {value.name!r} is no tensor of a known type")
-    needed = sum(
-        math.prod(shape) * value.dtype.itemsize
-        for value, shape in zip(inputs, shapes, strict=True)
-        if value.dtype is not None
-    )
-    if needed > MOST_INPUT_BYTES:
-        raise RunError(
-            f"its inputs would take {needed:,} bytes, and made-up inputs are limited to {MOST_INPUT_BYTES:,}"
-        )
-    random = np.random.default_rng([seed, run])
-    length = next((shape[-1] for shape in shapes if len(shape) > 1), recipe.size)
-    return {
-        value.name: np.asarray(_fill(value, shape, hint(value), recipe.values, length, run, random)).astype(value.dtype)
-        for value, shape in zip(inputs, shapes, strict=True)
-    }
+        needed += math.prod(shape) * value.dtype.itemsize
+        if needed > MOST_INPUT_BYTES:
+            raise RunError(f"its inputs would pass the limit of {MOST_INPUT_BYTES:,} bytes for made-up inputs")
+        feeds[value.name] = np.asarray(draw.array(value.name, value.dtype, shape, hint(value)), value.dtype)
+    return feeds
 
 
-def _fill(
-    value: Value,
-    shape: tuple[int, ...],
-    hint: InputHint,
-    values: Values,
-    length: int,
-    run: int,
-    random: np.random.Generator,
-) -> Array:
-    assert value.dtype is not None
-    kind = value.dtype.kind
-    if kind in "OSU":
-        return random.choice(["a", "b", "c"], shape)
-    if kind == "b" and math.prod(shape) == 1:
-        return np.full(shape, run % 2 == 0)  # Both branches of an If get their turn.
-    if kind == "b" or (kind in "iu" and _MASK.search(value.name)):
-        mask = random.random(shape) < (1 if values is Values.ONES else 0.7)
-        if shape and kind != "b":
-            mask[..., :1] = True  # Attention over nothing is NaN.
-        return mask
-    if kind in "iu":
-        return _integers(value, shape, hint, values, length, run, random)
-    if values is not Values.SIGNED:
-        return random.uniform(0.1, 1, shape)
-    if math.prod(shape) <= _FEW_ELEMENTS:
-        # Often a rate or a scale, with which a value near 0 would ask for an endless output.
-        return random.uniform(0.5, 1.5, shape) * (random.choice([-1, 1], shape) if run > 1 else (1, -1)[run])
-    return random.standard_normal(shape, np.float64 if value.dtype.itemsize > 4 else np.float32)
+@dataclass(frozen=True)
+class _Draw:
+    values: Values
+    length: int
+    """Of the first input's sequences."""
+    run: int
+    random: np.random.Generator
 
+    def array(self, name: str, dtype: DType, shape: tuple[int, ...], hint: InputHint) -> Array:
+        if dtype.kind in "OSU":
+            return self.random.choice(["a", "b", "c"], shape)
+        if dtype.kind == "b" and math.prod(shape) == 1:
+            return np.full(shape, self.run % 2 == 0)  # Both branches of an If get their turn.
+        if dtype.kind == "b" or (dtype.kind in "iu" and _MASK.search(name)):
+            mask = self.random.random(shape) < (1 if self.values is Values.ONES else 0.7)
+            if shape and dtype.kind != "b":
+                mask[..., :1] = True  # Attention over nothing is NaN.
+            return mask
+        return self._integers(name, dtype, shape, hint) if dtype.kind in "iu" else self._reals(dtype, shape)
 
-def _integers(
-    value: Value,
-    shape: tuple[int, ...],
-    hint: InputHint,
-    values: Values,
-    length: int,
-    run: int,
-    random: np.random.Generator,
-) -> Array:
-    assert value.dtype is not None
-    if values in _FILLED_WITH:
-        return np.full(shape, _FILLED_WITH[values])
-    if hint.below:
-        return random.integers(0, hint.below, shape)
-    if hint.compared_with and math.prod(shape) == 1:
-        return np.full(shape, hint.compared_with[run % len(hint.compared_with)])
-    if _LENGTH.search(value.name) and len(shape) <= 1:
-        return np.full(shape, length)
-    if values is Values.POSITIVE:
-        return random.integers(2, 6, shape)
-    limits = np.iinfo(value.dtype)
-    if value.dtype.itemsize <= 2:  # Quantized data and pixels use their whole range.
-        return random.integers(limits.min, limits.max, shape, value.dtype, endpoint=True)
-    # Never 0, by which a runtime may not survive dividing.
-    return random.integers(1, 10, shape) * (random.choice([-1, 1], shape) if limits.min else 1)
+    def _reals(self, dtype: DType, shape: tuple[int, ...]) -> Array:
+        if self.values is not Values.SIGNED:
+            return self.random.uniform(0.1, 1, shape)
+        if math.prod(shape) <= _FEW_ELEMENTS:
+            # Often a rate or a scale, with which a value near 0 would ask for an endless output.
+            signs = self.random.choice([-1, 1], shape) if self.run > 1 else (1, -1)[self.run]
+            return self.random.uniform(0.5, 1.5, shape) * signs
+        if dtype.itemsize > 4:
+            return self.random.standard_normal(shape)
+        return self.random.standard_normal(shape, np.float32)
+
+    def _integers(self, name: str, dtype: DType, shape: tuple[int, ...], hint: InputHint) -> Array:
+        if self.values in _FILLED_WITH:
+            return np.full(shape, _FILLED_WITH[self.values])
+        limits = np.iinfo(dtype)
+        if hint.below:
+            return self.random.integers(0, min(hint.below, limits.max), shape)
+        if hint.compared_with and math.prod(shape) == 1 and self.values is Values.SIGNED:
+            return np.full(shape, hint.compared_with[self.run % len(hint.compared_with)])
+        if _LENGTH.search(name) and len(shape) <= 1:
+            return np.full(shape, self.length)
+        if self.values is Values.POSITIVE:
+            return self.random.integers(2, 6, shape)
+        if dtype.itemsize <= 2:  # Quantized data and pixels use their whole range.
+            return self.random.integers(limits.min, limits.max, shape, endpoint=True)
+        # Never 0, by which a runtime may not survive dividing.
+        return self.random.integers(1, 10, shape) * (self.random.choice([-1, 1], shape) if limits.min else 1)

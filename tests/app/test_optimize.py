@@ -2,6 +2,7 @@
 
 import json
 import stat
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 from tests.app.answers import detail_of, report_in, unzip, upload
 from tests.app.models import MODEL, graph, op_types, sample, stored_weights, with_external_data
+from tests.support.public_models import from_the_hub
 
 
 def test_returns_the_rewritten_model_and_its_reports(client):
@@ -120,3 +122,11 @@ def test_more_callers_than_workers_each_get_their_own_result(client):
         bundles = list(callers.map(lambda name: unzip(upload(client, name=name)), names))
     assert [bundle.namelist()[0] for bundle in bundles] == names
     assert len({bundle.read(name) for bundle, name in zip(bundles, names, strict=True)}) == 1
+
+
+def test_minilm(client):
+    report = report_in(unzip(upload(client, model=from_the_hub("minilm").read_bytes())))
+
+    changes = Counter(change["pass"] for change in report["changes"])
+    assert (changes["apply-new-shapes"], changes["decompose-sub"], report["skipped"]) == (114, 14, [])
+    assert report["verification"]["verdict"] == "identical"

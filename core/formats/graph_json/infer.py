@@ -18,7 +18,7 @@ def broadcast_of(node: Node) -> EltwiseParams:
 def seen_shape(node: Node, port: int) -> Shape | None:
     value = node.inputs[port]
     if value is None or port not in node.new_shapes:
-        return value and value.shape
+        return value.shape if value else None
     where = f"The `new_shape` of the edge from {value.name!r} to {node.name!r}"
     return resolve(value.shape, node.new_shapes[port], where)
 

@@ -112,9 +112,9 @@ def _check_ports(node: Node) -> None:
     takes_more = node.op == "Eltwise" and node.attrs["operation"] in TAKE_MANY
     if None in node.inputs or len(node.inputs) < wanted or (len(node.inputs) > wanted and not takes_more):
         ports = [port for port, value in enumerate(node.inputs) if value]
+        needed = list(range(max(wanted, len(ports)) if takes_more else wanted))
         raise InvalidModelError(
-            f"{node.op} {node.name!r} needs one edge into each of the ports {list(range(max(wanted, len(ports) * takes_more)))}, "
-            f"and has edges into {ports}."
+            f"{node.op} {node.name!r} needs edges into the ports {needed}, and has them into {ports}."
         )
 
 

@@ -11,7 +11,7 @@ from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.ops import is_op
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
 from core.formats.onnx.tensors import Storage
-from core.formats.onnx.write import Writer, opset_of, value_info, write_model
+from core.formats.onnx.write import Writer, opset_imports, opset_of, value_info, write_model
 from core.graph.contents import ints_in
 from core.graph.graph import Graph, Value
 from core.graph.model import Feeds, Fragment, InputHint, Model, Session
@@ -27,8 +27,8 @@ class OnnxModel(Model):
         self._proto = parse(files)
         self._storage = Storage(files, self._proto)
         roots = Reader(self._proto, self._storage).roots()
-        imports = [entry for owner in (*self._proto.functions, self._proto) for entry in owner.opset_import]
-        opsets = {standard_domain(entry.domain): entry.version for entry in imports} | {"": opset_of(self._proto)}
+        opsets = {standard_domain(entry.domain): entry.version for entry in opset_imports(self._proto)}
+        opsets[""] = opset_of(self._proto)
         self._inference = ModelInference(roots, opsets)
         super().__init__(roots, OnnxDialect(roots, self._inference), self._storage.companions)
 

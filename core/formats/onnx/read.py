@@ -51,7 +51,7 @@ def parse(files: ModelFiles) -> ModelProto:
     if not proto.HasField("graph") or (proto.ir_version >= 3 and not proto.opset_import):
         missing = "operator set" if proto.HasField("graph") else "graph"
         raise InvalidModelError(
-            f"{files.name} is no whole ONNX model: it has no {missing}, so it may be cut short. Copy or export it again."
+            f"{files.name} is no whole ONNX model: it has no {missing}, and may be cut short. Copy or export it again."
         )
     return proto
 

@@ -93,7 +93,7 @@ class Storage:
         if is_external(proto):
             return self._external_range(proto)
         placeholder = Placeholder.decode(proto.raw_data)
-        return placeholder and range_in(self.path, placeholder)
+        return range_in(self.path, placeholder) if placeholder else None
 
     def _external_range(self, proto: TensorProto) -> FileRange:
         fields = external_fields(proto)

@@ -10,6 +10,7 @@ from onnx import (
     GraphProto,
     ModelProto,
     NodeProto,
+    OperatorSetIdProto,
     TensorProto,
     ValueInfoProto,
     helper,
@@ -41,8 +42,9 @@ def write_model(
     writer = Writer(original.ir_version)
     model = ModelProto()
     model.CopyFrom(original)
-    for graph, proto in zip(roots, (model.graph, *model.functions), strict=True):
-        writer.fill(proto, graph)
+    writer.fill(model.graph, roots[0])
+    for function, graph in zip(model.functions, roots[1:], strict=True):
+        writer.fill(function, graph)
     if opset != opset_of(original):
         _set_opset(model, opset)
     companions = write_companions(model, storage, writer.computed, path, rename_companions)
@@ -57,18 +59,21 @@ def write_model(
     return [path.name, *companions]
 
 
+def opset_imports(model: ModelProto) -> list[OperatorSetIdProto]:
+    """The functions' imports, then the model's own."""
+    return [*(entry for function in model.functions for entry in function.opset_import), *model.opset_import]
+
+
 def opset_of(model: ModelProto) -> int:
-    imports = [entry for owner in (model, *model.functions) for entry in owner.opset_import]
-    return next((entry.version for entry in imports if not standard_domain(entry.domain)), 1)
+    return next((entry.version for entry in reversed(opset_imports(model)) if not standard_domain(entry.domain)), 1)
 
 
 def _set_opset(model: ModelProto, version: int) -> None:
     if all(standard_domain(entry.domain) for entry in model.opset_import):
         model.opset_import.add(domain="")
-    for owner in (model, *model.functions):
-        for entry in owner.opset_import:
-            if not standard_domain(entry.domain):
-                entry.version = version
+    for entry in opset_imports(model):
+        if not standard_domain(entry.domain):
+            entry.version = version
 
 
 class Writer:
@@ -81,7 +86,8 @@ class Writer:
         """Makes `proto`, a copy of the graph's record, say what the graph now is."""
         body: Body = graph.source
         takes_initializers = not body.in_function and not (self._lists_initializers and graph.parent)
-        as_nodes, as_initializers = [], []
+        as_nodes: list[Value] = []
+        as_initializers: list[Value] = []
         for value in graph.constants:
             came_as_node = isinstance(value.source, NodeProto)
             is_new = value.source is None

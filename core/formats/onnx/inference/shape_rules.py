@@ -3,7 +3,7 @@
 A rule returns the first output's shape, or None to leave the node to ONNX.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from core.formats.onnx.inference.symbols import Symbols
 from core.formats.onnx.ops import ELEMENTWISE
@@ -126,10 +126,10 @@ def slice_arguments(node: Node) -> list[tuple[Dim, Dim, Dim, Dim]] | None:
     count = next((len(given) for given in (starts, ends, axes, steps) if isinstance(given, list)), None)
     if count is None or not all(isinstance(given, list | None) for given in (starts, ends, axes)):
         return None
-    unknown = [None] * count
+    unknown: list[Dim] = [None] * count
     axes = axes or (unknown if node.input(3) else range(count))
-    steps = steps or (unknown if node.input(4) else [1] * count)
-    return list(zip(axes, starts or unknown, ends or unknown, steps, strict=True))
+    strides: Sequence[Dim] = steps or (unknown if node.input(4) else [1] * count)
+    return list(zip(axes, starts or unknown, ends or unknown, strides, strict=True))
 
 
 def slice_range(size: int, start: int, end: int, step: int) -> range:

@@ -65,10 +65,10 @@ class Symbols:
         return self._dim(product)
 
     def total(self, dims: Iterable[Dim]) -> Dim:
-        return reduce(self.add, dims, 0)
+        return reduce(self.add, [0, *dims])
 
     def product(self, dims: Iterable[Dim]) -> Dim:
-        return reduce(self.multiply, dims, 1)
+        return reduce(self.multiply, [1, *dims])
 
     def divide(self, a: Dim, b: Dim) -> Dim:
         """The quotient of two sizes, rounded down."""
