@@ -61,6 +61,10 @@ class Dialect(ABC):
         """What the report counts the node as. None for a node that only marks an input or output."""
         return node.op
 
+    def dequantizes(self, node: Node) -> bool:
+        """Whether the node turns quantized integers into real numbers."""
+        return False
+
     def annotation(self, value: Value) -> Hashable:
         """What gives the value's numbers their meaning besides their type, such as its quantization."""
         return None

@@ -13,6 +13,7 @@ from core.passes.rule import Rule
 from core.report.model import Change, EdgeChange, Skipped
 
 RAISE_OPSET = "raise-opset"
+_MOST_STEPS_A_NODE = 100
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Driver:
         self._model = model
         self._editor = Editor(model, keep)
         self._most_steps = most_steps
+        self._endless = 1000 + _MOST_STEPS_A_NODE * sum(len(graph.nodes) for graph in model.graphs())
         self._declined: dict[Node, dict[str, str]] = {}
         self._refused_opsets: dict[int, str] = {}
         self._pending: deque[Node] = deque()
@@ -82,6 +84,8 @@ class Driver:
             self._declined.setdefault(node, {})[rule.name] = str(declined)
             return False
         self._stop_if_enough()
+        if len(self.steps) > self._endless:
+            raise RuntimeError(f"The passes do not come to an end: {rule.name} is still rewriting {node.name!r}.")
         self._apply(rule.name, node, proposal)
         return True
 

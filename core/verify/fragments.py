@@ -31,6 +31,10 @@ class _Side:
         """Outer graphs come first, so this is a running order for a body and what it reads."""
         return {node: i for i, node in enumerate(n for graph in self._graphs.values() for n in graph.ordered())}
 
+    def is_constrained(self, value: Value) -> bool:
+        """Whether a change may have relied on something of its elements that made-up ones would lack."""
+        return value.contents is not None or bool(value.producer and self.model.dialect.dequantizes(value.producer))
+
     def find(self, graph_name: str, name: str) -> Value | None:
         graph = self._graphs.get(graph_name)
         while graph is not None and (graph, name) not in self._values:
@@ -80,8 +84,7 @@ class FragmentChecker:
                 (side, value.producer)
                 for side in (0, 1)
                 for name, value in starts[side].items()
-                # What inference knows of a value's elements may be what the change relied on.
-                if value.producer and (name not in starts[1 - side] or value.contents is not None)
+                if value.producer and (name not in starts[1 - side] or self._sides[side].is_constrained(value))
             ]
             if not unmatched:
                 before, after = (

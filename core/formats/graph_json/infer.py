@@ -96,4 +96,4 @@ def _merge(node: Node, inferred: Shape | None) -> Shape | None:
         raise InvalidModelError(
             f"{node.op} {node.name!r} states the shape {show(declared)}, and its inputs give {show(inferred)}."
         )
-    return tuple(stated if found is None else found for stated, found in pairs)
+    return inferred

@@ -6,7 +6,7 @@ from pathlib import Path
 from core.files import ModelFiles
 from core.formats.graph_json.dialect import GraphJsonDialect
 from core.formats.graph_json.infer import infer
-from core.formats.graph_json.read import parse, read_graph
+from core.formats.graph_json.read import doubts_about, parse, read_graph
 from core.formats.graph_json.run import RUNTIME, Evaluator
 from core.formats.graph_json.write import write_graph
 from core.graph.graph import Graph, Value
@@ -22,6 +22,7 @@ class GraphJsonModel(Model):
         super().__init__([read_graph(self._document)], GraphJsonDialect(), {})
         for node in self.main.ordered():
             infer(node)
+        self.warnings += [doubt for node in self.main.nodes for doubt in doubts_about(node)]
 
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         write_graph(self._document, self.main, folder / name)

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,22 @@ def read_graph(document: dict[str, Any]) -> Graph:
     ends = [node for node in nodes.values() if node.op == "Output"] or nodes.values()
     graph.sink.set_inputs(value for node in ends for value in node.outputs if not value.uses)
     return graph
+
+
+def doubts_about(node: Node) -> list[str]:
+    """Extra fields pass through, but one that looks like a broadcast setting was probably meant as one."""
+    if node.domain or node.op != "Eltwise":
+        return []
+    layer, settings = node.source.layer, ("auto_broadcast", "axis")
+    params = layer["params"]
+    stray = [key for key in (*layer, *(params.keys() - settings)) if get_close_matches(key.lower(), settings, 1, 0.75)]
+    if params.get("axis") not in (None, -1) and "auto_broadcast" not in params:
+        stray.append("axis")
+    return [
+        f"Eltwise {node.name!r} has the field {key!r}, which has no effect: it broadcasts by the rule "
+        f"'{node.attrs['auto_broadcast']}'. To place an operand, put `auto_broadcast: pdpd` and `axis` in `params`."
+        for key in sorted(stray)
+    ]
 
 
 def _edge(edge: schema.Edge) -> str:

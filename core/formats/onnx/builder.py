@@ -14,6 +14,7 @@ from core.graph.proposals import Declined, NeedsOpset
 from core.graph.shapes import Shape, inserted_axes, is_static, pad_left, show
 from core.graph.tensor import DType, Tensor
 
+_FIRST_INTEGER_CONSTANT_OPSET = 9
 _FIRST_AXES_INPUT_OPSET = 13
 
 
@@ -31,6 +32,8 @@ class Builder:
 
     def constant(self, data: Any, dtype: DType | type, name: str) -> Value:
         tensor = Tensor.of(np.array(data, dtype))
+        if self._inference.functions and tensor.dtype.kind != "f":
+            self.need_opset(_FIRST_INTEGER_CONSTANT_OPSET)  # A function has no initializers.
         return Value(name, tensor.dtype, tensor.shape, tensor)
 
     def op(

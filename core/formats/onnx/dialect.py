@@ -43,6 +43,9 @@ class OnnxDialect(Dialect):
         unknown = node.domain not in ("", "ai.onnx.ml") and not function and not quantizes
         return unknown or any(self.has_side_effects(inner) for body in bodies for inner in body.nodes)
 
+    def dequantizes(self, node: Node) -> bool:
+        return node.op == "DequantizeLinear" and node.domain in QUANTIZATION_DOMAINS
+
     def op_name(self, node: Node) -> str | None:
         if node.domain:
             return f"{node.domain}.{node.op}"

@@ -89,6 +89,10 @@ class _Converter:
             raise Declined("it is in training mode (is_test is 0)")
         if any(attribute.ref_attr_name for attribute in node.source.attribute):
             raise Declined("an attribute is set by the function's callers")
+        if node.op == "Gemm":  # The converter refuses dynamic sizes, and only an attribute has to go.
+            attrs = {name: value for name, value in node.attrs.items() if name != "broadcast"}
+            restated = self._build.op("Gemm", node.inputs, node.name, like=node, **attrs)
+            return Replace([restated], f"Restated for opset {self._new}") if attrs != node.attrs else None
         return self._through_onnx(node)
 
     def _elementwise(self, node: Node) -> Replace | None:

@@ -45,8 +45,12 @@ def write_model(
     writer.fill(model.graph, roots[0])
     for function, graph in zip(model.functions, roots[1:], strict=True):
         writer.fill(function, graph)
+        if function != graph.source.proto:  # Its new nodes are spelt in the model's opset.
+            _set_opset(function.opset_import, opset)
     if opset != opset_of(original):
-        _set_opset(model, opset)
+        if all(standard_domain(entry.domain) for entry in model.opset_import):
+            model.opset_import.add(domain="")
+        _set_opset(opset_imports(model), opset)
     companions = write_companions(model, storage, writer.computed, path, rename_companions)
 
     def resolve(placeholder: Placeholder) -> Chunk:
@@ -68,10 +72,8 @@ def opset_of(model: ModelProto) -> int:
     return next((entry.version for entry in reversed(opset_imports(model)) if not standard_domain(entry.domain)), 1)
 
 
-def _set_opset(model: ModelProto, version: int) -> None:
-    if all(standard_domain(entry.domain) for entry in model.opset_import):
-        model.opset_import.add(domain="")
-    for entry in opset_imports(model):
+def _set_opset(imports: Iterable[OperatorSetIdProto], version: int) -> None:
+    for entry in imports:
         if not standard_domain(entry.domain):
             entry.version = version
 
@@ -79,20 +81,28 @@ def _set_opset(model: ModelProto, version: int) -> None:
 class Writer:
     def __init__(self, ir_version: int) -> None:
         self._lists_initializers = ir_version < FIRST_IR_WITH_DEFAULTS
+        self._hoisted: list[Value] = []
         self.computed: dict[Placeholder, Computed] = {}
         """Large new tensors, by the placeholders that stand for them until the file is written."""
 
     def fill(self, proto: GraphProto | FunctionProto, graph: Graph) -> None:
         """Makes `proto`, a copy of the graph's record, say what the graph now is."""
         body: Body = graph.source
-        takes_initializers = not body.in_function and not (self._lists_initializers and graph.parent)
         as_nodes: list[Value] = []
         as_initializers: list[Value] = []
         for value in graph.constants:
             came_as_node = isinstance(value.source, NodeProto)
             is_new = value.source is None
-            (as_nodes if came_as_node or (is_new and not takes_initializers) else as_initializers).append(value)
+            if came_as_node or (is_new and body.in_function):
+                as_nodes.append(value)
+            elif is_new and self._lists_initializers and graph.parent:
+                self._hoisted.append(value)  # Listing it would add an input to the body.
+            else:
+                as_initializers.append(value)
         self._fill_nodes(proto, graph, as_nodes)
+        if graph.parent is None:
+            as_initializers += self._hoisted
+            self._hoisted = []
         alive = {value.name: value for value in graph.values()} | {value.name: value for value in body.fixed}
         del proto.value_info[:]
         proto.value_info.extend(_still_true(body.proto.value_info, alive, body))

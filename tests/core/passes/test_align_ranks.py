@@ -87,3 +87,8 @@ def test_reports_a_rank_that_cannot_be_known(rewrite):
     (skipped,) = result.report.skipped
     assert (skipped.pass_name, skipped.node) == ("mark-new-shapes", "add")
     assert "Squeeze 'drop'" in skipped.reason
+
+
+def test_a_declared_rank_is_not_believed_where_the_data_decides(rewrite):
+    model = "g (float[N,1,3] x, float[3] m) => (y) <float[N,3] s> { s = Squeeze(x) y = Add(s, m) }"
+    assert rewrite.checked(model).report.changes == []

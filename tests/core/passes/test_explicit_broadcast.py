@@ -47,3 +47,9 @@ def test_stale_inner_shapes_are_not_believed(rewrite):
     after = rewrite.checked(model, "explicit-broadcast").onnx
     del after.graph.value_info[:]
     assert oracle.implicit_broadcasts(after, oracle.random_feeds(model, N=4)) == []
+
+
+def test_a_slope_with_a_dynamic_dimension_of_its_own(rewrite):
+    model = onnx_model("g (float[N,3] x, float[M,1] slope) => (float[N,3] y) { y = PRelu(x, slope) }")
+    after = rewrite.checked(model, "explicit-broadcast").onnx
+    assert oracle.implicit_broadcasts(after, oracle.random_feeds(model, N=4, M=1)) == []

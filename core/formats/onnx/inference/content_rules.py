@@ -103,7 +103,7 @@ def _elementwise(op: str, symbols: Symbols) -> Callable[..., Dim] | None:
 
     def divide(a: Dim, b: Dim) -> Dim:
         # ONNX rounds toward zero, which is rounding down only where nothing is negative.
-        return symbols.divide(a, b) if symbols.at_least(a, 0) and symbols.at_least(b, 1) else None
+        return symbols.divide(a, b) if symbols.at_least(a, 0) and symbols.at_least(b, 0) else None
 
     functions: dict[str, Callable[..., Dim]] = {
         "Add": symbols.add,

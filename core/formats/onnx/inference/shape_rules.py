@@ -31,7 +31,7 @@ def _first(node: Node) -> Shape | None:
 
 
 def _sizes(dims: list[Dim], symbols: Symbols) -> Shape:
-    return tuple(dim if symbols.at_least(dim, 0) else None for dim in dims)
+    return tuple(dim if symbols.at_least(dim, 0, unless_empty=True) else None for dim in dims)
 
 
 def _stretch(shapes: list[Shape | None], symbols: Symbols) -> Shape | None:
@@ -43,9 +43,14 @@ def _stretch(shapes: list[Shape | None], symbols: Symbols) -> Shape | None:
 
 @_shape_of(*ELEMENTWISE)
 def _elementwise(node: Node, symbols: Symbols) -> Shape | None:
-    if node.op == "PRelu" or node.attrs.get("broadcast"):
+    if node.attrs.get("broadcast") or (node.op == "PRelu" and not _dynamic_slope(node)):
         return _first(node)
     return _stretch([value.shape for value in node.operands], symbols)
+
+
+def _dynamic_slope(node: Node) -> bool:
+    """Stretching such a slope gives its sizes new names, and the output must go by the same ones."""
+    return not is_static(node.operands[1].shape or ())
 
 
 @_shape_of("Expand")
@@ -277,7 +282,8 @@ def rank_alone(node: Node) -> int | None:
     return len(shape) if node.op in _KEEPS_RANK else None
 
 
-_FIXED_RANKS = {"Size": 0, "Range": 1, "Shape": 1, "NonZero": 2, "Gemm": 2, "STFT": 4}
+_FIXED_RANKS = {"Size": 0, "Range": 1, "Shape": 1, "NonZero": 2, "Gemm": 2, "MelWeightMatrix": 2, "STFT": 4}
+_FIXED_RANKS |= dict.fromkeys(("HannWindow", "HammingWindow", "BlackmanWindow"), 1)
 _KEEPS_RANK = frozenset(
     ("Resize", "Upsample", "Tile", "Split", "TopK", "Conv", "ConvTranspose", "MaxUnpool", "DFT", "CenterCropPad")
 )

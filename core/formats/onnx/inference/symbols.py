@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
-from math import prod
 
 from core.graph.shapes import ANONYMOUS, Dim, broadcast_dim
 
@@ -92,18 +91,14 @@ class Symbols:
                 return self._dim(quotient)
         return self.opaque("divide", a, b)
 
-    def least(self, dim: Dim) -> int | None:
-        """A lower bound. An input's named dimension is taken to be at least 1, any other size at least 0."""
+    def at_least(self, dim: Dim, bound: int, unless_empty: bool = False) -> bool:
+        """Whether that is certain; with `unless_empty`, given that no size in it is 0."""
         if not isinstance(dim, str):
-            return dim
+            return dim is not None and dim >= bound
         polynomial = self._polynomial(dim)
         if any(coefficient < 0 for term, coefficient in polynomial.items() if term):
-            return None
-        return sum(c * prod(not atom.startswith(ANONYMOUS) for atom in term) for term, c in polynomial.items())
-
-    def at_least(self, dim: Dim, bound: int) -> bool:
-        least = self.least(dim)
-        return least is not None and least >= bound
+            return False
+        return (sum(polynomial.values()) if unless_empty else polynomial.get((), 0)) >= bound
 
     def _polynomial(self, dim: int | str) -> _Polynomial:
         return {(): dim} if isinstance(dim, int) else self._polynomials.get(dim) or {(dim,): 1}

@@ -4,6 +4,7 @@ Nothing inferred is written to the file. What the file declares of inner tensors
 only where there is nothing else: a rank, or the output of an op that we do not know.
 """
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -17,10 +18,12 @@ from core.formats.onnx.read import bodies_of, decode_attributes, function_key
 from core.formats.onnx.tensors import dtype_of
 from core.graph.contents import contents_of, ints_in
 from core.graph.graph import Graph, Node, Value
-from core.graph.shapes import ANONYMOUS, Shape
+from core.graph.shapes import Shape
 from core.graph.tensor import Array, DType
 
 _Bindings = dict[str, AttributeProto]
+_ANY = re.compile(r"\?.*|-1|none|null|dynamic|unknown", re.IGNORECASE)
+"""Names that exporters give to every dynamic dimension, equal or not."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,8 @@ class ModelInference(NodeInference):
         for value in self._main.inputs:
             declared = self._main.source.declared.get(value.name)
             dims = (declared and shape_in(declared)) or ()
-            # Paddle calls every dynamic dimension "?", equal or not.
-            self._input_dims |= {dim for dim in dims if isinstance(dim, str) and not dim.startswith(ANONYMOUS)}
+            # A name that stands twice in one shape is more often an exporter's word for "any" than a square.
+            self._input_dims |= {d for d in dims if isinstance(d, str) and dims.count(d) == 1 and not _ANY.fullmatch(d)}
             self._set(value, _Facts())
             self._believe(value, sizes=True)
         self._graph(self._main, {})
@@ -75,7 +78,9 @@ class ModelInference(NodeInference):
             for output in node.outputs:
                 if output.shape is not None and output.dtype is not None:
                     continue
-                if output.shape is None and not self._rank_varies.isdisjoint(node.operands):
+                # A Squeeze without axes drops whichever dynamic dimensions happen to be 1.
+                varies = is_op(node, "Squeeze") and node.operands and node.operands[0].shape is not None
+                if output.shape is None and (varies or not self._rank_varies.isdisjoint(node.operands)):
                     self._rank_varies.add(output)
                 unknown_op = not function and not schema_of(node.op, self.opsets.get(node.domain, 1), node.domain)
                 self._believe(output, sizes=unknown_op)
@@ -134,9 +139,12 @@ class ModelInference(NodeInference):
         return [self._either(a, b, occasion) for a, b in zip(*found, strict=False)]
 
     def _loop(self, node: Node, given: list[_Facts], bindings: _Bindings) -> list[_Facts]:
-        counter = _Facts(np.dtype(np.int64), ())
-        condition = _Facts(np.dtype(np.bool_), given[1].shape if node.input(1) else ())
-        carried, found = self._iterate(node.subgraphs[0], [counter], [condition, *given[2:]], [], bindings)
+        body = node.subgraphs[0]
+        # Runtimes give the counter and the condition the rank that the body declares: a scalar, or [1].
+        declared = [body.source.declared.get(value.name) for value in body.inputs[:2]]
+        shapes = [(1,) if type_proto and shape_in(type_proto) else () for type_proto in (*declared, None, None)]
+        counter, condition = _Facts(np.dtype(np.int64), shapes[0]), _Facts(np.dtype(np.bool_), shapes[1])
+        carried, found = self._iterate(body, [counter], [condition, *given[2:]], [], bindings)
         stacked = [_with_axis(facts, 0) for facts in found[len(carried) :]]
         return [*carried[1:], *stacked]
 

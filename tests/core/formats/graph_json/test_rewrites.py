@@ -98,3 +98,15 @@ def test_reads_text_as_editors_save_it(rewrite, encoding):
 def test_case_does_not_matter(rewrite):
     shouted = json.loads(CENTER.read_text().replace('"sub"', '"SUB"').replace("Eltwise", "ELTWISE"))
     assert rewrite.checked(shouted).ops == rewrite(CENTER).ops
+
+
+def test_a_stated_shape_lends_no_name_that_the_operands_lack(rewrite):
+    graph = binary([None, 3], [3])
+    graph["layers"][2]["shape"] = ["batch", 3]
+    assert "only at run time" in rewrite.checked(graph, "explicit-broadcast").reasons
+
+
+@pytest.mark.parametrize("params", [{"autobroadcast": "pdpd"}, {"axis": 1}])
+def test_warns_of_a_broadcast_setting_that_has_no_effect(rewrite, params):
+    (warning,) = rewrite(binary([2, 3, 3], [3], "mul", **params)).report.warnings
+    assert f"{next(iter(params))!r}, which has no effect" in warning

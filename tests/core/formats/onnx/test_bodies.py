@@ -1,9 +1,10 @@
 """If, Loop and Scan bodies, and local functions."""
 
 import onnx
+import pytest
 
 from tests.support import onnx_oracle as oracle
-from tests.support.harness import CASES, EVERY_BROADCAST_PASS
+from tests.support.harness import CASES, EVERY_BROADCAST_PASS, onnx_model
 
 WITH_FUNCTIONS = '<ir_version: 9, opset_import: ["" : 16, "local" : 1]>\n'
 FUNCTION = '<domain: "local", opset_import: ["" : 16]>\n'
@@ -67,3 +68,35 @@ def test_a_function_whose_callers_differ(rewrite):
     result = rewrite.checked(model)
     assert result.report.changes == []
     assert {skip.pass_name for skip in result.report.skipped} == {"mark-new-shapes", "decompose-sub"}
+
+
+@pytest.mark.parametrize(("dims", "test"), [("None,None", "Equal(rows, columns)"), ("N,3", "Greater(rows, zero)")])
+def test_a_branch_is_not_chosen_on_a_guess_about_sizes(rewrite, dims, test):
+    model = f"""g (float[{dims}] x, float[3] m) => (y) <int64 zero = {{0}}, int64 one = {{1}}, int64[1] a = {{0}}> {{
+        s = Shape(x) rows = Gather(s, zero) columns = Gather(s, one) k = {test}
+        t = If(k) <then_branch = p () => (u) {{ u = Unsqueeze(m, a) }}, else_branch = q () => (v) {{ v = Neg(m) }}>
+        y = Add(t, m) }}"""
+    assert rewrite.checked(model).report.changes == []
+
+
+def test_a_body_in_a_model_that_lists_its_initializers(rewrite):
+    model = """g (bool k, float[2,3] x, float[3] m) => (float[2,3] y) { y = If(k) <
+        then_branch = t () => (float[2,3] a) { a = Sub(x, m) },
+        else_branch = e () => (float[2,3] b) { b = Neg(x) }> }"""
+    onnx.checker.check_model(rewrite.checked(onnx_model(model, 8, 3)).onnx, full_check=True)
+
+
+@pytest.mark.parametrize(("models", "functions"), [(7, 7), (15, 14)])
+def test_a_function_of_an_older_opset(rewrite, models, functions):
+    model = f"""<ir_version: 8, opset_import: ["" : {models}, "local" : 1]>
+        g (float[N,3] x, float[3] m) => (float[N,3] y) {{ y = local.Minus(x, m) }}
+        <domain: "local", opset_import: ["" : {functions}]> Minus (a, b) => (c) {{ c = Sub(a, b) }}"""
+    onnx.checker.check_model(rewrite.checked(model, *EVERY_BROADCAST_PASS).onnx, full_check=True)
+
+
+def test_a_quantized_pattern_in_a_body_is_checked_from_its_integers(rewrite):
+    model = """g (bool k, int8[2,3] a, int8[3] b) => (float[2,3] y) <float s = {0.1}, int8 z = {3}> {
+        p = DequantizeLinear(a, s, z) q = DequantizeLinear(b, s, z) y = If(k) <
+        then_branch = t () => (float[2,3] u) { u = Sub(p, q) },
+        else_branch = e () => (float[2,3] v) { v = Neg(p) }> }"""
+    assert rewrite.checked(model).report.verification.changes_checked_alone == 3
