@@ -9,7 +9,7 @@ from core.graph.model import Model
 
 _HEAD_BYTES = 4096
 _TEXT_START = rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\0\s]*"
-_TAKEN = "ONNX or graph JSON"
+_TAKEN = "ONNX, TFLite, OpenVINO IR (the `.xml`) or graph JSON"
 _EXPORT = "Export the model to ONNX first"
 
 # In order: the first whose pattern matches the file's start. A format's code is imported only when it is needed.
@@ -26,6 +26,8 @@ _NOT_MODELS = (
     (rb"(?i)\s*<(!doctype html|html)", "is a web page. Download the file itself, not the page that shows it"),
 )
 READERS = (
+    (rb"....TFL3", "core.formats.tflite.model:TfliteModel"),
+    (_TEXT_START + rb"<", "core.formats.openvino.model:OpenVinoModel"),
     (_TEXT_START + rb"[{\[]", "core.formats.graph_json.model:GraphJsonModel"),
     # Every protobuf writer starts with the lowest field that is set: `ir_version`, or failing that one of the next.
     (rb"[\x08\x12\x1a\x22\x28\x32\x3a\x42]", "core.formats.onnx.model:OnnxModel"),

@@ -47,6 +47,9 @@ class Dialect(ABC):
     stores_new_shapes: ClassVar[bool] = False
     """Whether the file can hold a `new_shape`. Elsewhere a mark is a note between two passes."""
 
+    preferred_ops: frozenset[str] = frozenset()
+    """Where the format has two ops for one job, those that the target takes better."""
+
     # Questions
 
     @abstractmethod
