@@ -1,7 +1,7 @@
 FROM python:3.11-slim AS build
 COPY . /src
 RUN python3 -m venv /opt/shapewright
-RUN /opt/shapewright/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src
+RUN /opt/shapewright/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[openvino]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/shapewright /opt/shapewright

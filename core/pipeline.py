@@ -14,6 +14,8 @@ from core.graph.operands import check_broadcasts
 from core.options import Options
 from core.passes.catalog import DEFAULT_PASSES, select_rules
 from core.passes.driver import Driver, Step
+from core.report.describe import describe
+from core.report.description import Description
 from core.report.model import Report, Verification
 from core.report.summary import Census, summarize
 from core.report.warnings import warnings_for
@@ -74,6 +76,11 @@ def optimize(
         for name in written:
             (out_dir / name).unlink()
     return Outcome(report, [] if failure else written, failure)
+
+
+def inspect(files: ModelFiles) -> Description:
+    model = _read(files, Stages())
+    return describe(model, Census.of(model, [files.path, *model.companions.values()]))
 
 
 def companions_of(files: ModelFiles) -> dict[str, Path]:

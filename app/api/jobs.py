@@ -132,6 +132,8 @@ def _folder_with_report(jobs: JobService, job_id: str) -> JobFolder:
 def _has_no(what: str, job: Job) -> ProblemError:
     if job.error:
         kind, detail = "job-failed", f"The job failed, and has no {what}. {job.error.detail}"
+    elif job.has_ended:
+        kind, detail = "no-such-result", f"The job was to {job.action} the model, which makes no {what}."
     else:
         kind, detail = "job-not-finished", f"The job is {job.state}. Wait for it with GET {job_url(job)}?wait=60."
     return ProblemError(problem(kind, detail, HTTPStatus.CONFLICT))

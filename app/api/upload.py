@@ -7,7 +7,7 @@ from anyio import to_thread
 from fastapi import Request
 
 from app.api.multipart import Part, receive_parts
-from app.jobs.model import Inputs, Job
+from app.jobs.model import Action, Inputs, Job
 from app.jobs.service import JobService
 from app.jobs.store import JobFolder
 from app.problems import InvalidRequestError
@@ -37,10 +37,10 @@ UPLOAD_OPENAPI: dict[str, Any] = {
 }
 
 
-async def submit_upload(request: Request, jobs: JobService) -> Job:
+async def submit_upload(request: Request, jobs: JobService, action: Action = "optimize") -> Job:
     with jobs.store.new_folder() as folder:
         parts = await receive_parts(request, folder)
-        return await to_thread.run_sync(lambda: _submit(_Form(parts, folder), folder, jobs))
+        return await to_thread.run_sync(lambda: _submit(_Form(parts, folder), folder, jobs, action))
 
 
 class _Form:
@@ -79,7 +79,7 @@ class _Form:
         return self._folder.upload(part.number).stat().st_size
 
 
-def _submit(form: _Form, folder: JobFolder, jobs: JobService) -> Job:
+def _submit(form: _Form, folder: JobFolder, jobs: JobService, action: Action) -> Job:
     models = form.files("model")
     if len(models) != 1:
         raise InvalidRequestError(
@@ -90,7 +90,7 @@ def _submit(form: _Form, folder: JobFolder, jobs: JobService) -> Job:
     inputs = Inputs(model=model, companions=_companions(form), samples=_samples(form), output_name=_output_name(form))
     # Some clients send the folder too, with either kind of slash.
     model_name = relative_name(PureWindowsPath(sent_name).name) or "model"
-    return jobs.submit(folder, model_name, inputs, options)
+    return jobs.submit(folder, model_name, inputs, options, action)
 
 
 def _companions(form: _Form) -> dict[str, int]:

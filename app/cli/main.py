@@ -9,6 +9,13 @@ from app.cli.exits import exit_on_error
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+_Model = Annotated[
+    Path,
+    typer.Argument(
+        exists=True, dir_okay=False, metavar="MODEL", help="ONNX, TFLite, OpenVINO IR (.xml) or graph JSON."
+    ),
+]
+
 
 @cli.callback()
 def shapewright() -> None:
@@ -33,9 +40,7 @@ def serve(
 
 @cli.command()
 def optimize(
-    model: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, metavar="MODEL", help="An ONNX model or graph JSON.")
-    ],
+    model: _Model,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="Where to write the new model.")],
     passes: Annotated[
         list[str] | None,
@@ -75,3 +80,13 @@ def optimize(
             }
         )
         run_optimize(Task(ModelFiles(model, model.name), samples or [], options, output), report, server)
+
+
+@cli.command()
+def inspect(model: _Model, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Describe a model: its inputs and outputs, its ops, and how many of them broadcast implicitly."""
+    from app.cli.inspect import run_inspect
+    from core.files import ModelFiles
+
+    with exit_on_error():
+        run_inspect(ModelFiles(model, model.name), as_json)

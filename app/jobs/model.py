@@ -9,11 +9,14 @@ from app.problems import Problem
 from core.options import Options
 from core.report.model import Verdict
 
+Action = Literal["optimize", "inspect"]
+
 
 class Job(BaseModel):
-    """One run of the optimizer on one model."""
+    """One run on one model."""
 
     id: str
+    action: Action = "optimize"
     state: Literal["queued", "running", "succeeded", "failed"] = "queued"
     progress: float = Field(default=0, ge=0, le=1)
     stage: str | None = Field(default=None, description="What a running job is doing.")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import anyio
 from anyio import to_thread
 
-from app.jobs.model import Inputs, Job, StoredJob
+from app.jobs.model import Action, Inputs, Job, StoredJob
 from app.jobs.queue import JobQueue
 from app.jobs.store import JobFolder, JobStore
 from core.options import Options
@@ -21,8 +21,10 @@ class JobService:
     store: JobStore
     queue: JobQueue
 
-    def submit(self, folder: JobFolder, model_name: str, inputs: Inputs, options: Options) -> Job:
-        job = Job(id=folder.job_id, model=model_name, options=options, created_at=datetime.now(UTC))
+    def submit(
+        self, folder: JobFolder, model_name: str, inputs: Inputs, options: Options, action: Action = "optimize"
+    ) -> Job:
+        job = Job(id=folder.job_id, action=action, model=model_name, options=options, created_at=datetime.now(UTC))
         self.store.save(StoredJob(job=job, inputs=inputs))
         self.queue.submit(job.id)
         return job

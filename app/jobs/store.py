@@ -57,6 +57,10 @@ class JobFolder:
     def report_html(self) -> Path:
         return self.path / "report.html"
 
+    @property
+    def description(self) -> Path:
+        return self.path / "description.json"
+
     def upload(self, number: int) -> Path:
         return self.uploads / str(number)
 

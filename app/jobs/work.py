@@ -21,7 +21,7 @@ def work(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_when_gone, args=(supervisor,), daemon=True).start()
     try:
-        return _optimize(stored, folder, supervisor)
+        return _run(stored, folder, supervisor)
     except Exception as error:
         if not isinstance(error, InputError):
             logger.exception("Job %s failed.", stored.job.id)
@@ -34,16 +34,20 @@ def _exit_when_gone(supervisor: Connection) -> None:
     os._exit(1)
 
 
-def _optimize(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending:
+def _run(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending:
     # The API's process imports this module too, and must not load parsers or runtimes.
-    from core.pipeline import optimize
+    from core.pipeline import inspect, optimize
     from core.report.html import render_html
 
     inputs = stored.inputs
     companions = {name: folder.upload(number) for name, number in inputs.companions.items()}
+    files = ModelFiles(folder.upload(inputs.model), stored.job.model, companions)
+    if stored.job.action == "inspect":
+        folder.description.write_text(inspect(files).model_dump_json(indent=2), encoding="utf-8")
+        return Ending()
     folder.results.mkdir()
     outcome = optimize(
-        ModelFiles(folder.upload(inputs.model), stored.job.model, companions),
+        files,
         stored.job.options,
         folder.results,
         samples={name: folder.upload(number) for name, number in inputs.samples.items()},

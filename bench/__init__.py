@@ -1,0 +1,1 @@
+"""Measurements beside peers and vendors' compilers. Not part of the installed product."""
