@@ -1,0 +1,97 @@
+"""A TFLite file as a `Model`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from core.files import ModelFiles
+from core.formats.tflite.aborts import refuse_aborting
+from core.formats.tflite.container import Container
+from core.formats.tflite.dialect import TfliteDialect
+from core.formats.tflite.ops import called_subgraphs, is_op
+from core.formats.tflite.read import entry_indices, read_graphs
+from core.formats.tflite.tensors import listed, parameters_of, text
+from core.formats.tflite.write import Writer, fragment_indices
+from core.graph.graph import Graph, Value
+from core.graph.model import Feeds, Fragment, InputHint, Model, RunError, Session
+from core.graph.shapes import is_static
+from core.graph.tensor import Array
+
+_PASSES_VALUES_ON = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE")
+
+
+class TfliteModel(Model):
+    format = "tflite"
+
+    def __init__(self, files: ModelFiles) -> None:
+        self._container = Container(files)
+        self._names_in_file: dict[Value, str] = {}
+        super().__init__(read_graphs(self._container), TfliteDialect(), {})
+
+    def entries(self) -> list[Graph]:
+        return [self.roots[index] for index in entry_indices(self._container.model)]
+
+    def names(self) -> set[str]:
+        return super().names().union(*(graph.source.names for graph in self.roots))
+
+    def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
+        writer = Writer(self._container)
+        writer.write(self.roots, folder / name)
+        self._names_in_file = writer.names
+        self.warnings += writer.warnings
+        return [name]
+
+    def name_in_file(self, value: Value) -> str:
+        return self._names_in_file.get(value, value.name)
+
+    def runtimes(self) -> Sequence[str]:
+        # Imported late: rewriting alone should not pay for a runtime.
+        from core.formats.tflite.run import KERNELS
+
+        return list(KERNELS)
+
+    def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
+        from core.formats.tflite.run import Call, LiteRtSession
+
+        refuse_aborting(self.nodes())
+        indices = {value.name: value.source.index for value in entry.values() if value.source}
+        signatures = listed(self._container.model.signatureDefs)
+        keys = {signature.subgraphIndex: signature.signatureKey for signature in signatures}
+        call = Call(
+            inputs={value.name: indices[value.name] for value in entry.inputs},
+            results={name: indices[name] for name in (*(value.name for value in entry.outputs), *watch)},
+            has_inner_results=bool(watch),
+            subgraph=entry.source.index,
+            signature=text(keys.get(entry.source.index)),
+        )
+        session = LiteRtSession(self._container.path, call, runtime)
+        session.check_loads(all(is_static(value.shape) for value in entry.inputs))
+        return session
+
+    def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
+        from core.formats.tflite.run import Call, LiteRtSession
+
+        refuse_aborting(fragment.nodes)
+        for node in fragment.nodes:
+            blockwise = any((found := parameters_of(value)) and found.detailsType for value in node.operands)
+            if blockwise or called_subgraphs(node.attrs) or listed(node.source.operator.intermediates):
+                raise RunError(f"{node.op} {node.name!r} needs other parts of the model")
+        indices = fragment_indices(fragment)
+        inputs, results = ({v.name: indices[v] for v in values} for values in (fragment.inputs, fragment.outputs))
+        content = Writer(self._container).fragment(fragment, feeds)
+        found = LiteRtSession(content, Call(inputs, results), runtime).run(feeds)
+        return [found[value.name] for value in fragment.outputs]
+
+    def input_hint(self, value: Value) -> InputHint:
+        rows: list[int] = []
+        pending = [value]
+        while pending:
+            for reader, port in pending.pop().uses:
+                if is_op(reader, *_PASSES_VALUES_ON) and port == 0:
+                    pending += reader.outputs
+                elif is_op(reader, "GATHER" if port == 1 else "EMBEDDING_LOOKUP") and port < 2:
+                    table = reader.input(1 - port)
+                    size = (
+                        table.shape[reader.attrs.get("axis", 0) % len(table.shape)] if table and table.shape else None
+                    )
+                    rows += [size] if isinstance(size, int) else []
+        return InputHint(min(rows, default=None))

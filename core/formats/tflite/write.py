@@ -1,0 +1,225 @@
+"""Turns graphs back into the schema's records. Whatever no pass touched is the record that was read."""
+
+from collections.abc import Sequence
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+from ai_edge_litert import schema_py_generated as schema
+
+from core.formats.byte_ranges import Chunk, Computed, write_chunks
+from core.formats.tflite.container import Container
+from core.formats.tflite.ops import builtin_number
+from core.formats.tflite.pack import Buffer, append_directory, pack
+from core.formats.tflite.read import unique_names
+from core.formats.tflite.tensors import TENSOR_TYPES, TensorRecord, listed, signature_of, text
+from core.formats.tflite.validate import ABSENT, quantization_tensors
+from core.graph.graph import Graph, Node, Value
+from core.graph.model import Feeds, Fragment
+from core.graph.shapes import Shape
+from core.graph.tensor import Tensor
+
+# Metadata that counts tensors or operators, and is wrong once they move.
+_POSITIONAL_METADATA = (b"OfflineMemoryAllocation", b"model_control_dependencies")
+
+
+class Writer:
+    """Good for one file."""
+
+    def __init__(self, container: Container) -> None:
+        self._container = container
+        self._original = container.model
+        self._codes = listed(self._original.operatorCodes)
+        self._operators: list[Any] = []
+        self._new_buffers: list[Buffer] = []
+        self._first_new_buffer = max(len(container.buffers), 1)
+        self.names: dict[Value, str] = {}
+        """What reading the written file will call each value."""
+        self.warnings: list[str] = []
+
+    def write(self, graphs: Sequence[Graph], path: Path) -> None:
+        model = copy(self._original)
+        indices = [_indices(graph) for graph in graphs]
+        model.subgraphs = [self._subgraph(graph, indices[graph.source.index]) for graph in graphs]
+        if model.signatureDefs:
+            model.signatureDefs = [
+                _signature(signature, graphs[signature.subgraphIndex], indices[signature.subgraphIndex])
+                for signature in model.signatureDefs
+            ]
+        if any(map(_is_changed, graphs)):
+            self._drop_positional_metadata(model)
+        archive = self._container.archive
+        write_chunks(path, self._pack(model) + ([archive.members] if archive else []))
+        if archive:
+            append_directory(path, archive)
+
+    def fragment(self, fragment: Fragment, feeds: Feeds) -> bytes:
+        """A model of these nodes alone, whose inputs have the shapes of `feeds`."""
+        index = fragment_indices(fragment)
+        subgraph = schema.SubGraphT(tensors=[self._tensor(value) for value in index])
+        for value, tensor in zip(index, subgraph.tensors, strict=True):
+            if value in fragment.inputs:
+                tensor.buffer, tensor.sparsity, tensor.isVariable = 0, None, False
+                _set_shape(tensor, feeds[value.name].shape)
+        subgraph.inputs = [index[value] for value in fragment.inputs]
+        subgraph.outputs = [index[value] for value in fragment.outputs]
+        subgraph.operators = [self._operator(node, index, {}) for node in fragment.nodes]
+        chunks = self._pack(schema.ModelT(version=self._original.version, subgraphs=[subgraph]), whole=False)
+        return b"".join(chunk if isinstance(chunk, bytes) else chunk.read() for chunk in chunks)
+
+    def _subgraph(self, graph: Graph, index: dict[Value, int]) -> Any:
+        subgraph, moved = copy(graph.source.subgraph), _moved(graph, index)
+        tensors = [self._tensor(value) for value in index]
+        slots = dict(zip(graph.source.names, listed(subgraph.tensors), strict=True))
+        for value, tensor in zip(index, tensors, strict=True):
+            tensor.name = slots[value.name].name if value.name in slots else value.name.encode()
+            if referred := quantization_tensors(tensor):
+                tensor.quantization = copy(tensor.quantization)
+                tensor.quantization.details = copy(tensor.quantization.details)
+                for field, old in referred.items():
+                    setattr(tensor.quantization.details, field, moved.get(old, ABSENT))
+        self.names.update(zip(index, unique_names([text(tensor.name) for tensor in tensors], "tensor"), strict=True))
+        _set_vector(subgraph, "tensors", tensors)
+        _set_vector(subgraph, "inputs", [index[value] for value in graph.inputs])
+        _set_vector(subgraph, "outputs", [index[value] for value in graph.outputs])
+        _set_vector(subgraph, "operators", [self._operator(node, index, moved) for node in graph.ordered()])
+        return subgraph
+
+    def _tensor(self, value: Value) -> Any:
+        record = value.source or TensorRecord(schema.TensorT())
+        tensor = copy(record.tensor)
+        if value.dtype is not None:
+            tensor.type = TENSOR_TYPES[value.dtype]
+        if value.constant:
+            tensor.buffer = self._buffer(value.constant)
+            if not record.is_constant or value.constant.shape != record.shape:
+                _set_shape(tensor, value.constant.shape)
+            return tensor
+        if record.is_constant:
+            tensor.buffer = 0
+        if signature_of(value.shape) != signature_of(record.shape):
+            _set_shape(tensor, value.shape)
+        return tensor
+
+    def _buffer(self, constant: Tensor) -> int:
+        """Changed data always gets a buffer of its own, since other tensors may share the old one."""
+        if constant.stored is not None:
+            return int(constant.stored)
+        self._new_buffers.append(Buffer(Computed(constant)))
+        return self._first_new_buffer + len(self._new_buffers) - 1
+
+    def _operator(self, node: Node, index: dict[Value, int], moved: dict[int, int]) -> Any:
+        operator, code = copy(node.source.operator), node.source.code
+        _set_vector(operator, "inputs", [ABSENT if value is None else index[value] for value in node.inputs])
+        _set_vector(operator, "outputs", [index[value] if value.name else ABSENT for value in node.outputs])
+        _set_vector(operator, "intermediates", [moved.get(old, ABSENT) for old in listed(operator.intermediates)])
+        if operator.opcodeIndex >= len(self._codes) or self._codes[operator.opcodeIndex] is not code:
+            known = [_identity(other) for other in self._codes]
+            if _identity(code) not in known:
+                self._codes.append(code)
+            operator.opcodeIndex = [*known, _identity(code)].index(_identity(code))
+        self._operators.append(operator)
+        return operator
+
+    def _drop_positional_metadata(self, model: Any) -> None:
+        for entry in listed(model.metadata):
+            if entry.name in _POSITIONAL_METADATA:
+                model.metadata = [other for other in model.metadata if other is not entry]
+                self.warnings.append(
+                    f"The metadata {text(entry.name)!r} was left out: it describes the graph as it was. "
+                    "Run the tool that made it again."
+                )
+
+    def _pack(self, model: Any, whole: bool = True) -> list[Chunk]:
+        """Leaves out the codes and data that have lost their last user. A whole model keeps those that had none."""
+        self._set_codes(model, whole)
+        used, were_used = _used_buffers(model), _used_buffers(self._original)
+        buffers = []
+        for number, piece in enumerate(self._container.buffers):
+            old = self._original.buffers[number]
+            if number not in used and (number in were_used or not whole):
+                buffers.append(schema.BufferT())
+            else:
+                buffers.append(old if piece is None else Buffer(piece, is_behind=piece.offset == old.offset))
+        model.buffers = (buffers or [schema.BufferT()]) + self._new_buffers
+        large = [(op, piece) for op in self._operators if (piece := self._container.large_options(op)) is not None]
+        return pack(model, large)
+
+    def _set_codes(self, model: Any, whole: bool) -> None:
+        # A runtime refuses a file that lists a code it lacks, whether or not an operator uses it.
+        kept = {operator.opcodeIndex for operator in self._operators}
+        if whole:
+            were_used = {op.opcodeIndex for graph in self._original.subgraphs for op in listed(graph.operators)}
+            kept |= set(range(len(self._codes))) - were_used
+        moved = {old: new for new, old in enumerate(sorted(kept))}
+        for operator in self._operators:
+            operator.opcodeIndex = moved[operator.opcodeIndex]
+        _set_vector(model, "operatorCodes", [self._codes[old] for old in moved])
+
+
+def fragment_indices(fragment: Fragment) -> dict[Value, int]:
+    made = [output for node in fragment.nodes for output in node.outputs if output.name]
+    return {value: i for i, value in enumerate((*fragment.inputs, *fragment.constants, *made))}
+
+
+def _indices(graph: Graph) -> dict[Value, int]:
+    """Tensors keep their order, and new ones follow."""
+    slots = {name: slot for slot, name in enumerate(graph.source.names)}
+    values = dict.fromkeys(value for value in (*graph.values(), *graph.source.loose) if value.name)
+    return {value: i for i, value in enumerate(sorted(values, key=lambda value: slots.get(value.name, len(slots))))}
+
+
+def _moved(graph: Graph, index: dict[Value, int]) -> dict[int, int]:
+    """The new index of each tensor that is left, by its old one."""
+    by_name = {value.name: i for value, i in index.items()}
+    return {old: by_name[name] for old, name in enumerate(graph.source.names) if name in by_name}
+
+
+def _is_changed(graph: Graph) -> bool:
+    values = [value for value in (*graph.values(), *graph.source.loose) if value.name]
+    return (
+        [node.source.operator for node in graph.ordered()] != listed(graph.source.subgraph.operators)
+        or {value.name for value in values} != set(graph.source.names)
+        or any(not value.source or signature_of(value.shape) != signature_of(value.source.shape) for value in values)
+    )
+
+
+def _signature(original: Any, graph: Graph, index: dict[Value, int]) -> Any:
+    """An input or output keeps its key while it is one. A new one is keyed by its tensor's name."""
+    signature, moved = copy(original), _moved(graph, index)
+    for field, values in (("inputs", graph.inputs), ("outputs", graph.outputs)):
+        before, now = listed(getattr(graph.source.subgraph, field)), {index[value]: value for value in values}
+        entries = [
+            schema.TensorMapT(entry.name, moved[entry.tensorIndex])
+            for entry in listed(getattr(original, field))
+            if entry.tensorIndex in moved and (moved[entry.tensorIndex] in now or entry.tensorIndex not in before)
+        ]
+        known = {moved.get(old) for old in before} | {entry.tensorIndex for entry in entries}
+        added = {i: value.name for i, value in now.items() if i not in known}
+        keys = unique_names([text(entry.name) for entry in entries] + list(added.values()), "tensor")[len(entries) :]
+        _set_vector(signature, field, entries + list(map(schema.TensorMapT, keys, added)))
+    return signature
+
+
+def _set_vector(record: Any, field: str, items: list[Any]) -> None:
+    """A vector that was left out stays so while it is empty."""
+    if items or getattr(record, field) is not None:
+        setattr(record, field, items)
+
+
+def _set_shape(tensor: Any, shape: Shape | None) -> None:
+    dims, old = signature_of(shape) or [], listed(tensor.shape)
+    # `shape` holds the sizes that a dynamic model has until it is resized.
+    defaults = old if len(old) == len(dims) else [1] * len(dims)
+    tensor.shape = [default if dim < 0 else dim for dim, default in zip(dims, defaults, strict=True)]
+    tensor.shapeSignature = dims if -1 in dims else None
+    tensor.hasRank = shape is not None
+
+
+def _identity(code: Any) -> tuple[int, bytes | None, int]:
+    return builtin_number(code), code.customCode, code.version
+
+
+def _used_buffers(model: Any) -> set[int]:
+    tensors = [tensor for subgraph in model.subgraphs for tensor in listed(subgraph.tensors)]
+    return {user.buffer for user in (*tensors, *listed(model.metadata))} | set(listed(model.metadataBuffer))
