@@ -1,0 +1,127 @@
+"""An OpenVINO IR, the `.xml` with its `.bin`, as a `Model`."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+from lxml import etree
+
+from core.files import ModelFiles
+from core.formats.byte_ranges import write_chunks
+from core.formats.openvino import legacy_run, run
+from core.formats.openvino.dialect import OpenVinoDialect
+from core.formats.openvino.document import FIRST_OPSET_VERSION, LATEST_VERSION, child, layers_of, number, parse
+from core.formats.openvino.infer import name_dynamic_dims
+from core.formats.openvino.legacy_dialect import LegacyDialect, limits_in
+from core.formats.openvino.names import split_names, value_names
+from core.formats.openvino.ops import is_op, places_off_the_right
+from core.formats.openvino.read import Reader
+from core.formats.openvino.weights import Layout, Weights, bin_name, references
+from core.formats.openvino.write import Writer, address_of, edge_element
+from core.graph.contents import ints_in
+from core.graph.graph import Graph, Value
+from core.graph.model import Feeds, Fragment, InputHint, Model, Session
+from core.graph.tensor import Array
+
+_PASSES_VALUES_ON = ("Convert", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "StridedSlice", "Broadcast")
+
+
+class OpenVinoModel(Model):
+    format = "openvino"
+
+    def __init__(self, files: ModelFiles) -> None:
+        self._net = parse(files)
+        self._version = number(self._net, "version")
+        self._legacy = self._version < FIRST_OPSET_VERSION
+        self._weights = Weights(files, self._net)
+        self._written_names: dict[Value, str] = {}
+        reader = Reader(self._net, self._weights)
+        companions = {self._weights.name: self._weights.path} if self._weights.path else {}
+        super().__init__([reader.main], LegacyDialect() if self._legacy else OpenVinoDialect(), companions)
+        self.warnings += reader.warnings
+        if self._legacy:
+            self.warnings += limits_in(self._net, self.main)
+
+    def names(self) -> set[str]:
+        layers = {layer.get("name", "") for layer in self._net.iter("layer")}
+        return super().names().union(layers, *(split_names(port.get("names")) for port in self._net.iter("port")))
+
+    def infer_shapes(self) -> None:
+        if not self._legacy:
+            name_dynamic_dims(self.graphs())
+
+    def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
+        """The `.bin` is always named after the `.xml`, since OpenVINO finds it by nothing else."""
+        document = deepcopy(self._net.getroottree())
+        net, layout = document.getroot(), Layout(self._weights)
+        writer = Writer(self._version, layout)
+        writer.fill_graph(net, self.main)
+        chunks = layout.place(net)
+        names = value_names(net)
+        self._written_names = {value: names[port] for value, port in writer.ports.items()}
+        etree.indent(net, "\t")
+        write_chunks(folder / name, [etree.tostring(document, encoding="utf-8", xml_declaration=True), b"\n"])
+        if next(references(net), None) is None:
+            return [name]
+        write_chunks(folder / bin_name(name), chunks)
+        return [name, bin_name(name)]
+
+    def name_in_file(self, value: Value) -> str:
+        return self._written_names.get(value, value.name)
+
+    def runtimes(self) -> Sequence[str]:
+        if self._legacy:
+            return []
+        # The CPU plugin ignores a pdpd axis without a word, so it is no judge of a model that relies on one.
+        return run.runtimes(with_plugin=not any(map(places_off_the_right, self.nodes())))
+
+    def fragment_runtimes(self) -> Sequence[str]:
+        # The evaluator first: it compiles nothing.
+        return [legacy_run.RUNTIME] if self._legacy else self.runtimes()[::-1]
+
+    def why_no_runtime(self) -> str:
+        if self._legacy:
+            return f"No runtime reads IR version {self._version} any more."
+        return "OpenVINO is not installed. To verify IR, run `pip install 'shapewright[openvino]'`."
+
+    def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
+        net = deepcopy(self._net)
+        values = {value.name: value for value in entry.values()}
+        first_id = 1 + max(number(layer, "id") for layer in layers_of(net))
+        for layer_id, name in enumerate(watch, first_id):
+            fields = {"id": str(layer_id), "name": f"{name}/watched", "type": "Result", "version": "opset1"}
+            etree.SubElement(child(etree.SubElement(child(net, "layers"), "layer", fields), "input"), "port", id="0")
+            child(net, "edges").append(edge_element((*address_of(values[name].source.element), layer_id, 0)))
+        path = self._weights.path
+        weights = np.memmap(path, np.uint8, "c") if path else np.zeros(0, np.uint8)
+        return run.OpenVinoSession(net, weights, _names(entry.inputs), [*_names(entry.outputs), *watch], runtime)
+
+    def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
+        if self._legacy:
+            return legacy_run.run_fragment(fragment, feeds)
+        net, layout = etree.Element("net", name="fragment", version=str(LATEST_VERSION)), Layout(self._weights)
+        inputs, outputs = _names(fragment.inputs), _names(fragment.outputs)
+        Writer(LATEST_VERSION, layout).fill_fragment(net, fragment, [feeds[name].shape for name in inputs])
+        data = bytearray().join(chunk if isinstance(chunk, bytes) else chunk.read() for chunk in layout.place(net))
+        results = run.OpenVinoSession(net, np.frombuffer(data, np.uint8), inputs, outputs, runtime).run(feeds)
+        return [results[name] for name in outputs]
+
+    def input_hint(self, value: Value) -> InputHint:
+        rows: list[int] = []
+        compared: list[int] = []
+        pending = [value]
+        while pending:
+            for reader, port in pending.pop().uses:
+                if is_op(reader, *_PASSES_VALUES_ON) and port == 0:
+                    pending += reader.outputs
+                elif is_op(reader, "Gather") and port == 1 and (table := reader.operands[0].shape):
+                    sizes = (table[axis % len(table)] for axis in ints_in(reader.input(2)) or ())
+                    rows += [size for size in sizes if isinstance(size, int)]
+                elif is_op(reader, "Equal"):
+                    compared += ints_in(reader.input(1 - port)) or []
+        return InputHint(min(rows, default=None), tuple(compared))
+
+
+def _names(values: Sequence[Value]) -> list[str]:
+    return [value.name for value in values]

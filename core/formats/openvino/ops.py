@@ -1,0 +1,66 @@
+"""What is known of the layer types of IR 10 and 11."""
+
+from core.graph.dialect import Operation
+from core.graph.graph import Node
+from core.graph.shapes import Broadcast, BroadcastRule
+
+CUSTOM = "custom"
+RULE = "auto_broadcast"
+AXIS = "auto_broadcast.auto_broadcast_axis"
+RULES = {"explicit": BroadcastRule.NONE} | {str(rule): rule for rule in BroadcastRule}
+
+STATE_A_RULE = {
+    "Add": Operation.ADD,
+    "Subtract": Operation.SUB,
+    "Multiply": Operation.MUL,
+    "Divide": Operation.DIV,
+    "Power": Operation.POW,
+    "Maximum": Operation.MAX,
+    "Minimum": Operation.MIN,
+    "SquaredDifference": Operation.SQUARED_DIFFERENCE,
+    "Select": Operation.SELECT,
+    **dict.fromkeys(
+        (
+            *("Mod", "FloorMod", "Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual"),
+            *("LogicalAnd", "LogicalOr", "LogicalXor", "Xor"),
+            *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseLeftShift", "BitwiseRightShift"),
+        ),
+        Operation.OTHER,
+    ),
+}
+PRELU = ("PReLU", "PRelu")
+RANDOM = ("RandomUniform", "Multinomial")
+STATEFUL = ("Assign", "ReadValue", "PagedAttentionExtension")
+KEEP_SHAPE = (
+    *("Abs", "Ceiling", "Clamp", "Convert", "ConvertLike", "Cos", "Elu", "Erf", "Exp", "Floor", "Gelu", "HSigmoid"),
+    *("HSwish", "Log", "LogSoftmax", "LogicalNot", "MVN", "Mish", "Negative", "ReLU", "Relu", "Round", "Sigmoid"),
+    *("Sign", "Sin", "SoftMax", "SoftPlus", "Softmax", "Sqrt", "Swish", "Tanh", *PRELU),
+)
+
+
+def is_op(node: Node | None, *ops: str) -> bool:
+    return node is not None and not node.domain and node.op in ops
+
+
+def states_rule(node: Node) -> bool:
+    return not node.domain and node.op in STATE_A_RULE
+
+
+def rule_name(node: Node) -> str:
+    return str(node.attrs.get(RULE, "numpy")).strip().lower()
+
+
+def stated_broadcast(node: Node) -> Broadcast:
+    rule = RULES[rule_name(node)]
+    # Without the attribute, OpenVINO's reader takes the axis to be 0.
+    return Broadcast(rule, int(node.attrs.get(AXIS, 0))) if rule is BroadcastRule.PDPD else Broadcast(rule)
+
+
+def places_off_the_right(node: Node) -> bool:
+    """Whether a pdpd axis may put an operand elsewhere than the numpy rule would."""
+    if not states_rule(node) or (axis := stated_broadcast(node).axis) == -1:
+        return False
+    rank = node.output.rank
+    return any(v.rank is None or rank is None or v.rank not in (0, rank - axis) for v in node.operands[1:]) or (
+        node.op == "Select"
+    )

@@ -1,0 +1,109 @@
+"""Runs IR in OpenVINO. The package is an extra, and is imported only when a model is opened."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module, metadata, util
+from typing import Any
+
+import numpy as np
+from lxml import etree
+
+from core.formats.openvino.document import Element
+from core.formats.openvino.ops import RANDOM
+from core.graph.model import Feeds, RunError
+from core.graph.tensor import Array
+
+_REFERENCE = "reference evaluator"
+# `import openvino` brings in its converter, and that its telemetry. The runtime needs neither.
+_BLOCKED = ("openvino.tools.ovc", "openvino_telemetry")
+# Left alone, the plugin computes in bf16 or f16 where the processor can, and quantizes activations.
+_EXACT = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+_OUT_OF_MEMORY = ("bad_alloc", "Failed to allocate", "Cannot allocate")
+
+
+def runtimes(with_plugin: bool) -> list[str]:
+    if util.find_spec("openvino") is None:
+        return []
+    name = f"openvino {metadata.version('openvino')}"
+    return [f"{name} CPU"] * with_plugin + [f"{name} {_REFERENCE}"]
+
+
+@cache
+def import_openvino() -> Any:
+    for name in _BLOCKED:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]  # None makes the import fail.
+    return import_module("openvino")
+
+
+@cache
+def _core() -> Any:
+    return import_openvino().Core()
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # The front ends' errors share no narrower base.
+        if any(sign in str(error) for sign in _OUT_OF_MEMORY):
+            raise MemoryError(str(error)) from error
+        raise RunError(str(error)) from error
+
+
+class OpenVinoSession:
+    def __init__(
+        self, net: Element, weights: Array, inputs: Sequence[str], outputs: Sequence[str], runtime: str
+    ) -> None:
+        """`inputs` and `outputs` name the Parameters and Results in their order, since a tensor may have no name."""
+        self._inputs, self._outputs = inputs, outputs
+        self._weights = weights  # The model points into it.
+        # A compiled model's random generators go on from one request to the next.
+        self._is_random = any(layer.get("type") in RANDOM for layer in net.iter("layer"))
+        with _refusals():
+            self._ov = import_openvino()
+            tensor = self._ov.Tensor(weights if weights.size else np.zeros(1, np.uint8), shared_memory=weights.size > 0)
+            self._model = _core().read_model(etree.tostring(net, encoding="unicode"), tensor)
+            self._compiled = None if runtime.endswith(_REFERENCE) else self._compile()
+
+    def _compile(self) -> Any:
+        return _core().compile_model(self._model, "CPU", _EXACT)
+
+    def run(self, feeds: Feeds) -> dict[str, Any]:
+        with _refusals():
+            given = [self._ov.Tensor(np.array(feeds[name], order="C")) for name in self._inputs]
+            results = self._evaluate(given) if self._compiled is None else self._infer(given)
+            return {name: _array(tensor) for name, tensor in zip(self._outputs, results, strict=True)}
+
+    def _infer(self, given: list[Any]) -> list[Any]:
+        compiled: Any = self._compile() if self._is_random else self._compiled
+        request = compiled.create_infer_request()  # A new one starts with its variables reset.
+        request.infer(given, share_outputs=True)
+        return [request.get_output_tensor(index) for index in range(len(self._outputs))]
+
+    def _evaluate(self, given: list[Any]) -> list[Any]:
+        # The evaluator checks no input against its Parameter, and reads past an operand that does not fit.
+        model = self._model.clone()
+        for parameter, tensor in zip(model.get_parameters(), given, strict=True):
+            shape = self._ov.PartialShape(tensor.shape)
+            if not parameter.get_partial_shape().compatible(shape):
+                raise RunError(f"the input {parameter.get_friendly_name()!r} does not take the shape {shape}")
+            parameter.set_partial_shape(shape)
+        model.validate_nodes_and_infer_types()
+        results = [
+            self._ov.Tensor(output.get_element_type(), output.shape if output.partial_shape.is_static else [0])
+            for output in model.outputs
+        ]
+        if not model.evaluate(results, given):
+            raise RunError("the reference evaluator cannot compute this model")
+        return results
+
+
+def _array(tensor: Any) -> Array:
+    kind = tensor.element_type.get_type_name()
+    if kind == "bf16":  # Its bits are the upper half of a float32.
+        return np.asarray(tensor.data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return np.array(tensor.str_data if kind == "string" else tensor.data)
