@@ -63,7 +63,9 @@ def parse(files: ModelFiles) -> Element:
     if net.getroottree().docinfo.doctype:
         raise InvalidModelError(f"{files.name} has a DOCTYPE. OpenVINO IR has none, and no XML entities: remove it.")
     if net.tag not in ("net", "Net"):
-        raise UnsupportedFormatError(f"{files.name} is XML, but no OpenVINO IR: it starts with <{net.tag!s}>, not <net>.")
+        raise UnsupportedFormatError(
+            f"{files.name} is XML, but no OpenVINO IR: it starts with <{net.tag!s}>, not <net>."
+        )
     if not 1 <= (version := number(net, "version")) <= LATEST_VERSION:
         raise UnsupportedFormatError(f"{files.name} is IR version {version}. Shapewright reads 1 to {LATEST_VERSION}.")
     return net
