@@ -68,8 +68,6 @@ class OpenVinoSession:
             tensor = self._ov.Tensor(weights if weights.size else np.zeros(1, np.uint8), shared_memory=weights.size > 0)
             self._model = _core().read_model(etree.tostring(net, encoding="unicode"), tensor)
             self._compiled = None if runtime.endswith(_REFERENCE) else self._compile()
-            if self._compiled is None and (lacking := _without_evaluator(self._model)):
-                raise RunError(f"it cannot compute {', '.join(lacking)}")
 
     def _compile(self) -> Any:
         return _core().compile_model(self._model, "CPU", _EXACT)
@@ -102,10 +100,6 @@ class OpenVinoSession:
         if not model.evaluate(results, given):
             raise RunError("the reference evaluator cannot compute this model")
         return results
-
-
-def _without_evaluator(model: Any) -> list[str]:
-    return sorted({op.get_type_name() for op in model.get_ops() if not op.has_evaluate()} - {"Parameter"})
 
 
 def _array(tensor: Any) -> Array:
