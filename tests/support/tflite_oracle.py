@@ -81,3 +81,20 @@ def run(model, *inputs, kernels=REFERENCE):
 def assert_same_results(before, after, *inputs, kernels=REFERENCE):
     for expected, actual in zip(*(run(model, *inputs, kernels=kernels) for model in (before, after)), strict=True):
         np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def contents(model):
+    """Every field of the file. Data behind the flatbuffer stands in for its offset, which is layout."""
+    data, loaded = _bytes(model), load(model)
+    for buffer in loaded.buffers:
+        buffer.offset = data[buffer.offset : buffer.offset + buffer.size] if buffer.offset > 1 else buffer.offset
+    for *_, operator, _ in operators(loaded):
+        start = operator.largeCustomOptionsOffset
+        operator.largeCustomOptionsOffset = data[start : start + operator.largeCustomOptionsSize]
+    return fields(loaded)
+
+
+def data_of(model, name, dtype="float32"):
+    """A constant of a loaded model's first subgraph."""
+    tensor = tensors(model)[name]
+    return model.buffers[tensor.buffer].data.view(dtype).reshape(tensor.shape)

@@ -122,16 +122,11 @@ class _SubgraphReader:
         if not piece or is_opaque or dtype is None or dtype.hasobject:
             return
         needed = math.prod(shape) * dtype.itemsize
-        if min(shape, default=0) < 0 or (len(piece) < needed and not self._may_be_compressed()):
+        if min(shape, default=0) < 0 or len(piece) < needed:
             raise self._damaged(value, f"is {dtype} {show(shape)}, and its buffer has {len(piece):,} bytes")
-        if len(piece) >= needed:
-            data = self._container.view(piece)[:needed].view(dtype)
-            value.constant = Tensor(dtype, shape, lambda: data, stored=tensor.buffer)
-            value.source.is_constant = True
-
-    def _may_be_compressed(self) -> bool:
-        """TFLite Micro can store a tensor as indices into a table, which its metadata describes."""
-        return any(entry.name == b"COMPRESSION_METADATA" for entry in self._container.model.metadata or [])
+        data = self._container.view(piece)[:needed].view(dtype)
+        value.constant = Tensor(dtype, shape, lambda: data, stored=tensor.buffer)
+        value.source.is_constant = True
 
     def _damaged(self, value: Value, fault: str) -> InvalidModelError:
         return InvalidModelError(f"The tensor {value.name!r} of {self._graph.name!r} {fault}. Export the model again.")

@@ -27,6 +27,9 @@ def check_schema(root: Any, model: Any, name: str) -> None:
             )
 
     check(root._tab, "Model")
+    # Its tensors are indices into tables, which the metadata finds by the tensors' positions.
+    if any(entry.name == b"COMPRESSION_METADATA" for entry in model.metadata or []):
+        raise UnsupportedFormatError(f"{name} is compressed for TFLite Micro. Rewrite it first, and compress it then.")
     for number, unpacked in enumerate(model.subgraphs or []):
         graph = root.Subgraphs(number)
         check(graph._tab, "SubGraph")

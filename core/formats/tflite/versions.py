@@ -8,20 +8,25 @@ from collections.abc import Iterator
 from core.formats.tflite.tensors import quantization_of
 from core.graph.graph import Node
 
+
+def _each(ops: tuple[str, ...], versions: dict[str, int]) -> dict[str, dict[str, int]]:
+    return dict.fromkeys(ops, versions)
+
+
 _INT8 = {"int8": 2}
 _INT8_INT16 = {"int8": 2, "int16": 3}
 _BY_TYPE: dict[str, dict[str, int]] = {
-    **dict.fromkeys(("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SPLIT_V", "SUM", "LOG_SOFTMAX", "L2_NORMALIZATION"), _INT8),
-    **dict.fromkeys(("GREATER", "LESS_EQUAL", "SQUARED_DIFFERENCE"), _INT8),
-    **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D", "SOFTMAX", "MEAN", "REDUCE_MAX", "REDUCE_MIN"), _INT8_INT16),
-    **dict.fromkeys(("MIRROR_PAD", "RELU6", "RSQRT", "TANH", "LOGISTIC", "LESS", "GREATER_EQUAL"), _INT8_INT16),
-    **dict.fromkeys(("BATCH_MATMUL", "TOPK_V2"), _INT8_INT16),
-    **dict.fromkeys(("EXP", "LOG", "SQRT", "REDUCE_PROD", "FLOOR_MOD"), {"int8": 2, "int16": 2}),
-    **dict.fromkeys(("MAXIMUM", "MINIMUM", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), {"int8": 2, "int16": 4}),
-    **dict.fromkeys(("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), {"int8": 2, "int16": 4}),
-    **dict.fromkeys(("CONCATENATION", "PACK"), {"int8": 2, "int16": 3, "uint32": 4}),
-    **dict.fromkeys(("PAD", "PADV2"), {"int8": 2, "int16": 3, "bool": 5}),
-    **dict.fromkeys(("ARG_MAX", "ARG_MIN"), {"int8": 2, "bool": 3}),
+    **_each(("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SPLIT_V", "SUM", "LOG_SOFTMAX", "L2_NORMALIZATION"), _INT8),
+    **_each(("GREATER", "LESS_EQUAL", "SQUARED_DIFFERENCE"), _INT8),
+    **_each(("AVERAGE_POOL_2D", "MAX_POOL_2D", "SOFTMAX", "MEAN", "REDUCE_MAX", "REDUCE_MIN"), _INT8_INT16),
+    **_each(("MIRROR_PAD", "RELU6", "RSQRT", "TANH", "LOGISTIC", "LESS", "GREATER_EQUAL"), _INT8_INT16),
+    **_each(("BATCH_MATMUL", "TOPK_V2"), _INT8_INT16),
+    **_each(("EXP", "LOG", "SQRT", "REDUCE_PROD", "FLOOR_MOD"), {"int8": 2, "int16": 2}),
+    **_each(("MAXIMUM", "MINIMUM", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), {"int8": 2, "int16": 4}),
+    **_each(("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), {"int8": 2, "int16": 4}),
+    **_each(("CONCATENATION", "PACK"), {"int8": 2, "int16": 3, "uint32": 4}),
+    **_each(("PAD", "PADV2"), {"int8": 2, "int16": 3, "bool": 5}),
+    **_each(("ARG_MAX", "ARG_MIN"), {"int8": 2, "bool": 3}),
     "ABS": {"int8": 2, "uint8": 2, "int16": 3, "int32": 5},
     "ADD": {"int8": 2, "int64": 4, "float16": 6},
     "BROADCAST_TO": {"int8": 3, "int16": 3},
