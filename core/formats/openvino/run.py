@@ -1,5 +1,6 @@
 """Runs IR in OpenVINO. The package is an extra, and is imported only when a model is opened."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,6 +52,8 @@ def _refusals() -> Iterator[None]:
     except Exception as error:  # The front ends' errors share no narrower base.
         if any(sign in str(error) for sign in _OUT_OF_MEMORY):
             raise MemoryError(str(error)) from error
+        if lacking := re.search(r"Evaluation failed on (?:\w+::)?(\w+)", str(error)):
+            raise RunError(f"OpenVINO's {_REFERENCE} cannot compute {lacking[1]}") from error
         raise RunError(str(error)) from error
 
 
