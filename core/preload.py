@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 
 import core.formats.onnx.reference
+import core.formats.tflite.run
 import core.pipeline  # noqa: F401
 from core.formats.detect import READERS
 

@@ -73,7 +73,7 @@ class Dialect(ABC):
         return None
 
     def seen_shape(self, node: Node, port: int) -> Shape | None:
-        """The shape in which the node sees an operand."""
+        """The shape in which the node sees an operand. Declines if shapes do not tell how the node places it."""
         if self.stores_new_shapes and port in node.new_shapes:
             return node.new_shapes[port]
         return None if (value := node.inputs[port]) is None else value.shape

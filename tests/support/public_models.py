@@ -46,3 +46,9 @@ def working_inputs(name):
         key: np.asarray(spec["value"] if "value" in spec else random.random(spec["shape"]), spec["dtype"])
         for key, spec in _manifest()[name]["inputs"].items()
     }
+
+
+def cannot_run(name):
+    """Whether no runtime that we use can run it."""
+    runs = _manifest()[name]["runs"]
+    return runs.startswith("no") and "onnx.reference" not in runs
