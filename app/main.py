@@ -6,7 +6,7 @@ from importlib.metadata import metadata
 
 from fastapi import FastAPI
 
-from app.api import graphs, health, inspect, jobs, optimize, passes
+from app.api import catalog, graphs, health, inspect, jobs, optimize
 from app.api.errors import PROBLEM_RESPONSES, add_error_handlers
 from app.jobs.pool import LocalPool
 from app.jobs.service import JobService
@@ -35,7 +35,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     add_error_handlers(service)
-    for resource in (optimize, graphs, inspect, jobs, passes, health):
+    for resource in (optimize, graphs, inspect, jobs, catalog, health):
         service.include_router(resource.router)
     return service
 

@@ -1,27 +1,20 @@
 """What the user asks of a run."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator
 
 from core.errors import InvalidOptionsError, explain, unknown_name
-from core.passes.catalog import pass_and_group_names
+from core.passes.catalog import check_pass_names
+from core.strict_model import NoUnknownFields
+from core.targets.catalog import built_in_targets
+from core.targets.profile import Target
+
+_Size = Annotated[int, Field(ge=1, lt=2**31)]
 
 
-class _NoUnknownFields(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _offer_nearest_field(cls, given: Any) -> Any:
-        for name in given if isinstance(given, dict) else ():
-            if name not in cls.model_fields:
-                raise ValueError(unknown_name("option", name, cls.model_fields))
-        return given
-
-
-class VerifyOptions(_NoUnknownFields):
+class VerifyOptions(NoUnknownFields):
     """How the two models are compared."""
 
     enabled: bool = True
@@ -33,23 +26,39 @@ class VerifyOptions(_NoUnknownFields):
     atol: float | None = Field(None, ge=0, description="Allowed error on top of that. Default: 0.")
 
 
-class Options(_NoUnknownFields):
+class Options(NoUnknownFields):
     """What to do to a model."""
 
-    passes: list[str] | None = Field(None, description="Passes or groups, in any order. Default: `normalize`.")
+    target: str | Target | None = Field(
+        None, description="A target's name, or a profile. Runs its passes and checks the result."
+    )
+    passes: list[str] | None = Field(
+        None, description="Passes or groups, in any order. Added to a target's. Default without a target: `normalize`."
+    )
     skip: list[str] = Field([], description="Passes or groups to leave out.")
     keep: list[str] = Field([], description="Globs of node names to leave untouched.")
-    strict: bool = Field(False, description="Fail unless the verdict is `identical` or `close`.")
+    input_shapes: dict[str, list[_Size]] = Field({}, description="Pins these inputs.")
+    dims: dict[str, _Size] = Field({}, description="Pins named dimensions.")
+    cut_at: list[str] = Field([], description="Cuts the model so that these tensors are its outputs.")
+    opset: int | None = Field(None, ge=1, description="Raises an ONNX model to this opset first.")
+    strict: bool = Field(
+        False, description="Fail unless the verdict is `identical` or `close` and no violation is left."
+    )
     verify: VerifyOptions = VerifyOptions()
 
-    @field_validator("passes", "skip")
+    _known_passes = field_validator("passes", "skip")(check_pass_names)
+
+    @field_validator("target", mode="before")
     @classmethod
-    def _known_passes(cls, names: list[str] | None) -> list[str] | None:
-        known = pass_and_group_names()
-        for name in names or ():
-            if name not in known:
-                raise ValueError(unknown_name("pass", name, known))
-        return names
+    def _known_target(cls, given: Any) -> Any:
+        if isinstance(given, str) and given not in built_in_targets():
+            raise ValueError(unknown_name("target", given, built_in_targets()))
+        # Checked here, so that a fault in a profile is not also reported as "no string".
+        return Target.model_validate(given) if isinstance(given, dict) else given
+
+    @property
+    def profile(self) -> Target | None:
+        return built_in_targets()[self.target] if isinstance(self.target, str) else self.target
 
 
 def parse_options(given: str | bytes | dict[str, Any]) -> Options:

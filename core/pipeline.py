@@ -7,19 +7,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Literal
 
+from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.detect import read_model
 from core.graph.model import Model
 from core.graph.operands import check_broadcasts
+from core.interface import cut_values, pinned_shapes
 from core.options import Options
-from core.passes.catalog import DEFAULT_PASSES, select_rules
 from core.passes.driver import Driver, Step
 from core.report.describe import describe
 from core.report.description import Description
-from core.report.model import Report, Verification
+from core.report.model import Report, Summary, TargetInfo, Verification, Violations
 from core.report.summary import Census, summarize
 from core.report.warnings import warnings_for
+from core.rewrite import check_target_fits, reshape_interface, run_passes
 from core.stages import Progress, Stages
+from core.targets.advice import name_the_cures, suggest_cut
+from core.targets.checker import violations_of
 from core.verify.samples import Samples, read_samples
 from core.verify.verifier import Verifier
 
@@ -50,21 +54,17 @@ def optimize(
     """Writes into the empty folder `out_dir`. With `output_name`, companions are named after it too."""
     stages = Stages(progress)
     model = _read(files, stages)
-    given = read_samples(samples or {}, model)
-    before = Census.of(model, [files.path, *model.companions.values()])
-    names = model.names()
+    check_target_fits(model, options.profile)
+    given = read_samples(samples, _reference(files, options)) if samples else {}
+    before, names = _census(model, files), model.names()
     with stages("passes"):
-        driver = _rewrite(model, options)
+        driver, violations = _rewrite(model, options)
     with stages("write"):
         written = model.write(out_dir, output_name or files.name, rename_companions=output_name is not None)
-    report = Report(
-        format=model.format,
-        passes=driver.passes,
-        summary=summarize(before, Census.of(model, [out_dir / name for name in written])),
-        changes=[step.change for step in driver.steps],
-        skipped=driver.skipped(),
-        verification=Verification(verdict="skipped", reason="Verification was turned off."),
-    )
+    after = Census.of(model, [out_dir / name for name in written])
+    report = _report(model, options, summarize(before, after), violations, "Verification was turned off.")
+    report.passes, report.skipped = driver.passes, driver.skipped()
+    report.changes = [step.change for step in driver.steps]
     report.warnings = warnings_for(model, names, options, report.changes)
     if options.verify.enabled:
         with stages("verify"):
@@ -78,9 +78,25 @@ def optimize(
     return Outcome(report, [] if failure else written, failure)
 
 
+def check(files: ModelFiles, options: Options, *, progress: Progress | None = None) -> Report:
+    """What the target refuses. The passes are tried in memory, to learn what they cure, and nothing is written."""
+    if options.profile is None:
+        raise InvalidOptionsError("`check` needs a `target`.")
+    stages = Stages(progress)
+    model = _read(files, stages)
+    check_target_fits(model, options.profile)
+    census, names = _census(model, files), model.names()
+    with stages("passes"):
+        _, violations = _rewrite(model, options)
+    violations.after = violations.before
+    report = _report(model, options, summarize(census, census), violations, "Nothing was rewritten.")
+    report.warnings, report.timings = warnings_for(model, names, options, []), stages.timings
+    return report
+
+
 def inspect(files: ModelFiles) -> Description:
     model = _read(files, Stages())
-    return describe(model, Census.of(model, [files.path, *model.companions.values()]))
+    return describe(model, _census(model, files))
 
 
 def companions_of(files: ModelFiles) -> dict[str, Path]:
@@ -97,10 +113,40 @@ def _read(files: ModelFiles, stages: Stages) -> Model:
     return model
 
 
-def _rewrite(model: Model, options: Options, most_steps: int | None = None) -> Driver:
-    driver = Driver(model, options.keep, most_steps)
-    driver.run(select_rules(DEFAULT_PASSES if options.passes is None else options.passes, options.skip, model.format))
-    return driver
+def _census(model: Model, files: ModelFiles) -> Census:
+    return Census.of(model, [files.path, *model.companions.values()])
+
+
+def _report(model: Model, options: Options, summary: Summary, violations: Violations, why_unverified: str) -> Report:
+    target = options.profile
+    return Report(
+        format=model.format,
+        target=TargetInfo(name=target.name, confirmed_by=target.confirmed_by) if target else None,
+        summary=summary,
+        violations=violations,
+        verification=Verification(verdict="skipped", reason=why_unverified),
+    )
+
+
+def _rewrite(model: Model, options: Options, most_steps: int | None = None) -> tuple[Driver, Violations]:
+    """The violations before are those of the model as cut and pinned."""
+    driver, target = Driver(model, options.keep, most_steps), options.profile
+    reshape_interface(model, options, driver)
+    before = violations_of(model, target) if target else []
+    original_values = {value.name for value in model.main.values()} if before else set()
+    run_passes(model, options, driver)
+    after = violations_of(model, target) if target else []
+    name_the_cures(before, after, [step.change for step in driver.steps])
+    cut = suggest_cut(model.main, after, original_values) if after else []
+    return driver, Violations(before=before, after=after, suggested_cut_at=cut)
+
+
+def _reference(files: ModelFiles, options: Options) -> Model:
+    """The original, to be run on inputs of the pinned shapes."""
+    model = _read(files, Stages())
+    for value, shape in pinned_shapes(model, options).items():
+        value.shape = shape
+    return model
 
 
 def _read_back(written: Model, path: Path) -> Model:
@@ -127,7 +173,20 @@ def _verify(
             replayed.mkdir()
             return _read_back(model, replayed / model.write(replayed, "replayed", rename_companions=True)[0])
 
-        return Verifier(_read(files, Stages()), steps, replay, options.verify, Path(scratch)).verify(rewritten, samples)
+        original = _reference(files, options)
+        cut_at = [value.name for value in cut_values(original, options.cut_at)]
+        verification = Verifier(original, steps, replay, options.verify, Path(scratch)).verify(
+            rewritten, samples, cut_at
+        )
+        if cut_at and verification.verdict == "inconclusive" and not samples:
+            # What was cut off may be the very thing that cannot run.
+            model, folder = _read(files, Stages()), Path(mkdtemp(dir=scratch))
+            reshape_interface(model, options, Driver(model))
+            cut = _read_back(model, folder / model.write(folder, "cut", rename_companions=True)[0])
+            cut.infer_shapes()
+            verification = Verifier(cut, steps, replay, options.verify, Path(scratch)).verify(rewritten, {})
+            verification.reason = verification.reason or "The original cannot run whole, so it was compared as cut."
+        return verification
 
 
 def _failure(report: Report, options: Options) -> Failure | None:
@@ -138,5 +197,9 @@ def _failure(report: Report, options: Options) -> Failure | None:
     if options.strict and verification.verdict not in ("identical", "close"):
         return Failure(
             "strict-not-met", f"`strict` is set, and the verdict is {verification.verdict}. {verification.reason}"
+        )
+    if options.strict and (left := report.violations.after):
+        return Failure(
+            "strict-not-met", f"`strict` is set, and {len(left)} violations are left. The first: {left[0].message}"
         )
     return None

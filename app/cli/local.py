@@ -15,7 +15,7 @@ def optimize_here(task: Task, out_dir: Path, progress: ShowProgress) -> Result:
         task.options,
         out_dir,
         samples={str(path): path for path in task.samples},
-        output_name=task.output.name,
+        output_name=task.output.name if task.output else None,
         progress=progress,
     )
     return Result(outcome.report, outcome.files, outcome.failure.detail if outcome.failure else None)

@@ -15,6 +15,16 @@ _Model = Annotated[
         exists=True, dir_okay=False, metavar="MODEL", help="ONNX, TFLite, OpenVINO IR (.xml) or graph JSON."
     ),
 ]
+_INPUT_SHAPE = typer.Option("--input-shape", metavar="NAME=1,3,224,224", help="Pin an input's shape. Repeatable.")
+_InputShapes = Annotated[list[str] | None, _INPUT_SHAPE]
+_Dims = Annotated[list[str] | None, typer.Option("--dim", metavar="NAME=1", help="Pin a named dimension. Repeatable.")]
+_CutAt = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TENSOR", help="Make this tensor an output, and drop what follows. Repeatable."),
+]
+_Report = Annotated[Path | None, typer.Option(metavar="FILE.json|FILE.html", help="Write the full report here.")]
+_Server = Annotated[str | None, typer.Option(metavar="URL", help="Have this server do the work.")]
+_TARGET = typer.Option(metavar="NAME|FILE", help="A device or runtime, or a profile of your own in TOML or JSON.")
 
 
 @cli.callback()
@@ -42,6 +52,7 @@ def serve(
 def optimize(
     model: _Model,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="Where to write the new model.")],
+    target: Annotated[str | None, _TARGET] = None,
     passes: Annotated[
         list[str] | None,
         typer.Option("--pass", metavar="NAME", help="Run this pass or group. Repeatable.", show_default="normalize"),
@@ -52,18 +63,23 @@ def optimize(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Leave the nodes with such names untouched. Repeatable.")
     ] = None,
+    input_shapes: _InputShapes = None,
+    dims: _Dims = None,
+    cut_at: _CutAt = None,
+    opset: Annotated[int | None, typer.Option(metavar="N", help="Raise an ONNX model to this opset first.")] = None,
     samples: Annotated[
         list[Path] | None,
         typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Verify on these inputs. Repeatable."),
     ] = None,
     no_verify: Annotated[bool, typer.Option("--no-verify", help="Do not run and compare the two models.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail unless the verdict is identical or close.")] = False,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.json|FILE.html", help="Write the full report here.")
-    ] = None,
-    server: Annotated[str | None, typer.Option(metavar="URL", help="Have this server do the work.")] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail unless the results agree and no violation is left.")
+    ] = False,
+    report: _Report = None,
+    server: _Server = None,
 ) -> None:
     """Rewrite a model, and verify the result."""
+    from app.cli.flags import device_options
     from app.cli.optimize import run_optimize
     from app.cli.task import Task
     from core.files import ModelFiles
@@ -72,6 +88,8 @@ def optimize(
     with exit_on_error():
         options = parse_options(
             {
+                **device_options(target, input_shapes, dims, cut_at),
+                "opset": opset,
                 "passes": passes or None,
                 "skip": skip or [],
                 "keep": keep or [],
@@ -80,6 +98,28 @@ def optimize(
             }
         )
         run_optimize(Task(ModelFiles(model, model.name), samples or [], options, output), report, server)
+
+
+@cli.command()
+def check(
+    model: _Model,
+    target: Annotated[str, _TARGET],
+    input_shapes: _InputShapes = None,
+    dims: _Dims = None,
+    cut_at: _CutAt = None,
+    report: _Report = None,
+    server: _Server = None,
+) -> None:
+    """Say what a target will refuse in a model, and what would cure it."""
+    from app.cli.check import run_check
+    from app.cli.flags import device_options
+    from app.cli.task import Task
+    from core.files import ModelFiles
+    from core.options import parse_options
+
+    with exit_on_error():
+        options = parse_options(device_options(target, input_shapes, dims, cut_at))
+        run_check(Task(ModelFiles(model, model.name), [], options, None), report, server)
 
 
 @cli.command()

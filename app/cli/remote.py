@@ -1,7 +1,7 @@
-"""Optimizing through a server."""
+"""Working through a server."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -20,16 +20,35 @@ _TIMEOUT = httpx.Timeout(300, connect=10)
 
 
 def optimize_on_server(server: str, task: Task, out_dir: Path, progress: ShowProgress) -> Result:
+    with _connected(server) as client:
+        job = Job.model_validate_json(_upload(client, "/v1/jobs", task, progress).content)
+        with _deleting(client, job.id):
+            return _collect(client, job, out_dir, progress)
+
+
+def check_on_server(server: str, task: Task, progress: ShowProgress) -> Report:
+    with _connected(server) as client:
+        response = _upload(client, "/v1/check", task, progress)
+        with _deleting(client, response.headers.get("Shapewright-Job-Id", "")):
+            return Report.model_validate_json(response.content)
+
+
+@contextmanager
+def _deleting(client: httpx.Client, job_id: str) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        # Also cancels the job after Ctrl-C. What is already downloaded must not be lost over this.
+        with suppress(httpx.HTTPError, ProblemError):
+            client.delete(_job_path(job_id))
+
+
+@contextmanager
+def _connected(server: str) -> Iterator[httpx.Client]:
     url = server if "://" in server else f"http://{server}"
     try:
         with httpx.Client(base_url=url, timeout=_TIMEOUT, event_hooks={"response": [_raise_problem]}) as client:
-            job = _submit(client, task, progress)
-            try:
-                return _collect(client, job, out_dir, progress)
-            finally:
-                # Also cancels the job after Ctrl-C. What is already downloaded must not be lost over this.
-                with suppress(httpx.HTTPError, ProblemError):
-                    client.delete(_job_path(job))
+            yield client
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise InvalidRequestError(f"The server at {server} did not answer as expected: {error}") from error
     except ValidationError as error:
@@ -42,11 +61,11 @@ def _raise_problem(response: httpx.Response) -> None:
     response.raise_for_status()
 
 
-def _job_path(job: Job) -> str:
-    return f"/v1/jobs/{quote(job.id, safe='')}"
+def _job_path(job_id: str) -> str:
+    return f"/v1/jobs/{quote(job_id, safe='')}"
 
 
-def _submit(client: httpx.Client, task: Task, progress: ShowProgress) -> Job:
+def _upload(client: httpx.Client, route: str, task: Task, progress: ShowProgress) -> httpx.Response:
     uploads = [
         ("model", task.model.name, task.model.path),
         *(("files", name, path) for name, path in task.companions.items()),
@@ -55,17 +74,20 @@ def _submit(client: httpx.Client, task: Task, progress: ShowProgress) -> Job:
     with ExitStack() as stack:
         request = client.build_request(
             "POST",
-            "/v1/jobs",
-            data={"options": task.options.model_dump_json(exclude_defaults=True), "output_name": task.output.name},
+            route,
+            data={
+                "options": task.options.model_dump_json(exclude_defaults=True),
+                "output_name": task.output.name if task.output else "",
+            },
             files=[(field, (name, stack.enter_context(path.open("rb")))) for field, name, path in uploads],
         )
         assert isinstance(request.stream, httpx.SyncByteStream)
         body = _with_progress(request.stream, int(request.headers["content-length"]), "upload", progress)
-        return Job.model_validate_json(client.post(request.url, content=body, headers=request.headers).content)
+        return client.post(request.url, content=body, headers=request.headers)
 
 
 def _collect(client: httpx.Client, job: Job, out_dir: Path, progress: ShowProgress) -> Result:
-    path = _job_path(job)
+    path = _job_path(job.id)
     while not job.has_ended:
         progress(job.stage or job.state, job.progress)
         job = Job.model_validate_json(client.get(path, params={"wait": _POLL_S}).content)

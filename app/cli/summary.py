@@ -1,11 +1,13 @@
 """A report in a few lines."""
 
+import shlex
 from collections import Counter
 
 from app.cli.terminal import say
-from core.report.model import Report, Verification
+from core.report.model import Report, Verification, Violation
 
 _MOST_SKIPPED_LISTED = 10
+_MOST_VIOLATIONS_LISTED = 3
 _VERDICT_STYLES = {"identical": "bold green", "close": "bold green", "different": "bold red"}
 
 
@@ -18,9 +20,33 @@ def print_summary(report: Report) -> None:
         say(f"Skipped: {skipped.node} ({skipped.pass_name}): {skipped.reason}", "yellow")
     if (unlisted := len(report.skipped) - _MOST_SKIPPED_LISTED) > 0:
         say(f"Skipped: {unlisted} more, which --report lists", "yellow")
+    if report.target:
+        counts = f"{len(report.violations.before)} -> {len(report.violations.after)}"
+        say(f"Violations of {report.target.name}: {counts}", "yellow" if report.violations.after else "green")
+    print_findings(report)
+    say(_verdict_line(report.verification), _VERDICT_STYLES.get(report.verification.verdict, "bold yellow"))
+
+
+def print_findings(report: Report) -> None:
+    """The violations that are left, a few of each kind, and the warnings."""
+    kinds: dict[tuple[str, str | None], list[Violation]] = {}
+    for violation in report.violations.after:
+        kinds.setdefault((violation.constraint, violation.remedy), []).append(violation)
+    for (constraint, remedy), violations in kinds.items():
+        for violation in violations[:_MOST_VIOLATIONS_LISTED]:
+            where = f"{violation.op} {violation.node!r}: " if violation.node else ""
+            say(f"  [{constraint}] {where}{violation.message}")
+        if rest := Counter(violation.op for violation in violations[_MOST_VIOLATIONS_LISTED:]):
+            say(f"  [{constraint}] and {', '.join(f'{count} {op}' for op, count in rest.most_common())} more")
+        if remedy:
+            say(f"    {remedy}", "cyan")
+    if names := report.violations.suggested_cut_at:
+        say(
+            f"To drop the post-processing that it cannot run: {shlex.join(f'--cut-at={name}' for name in names)}",
+            "cyan",
+        )
     for warning in report.warnings:
         say(f"Warning: {warning}", "yellow")
-    say(_verdict_line(report.verification), _VERDICT_STYLES.get(report.verification.verdict, "bold yellow"))
 
 
 def _verdict_line(verification: Verification) -> str:

@@ -1,4 +1,4 @@
-"""What `optimize` is asked to do, and what comes of it, wherever it runs."""
+"""What a command is asked to do, and what comes of it, wherever it runs."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,8 @@ class Task:
     model: ModelFiles
     samples: list[Path]
     options: Options
-    output: Path
+    output: Path | None
+    """None for `check`."""
 
     @cached_property
     def companions(self) -> dict[str, Path]:

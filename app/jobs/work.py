@@ -11,6 +11,8 @@ from app.jobs.store import JobFolder
 from app.problems import problem, problem_from
 from core.errors import InputError
 from core.files import ModelFiles
+from core.report.html import render_html
+from core.report.model import Report, Verdict
 
 logger = logging.getLogger(__name__)
 
@@ -36,8 +38,7 @@ def _exit_when_gone(supervisor: Connection) -> None:
 
 def _run(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending:
     # The API's process imports this module too, and must not load parsers or runtimes.
-    from core.pipeline import inspect, optimize
-    from core.report.html import render_html
+    from core.pipeline import check, inspect, optimize
 
     inputs = stored.inputs
     companions = {name: folder.upload(number) for name, number in inputs.companions.items()}
@@ -45,6 +46,12 @@ def _run(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending
     if stored.job.action == "inspect":
         folder.description.write_text(inspect(files).model_dump_json(indent=2), encoding="utf-8")
         return Ending()
+
+    def progress(stage: str, fraction: float) -> None:
+        supervisor.send((stage, fraction))
+
+    if stored.job.action == "check":
+        return Ending(verdict=_save(check(files, stored.job.options, progress=progress), folder))
     folder.results.mkdir()
     outcome = optimize(
         files,
@@ -52,9 +59,13 @@ def _run(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending
         folder.results,
         samples={name: folder.upload(number) for name, number in inputs.samples.items()},
         output_name=inputs.output_name,
-        progress=lambda stage, fraction: supervisor.send((stage, fraction)),
+        progress=progress,
     )
-    folder.report_json.write_text(outcome.report.model_dump_json(indent=2), encoding="utf-8")
-    folder.report_html.write_text(render_html(outcome.report), encoding="utf-8")
     error = problem(outcome.failure.kind, outcome.failure.detail) if outcome.failure else None
-    return Ending(verdict=outcome.report.verification.verdict, files=outcome.files, error=error)
+    return Ending(verdict=_save(outcome.report, folder), files=outcome.files, error=error)
+
+
+def _save(report: Report, folder: JobFolder) -> Verdict:
+    folder.report_json.write_text(report.model_dump_json(indent=2), encoding="utf-8")
+    folder.report_html.write_text(render_html(report), encoding="utf-8")
+    return report.verification.verdict

@@ -7,7 +7,6 @@ A builder that cannot give an exact result raises `Declined`.
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import ClassVar
 
 import numpy as np
@@ -16,23 +15,10 @@ from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, Upgrade
 from core.graph.shapes import NUMPY, Broadcast, Shape, is_static
 from core.graph.tensor import Tensor
+from core.graph.vocabulary import Operation, Vocabulary
 
 CONSTANT_GROWTH_BYTES = 64 * 1024
 """The largest constant that is copied for one of its readers, or written out at its broadcast size."""
-
-
-class Operation(StrEnum):
-    ADD = "add"
-    SUB = "sub"
-    MUL = "mul"
-    DIV = "div"
-    POW = "pow"
-    MAX = "max"
-    MIN = "min"
-    SQUARED_DIFFERENCE = "squared difference"
-    PRELU = "prelu"
-    SELECT = "select"
-    OTHER = "other"
 
 
 @dataclass(frozen=True)
@@ -43,7 +29,7 @@ class Elementwise:
     """Whether the node has a field that can say `none`."""
 
 
-class Dialect(ABC):
+class Dialect(Vocabulary, ABC):
     stores_new_shapes: ClassVar[bool] = False
     """Whether the file can hold a `new_shape`. Elsewhere a mark is a note between two passes."""
 
@@ -68,6 +54,10 @@ class Dialect(ABC):
         """Whether the node turns quantized integers into real numbers."""
         return False
 
+    def unpacks(self, node: Node) -> bool:
+        """Whether the node may be what restores a weight that is stored in a smaller form."""
+        return self.dequantizes(node)
+
     def annotation(self, value: Value) -> Hashable:
         """What gives the value's numbers their meaning besides their type, such as its quantization."""
         return None
@@ -78,7 +68,7 @@ class Dialect(ABC):
             return node.new_shapes[port]
         return None if (value := node.inputs[port]) is None else value.shape
 
-    def check_new_shape(self, shape: Shape) -> None:  # noqa: B027 - only a format that stores marks has limits
+    def check_new_shape(self, shape: Shape) -> None:
         """Declines a mark that the file could not hold."""
 
     # Builders
@@ -123,7 +113,7 @@ class Dialect(ABC):
 
     # Edits, for the editor alone
 
-    def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:  # noqa: B027 - most formats have no such field
+    def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:
         """Makes the node state this rule, if it has a field for one."""
 
     def set_opset(self, version: int) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from core.graph.dialect import CONSTANT_GROWTH_BYTES
+from core.graph.footprint import footprint
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Model
 from core.graph.proposals import Declined, Proposal, Replace, Rewire
@@ -42,7 +43,8 @@ class Editor:
     def check(self, node: Node, proposal: Proposal) -> None:
         """Declines a proposal that would touch something that must stay."""
         if self._keep:
-            for touched in (node, *self._also_touched(node, proposal)):
+            found = footprint(node, proposal)
+            for touched in (*found.gone, *found.rewired):
                 if self.is_kept(touched.name):
                     raise Declined(f"`keep` names {'it' if touched is node else repr(touched.name)}")
         if isinstance(proposal, Replace):
@@ -62,6 +64,31 @@ class Editor:
         _inherit_names(edit)
         self._name_constants(edit, gone)
         return edit
+
+    def cut(self, graph: Graph, outputs: Sequence[Value]) -> Edit:
+        """Makes these the graph's outputs, and removes what only the old ones needed."""
+        edit = Edit(graph, len(graph.nodes))
+        read_inputs = {value for value in graph.inputs if value.uses}
+        # What keeps a stateful model's state has no reader either, and stays.
+        needed = {node for node in graph.nodes if not any(value.uses for value in node.outputs)}
+        needed = {node for node in needed if self._dialect.has_side_effects(node)}
+        graph.sink.set_inputs(outputs)
+        for node in reversed(graph.ordered()):
+            if node not in needed and not any(value.uses for value in node.outputs):
+                self._remove_node(node, edit)
+        edit.removed += self.remove_unread_constants(graph)
+        for value in read_inputs:
+            if not value.uses:
+                value.graph = None
+        edit.removed += [value.name for value in graph.inputs if value.graph is None]
+        graph.inputs = [value for value in graph.inputs if value.graph]
+        return edit
+
+    def remove_unread_constants(self, graph: Graph) -> list[str]:
+        unread = [value for value in graph.constants if not value.uses and not self.is_kept(value.name)]
+        for value in unread:
+            self.remove_constant(value)
+        return [value.name for value in unread]
 
     def remove_constant(self, value: Value) -> None:
         assert value.graph is not None and not value.uses
@@ -228,31 +255,6 @@ class Editor:
                 value.name = self._unique(value.name)
                 edit.added.append(value.name)
         edit.removed += [value.name for value in gone]
-
-    def _also_touched(self, node: Node, proposal: Proposal) -> list[Node]:
-        """The nodes, besides this one, that the proposal would rewire or leave without a reader."""
-        if isinstance(proposal, Rewire):
-            touched, proposed = [], [proposal.inputs.get(port, value) for port, value in enumerate(node.inputs)]
-        else:
-            proposed = list(proposal.values)
-            touched = [inner for body in node.subgraphs for graph in body.with_bodies() for inner in graph.nodes]
-            for old, new in zip(node.outputs, proposed, strict=True):
-                if new is not None and new.graph is not None:
-                    touched += [new.producer, *new.readers] if old.is_output and new.producer else old.readers
-        still_read: set[Value] = set()
-        while proposed:
-            if (value := proposed.pop()) is not None and value not in still_read:
-                still_read.add(value)
-                proposed += value.producer.reads() if value.graph is None and value.producer else []
-        dying, pending = {node: None}, node.reads()
-        while pending:
-            producer = pending.pop().producer
-            if producer is None or producer in dying:
-                continue
-            if all(out not in still_read and all(r in dying for r in out.readers) for out in producer.outputs):
-                dying[producer] = None
-                pending += producer.reads()
-        return [other for other in (*touched, *dying) if other is not node and not other.is_sink]
 
 
 def _inherit_names(edit: Edit) -> None:

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Protocol
 
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value
+from core.graph.proposals import Declined
+from core.graph.shapes import Shape
 from core.graph.tensor import Array
 from core.report.model import FormatName
 
@@ -56,6 +58,7 @@ class Model(ABC):
         self.companions = companions
         """The other files that were read, by the name under which the model knows them."""
         self.warnings: list[str] = []
+        dialect.evaluate = self._evaluate
 
     @property
     def main(self) -> Graph:
@@ -82,6 +85,10 @@ class Model(ABC):
         """Fills in the types and shapes that the file does not state."""
 
     @abstractmethod
+    def pin(self, shapes: Mapping[Value, Shape]) -> None:
+        """Gives inputs these shapes, and carries them through the model."""
+
+    @abstractmethod
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         """Writes the model as it now is, and returns the files' names, the model's first."""
 
@@ -103,12 +110,24 @@ class Model(ABC):
     def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
         """The fragment's outputs, or a `RunError`."""
 
+    def _evaluate(self, node: Node) -> list[Array]:
+        runtimes = self.fragment_runtimes()
+        if not runtimes:
+            raise Declined(self.why_no_runtime().rstrip("."))
+        try:
+            return self.run_fragment(Fragment([node], [], node.outputs), {}, runtimes[0])
+        except RunError as error:
+            raise Declined(f"{runtimes[0]} cannot compute it: {str(error)[-200:]}") from error
+
     def fragment_runtimes(self) -> Sequence[str]:
         return self.runtimes()
 
     def why_no_runtime(self) -> str:
         """What the user can do when `runtimes` is empty."""
         return "No runtime reads this model."
+
+    def shows_inner_tensors(self, runtime: str) -> bool:
+        return True
 
     def can_watch(self, value: Value) -> bool:
         """Whether a session can give this inner value back."""

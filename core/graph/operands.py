@@ -5,7 +5,7 @@ from core.graph.dialect import Dialect, Elementwise
 from core.graph.graph import Node
 from core.graph.model import Model
 from core.graph.proposals import Declined
-from core.graph.shapes import BroadcastError, Shape, align
+from core.graph.shapes import Broadcast, BroadcastError, BroadcastRule, Shape, align, output_shape
 
 
 def operand_shapes(node: Node, dialect: Dialect) -> list[Shape]:
@@ -54,3 +54,22 @@ def check_broadcasts(model: Model) -> None:
                     continue
                 except BroadcastError as error:
                     raise InvalidModelError(f"{node.op} {node.name!r}: {error}. Correct one of them.") from error
+
+
+def full_shape(node: Node, shapes: list[Shape], broadcast: Broadcast) -> Shape:
+    """The output's shape. Inference may have a name for a dimension that two different dynamic ones stretch to."""
+    computed, known = output_shape(shapes, broadcast), node.output.shape
+    if known is None or len(known) != len(computed):
+        return computed
+    return tuple(named if dim is None else dim for dim, named in zip(computed, known, strict=True))
+
+
+def stretching_ports(aligned: list[Shape], full: Shape, broadcast: Broadcast) -> list[int]:
+    """The operands that are not known to have the output's size along every axis."""
+
+    def may_stretch(port: int, axis: int) -> bool:
+        others_are_ones = all(shape[axis] == 1 for other, shape in enumerate(aligned) if other != port)
+        return not others_are_ones and (full[axis] is None or aligned[port][axis] != full[axis])
+
+    ports = range(broadcast.rule is BroadcastRule.PDPD, len(aligned))
+    return [port for port in ports if any(may_stretch(port, axis) for axis in range(len(full)))]

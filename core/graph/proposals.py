@@ -23,6 +23,8 @@ class Replace:
     values: Sequence[Value | None]
     description: str
     edges: Sequence[Reshaped] = ()
+    at: Node | None = None
+    """The node that goes, if that is not the one the rule was shown: the last of a pattern."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Rewire:
     new_shapes: dict[int, Shape] | None = None
     broadcast: Broadcast | None = None
     edges: Sequence[Reshaped] = ()
+    at: None = None
 
 
 Proposal = Replace | Rewire

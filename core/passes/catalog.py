@@ -4,15 +4,40 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel, Field
 
+from core.errors import unknown_name
 from core.passes.arithmetic.decompose_sub import decompose_sub
+from core.passes.arithmetic.replace_div_by_constant import replace_div_by_constant
+from core.passes.arithmetic.replace_neg import replace_neg
+from core.passes.arithmetic.replace_reciprocal import replace_reciprocal
+from core.passes.arithmetic.replace_square import replace_square
+from core.passes.arithmetic.replace_squared_difference import replace_squared_difference
 from core.passes.broadcast.apply_new_shapes import apply_new_shapes
 from core.passes.broadcast.explicit_broadcast import explicit_broadcast
 from core.passes.broadcast.mark_new_shapes import mark_new_shapes
+from core.passes.broadcast.one_sided_broadcast import one_sided_broadcast
+from core.passes.cleanup.remove_dead_nodes import remove_dead_nodes
+from core.passes.folding.fold_constants import fold_constants
+from core.passes.fusion.fuse_gelu import erf_to_gelu
+from core.passes.lowering.broadcast_to_tile import broadcast_to_tile
+from core.passes.lowering.chain_variadic import chain_variadic
+from core.passes.lowering.gather_to_slice import gather_to_slice
+from core.passes.lowering.lower_rank import lower_rank
+from core.passes.lowering.requantize_directly import requantize_directly
+from core.passes.lowering.reshape_mean import reshape_mean
+from core.passes.lowering.split_shrinking_slice import split_shrinking_slice
 from core.passes.rule import Rule
 from core.report.model import FormatName
 
-# A node meets the rules in this order. Subtraction goes before stretching, so that the smaller tensor is negated.
-RULES = (mark_new_shapes, apply_new_shapes, decompose_sub, explicit_broadcast)
+_SIMPLIFYING = (remove_dead_nodes, fold_constants)
+_LOWERING = (
+    *(erf_to_gelu, lower_rank, chain_variadic, gather_to_slice, broadcast_to_tile, split_shrinking_slice),
+    *(reshape_mean, requantize_directly),
+    *(replace_neg, replace_reciprocal, replace_square, replace_squared_difference, replace_div_by_constant),
+)
+# Subtraction goes before stretching, so that the smaller tensor is negated.
+_NORMALIZING = (mark_new_shapes, apply_new_shapes, decompose_sub, explicit_broadcast, one_sided_broadcast)
+RULES = (*_SIMPLIFYING, *_LOWERING, *_NORMALIZING)
+"""A node meets the rules in this order."""
 
 GROUPS: dict[str, tuple[str, tuple[str, ...]]] = {
     "align-ranks": (
@@ -22,6 +47,8 @@ GROUPS: dict[str, tuple[str, tuple[str, ...]]] = {
     "normalize": ("Aligns ranks and decomposes Sub. The default.", ("align-ranks", decompose_sub.name)),
 }
 DEFAULT_PASSES = ("normalize",)
+AFTER_PINNING = (fold_constants.name, remove_dead_nodes.name)
+SIMPLIFYING = frozenset(rule.name for rule in _SIMPLIFYING)
 
 
 class PassInfo(BaseModel):
@@ -42,8 +69,12 @@ def describe_passes() -> list[PassInfo]:
     return passes + groups
 
 
-def pass_and_group_names() -> list[str]:
-    return [rule.name for rule in RULES] + list(GROUPS)
+def check_pass_names(names: list[str] | None) -> list[str] | None:
+    known = [rule.name for rule in RULES] + list(GROUPS)
+    for name in names or ():
+        if name not in known:
+            raise ValueError(unknown_name("pass", name, known))
+    return names
 
 
 def expand(names: Iterable[str]) -> set[str]:

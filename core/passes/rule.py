@@ -18,7 +18,14 @@ class Rule:
     propose: Propose
     """Returns None for a node that the rule is not meant for, and raises `Declined` for one that it must leave."""
     formats: tuple[FormatName, ...] | None = None
+    exact: bool = True
+    """False if the result may be rounded differently."""
+    refines_shapes: bool = False
+    """Whether inference may know more once this rule has fired."""
+    drops_unread_constants: bool = False
 
 
-def rule(name: str, description: str, formats: tuple[FormatName, ...] | None = None) -> Callable[[Propose], Rule]:
-    return lambda propose: Rule(name, description, propose, formats)
+def rule(
+    name: str, description: str, formats: tuple[FormatName, ...] | None = None, **traits: bool
+) -> Callable[[Propose], Rule]:
+    return lambda propose: Rule(name, description, propose, formats, **traits)

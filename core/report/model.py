@@ -59,15 +59,27 @@ class Skipped(_Record):
 
 
 class Violation(_Record):
+    """A node that the target refuses or miscomputes, or one statement about the whole model."""
+
     constraint: str
+    graph: str | None = None
     node: str | None
     op: str | None
+    ops: dict[str, int] = Field(default={}, description="For a statement about the whole model: the ops concerned.")
     message: str
+    cured_by: list[str] = Field(default=[], description="The passes that remove it.")
+    remedy: str | None = None
 
 
 class Violations(_Record):
     before: list[Violation] = []
     after: list[Violation] = []
+    suggested_cut_at: list[str] = Field(default=[], description="A `cut_at` that drops refused post-processing.")
+
+
+class TargetInfo(_Record):
+    name: str
+    confirmed_by: str | None = Field(description="The compiler that has confirmed it. Null for a partial profile.")
 
 
 class TensorComparison(_Record):
@@ -101,6 +113,7 @@ class Report(_Record):
 
     version: int = 1
     format: FormatName
+    target: TargetInfo | None = None
     passes: list[str] = Field(default=[], description="The passes that ran, in order.")
     summary: Summary
     changes: list[Change] = []

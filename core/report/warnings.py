@@ -16,7 +16,12 @@ def warnings_for(model: Model, names: Collection[str], options: Options, changes
     """`names` are those of the original's nodes and values."""
     warnings = list(model.warnings)
     fired = {change.pass_name for change in changes}
-    if decompose_sub.name in fired:
+    target = options.profile
+    if target and not target.confirmed_by:
+        warnings.append(
+            f"The profile {target.name} is partial: no compiler has confirmed it, and the device may refuse more."
+        )
+    if decompose_sub.name in fired and not target:
         warnings.append(
             "Decomposing Sub helps devices that lack it, and can slow runtimes that have it: they may no longer fuse "
             f"a pattern such as LayerNorm. Skip `{decompose_sub.name}` if yours has Sub."
@@ -25,6 +30,10 @@ def warnings_for(model: Model, names: Collection[str], options: Options, changes
         warnings.append(
             f"This format cannot hold `new_shape`, so the marks are only reported. Add `{apply_new_shapes.name}`."
         )
-    warnings += [f"{c.description}." for c in changes if c.pass_name == RAISE_OPSET and not (c.removed or c.added)]
+    warnings += [
+        f"{c.description}."
+        for c in changes
+        if c.pass_name == RAISE_OPSET and not (c.removed or c.modified) and not options.opset
+    ]
     unused = [glob for glob in options.keep if not any(matches(name, glob) for name in names)]
     return warnings + [f"`keep` has {glob!r}, which matches no node." for glob in unused]

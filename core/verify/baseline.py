@@ -43,24 +43,29 @@ def brief(error: Exception) -> str:
 def record_baseline(
     model: Model,
     entry: Graph,
+    outputs: Sequence[str],
     watch: Sequence[str],
     samples: Mapping[str, Feeds],
     options: VerifyOptions,
     scratch: Path,
 ) -> Baseline:
     refusals = []
-    outputs = [value.name for value in entry.outputs]
+    inner_outputs = [name for name in outputs if all(value.name != name for value in entry.outputs)]
     for runtime in model.runtimes():
+        if not model.shows_inner_tensors(runtime):
+            if inner_outputs:
+                continue
+            watch = []
         try:
-            session = model.open(entry, watch, runtime, options.seed)
+            session = model.open(entry, [*watch, *inner_outputs], runtime, options.seed)
         except RunError as error:
             refusals.append(f"{runtime} cannot load the original: {brief(error)}.")
             continue
-        runs = _sampled(session, samples) if samples else _generated(session, model, entry, options)
+        runs = _sampled(session, samples) if samples else _generated(session, model, entry, outputs, options)
         try:
             files, informative = [], False
             for feeds, results in runs:
-                informative |= _informative(results, entry)
+                informative |= _informative(results, outputs)
                 files.append(_store(scratch, (feeds, results)))
         except Inconclusive as inconclusive:
             if not refusals:
@@ -78,8 +83,8 @@ def _store(scratch: Path, run: object) -> Path:
     return Path(file.name)
 
 
-def _informative(results: dict[str, Any], entry: Graph) -> bool:
-    return any(says_something(results[value.name]) for value in entry.outputs)
+def _informative(results: dict[str, Any], outputs: Sequence[str]) -> bool:
+    return any(says_something(results[name]) for name in outputs)
 
 
 def _sampled(session: Session, samples: Mapping[str, Feeds]) -> Iterator[tuple[Feeds, dict[str, Any]]]:
@@ -91,7 +96,7 @@ def _sampled(session: Session, samples: Mapping[str, Feeds]) -> Iterator[tuple[F
 
 
 def _generated(
-    session: Session, model: Model, entry: Graph, options: VerifyOptions
+    session: Session, model: Model, entry: Graph, outputs: Sequence[str], options: VerifyOptions
 ) -> Iterator[tuple[Feeds, dict[str, Any]]]:
     optional = model.optional_inputs(entry)
     inputs = [value for value in entry.inputs if value.name not in optional]
@@ -117,7 +122,7 @@ def _generated(
                 continue
             # Sizes that run are kept, since another guess may ask for far more time.
             candidates = [other for other in candidates if shapes_for(inputs, other) == shapes_for(inputs, recipe)]
-            if _informative(results, entry):
+            if _informative(results, outputs):
                 yield feeds, results
                 done += 1
                 break

@@ -13,6 +13,7 @@ from core.options import VerifyOptions
 # By the bytes of a floating-point type. Integers, booleans and strings must be equal.
 _RELATIVE_TOLERANCE = {1: 0.0, 2: 1e-2, 4: 1e-4}
 _DOUBLE_TOLERANCE = 1e-9
+_QUANTIZED_TOLERANCE = 0.05
 _BLOCK_ELEMENTS = 1 << 20
 
 
@@ -35,8 +36,8 @@ def _unlike(detail: str) -> Comparison:
     return Comparison(Agreement.DIFFERENT, math.inf, detail)
 
 
-def compare(expected: Any, actual: Any, options: VerifyOptions) -> Comparison:
-    """Takes tensors, and sequences and maps of them."""
+def compare(expected: Any, actual: Any, options: VerifyOptions, coarse: bool = False) -> Comparison:
+    """Takes tensors, and sequences and maps of them. A `coarse` tensor may be off by steps of a quantization grid."""
     if isinstance(expected, dict) and isinstance(actual, dict):
         if expected.keys() != actual.keys():
             return _unlike("has other keys")
@@ -44,7 +45,9 @@ def compare(expected: Any, actual: Any, options: VerifyOptions) -> Comparison:
     if isinstance(expected, list):
         if not isinstance(actual, list) or len(expected) != len(actual):
             return _unlike("has another length")
-        return max((compare(a, b, options) for a, b in zip(expected, actual, strict=True)), default=Comparison())
+        return max(
+            (compare(a, b, options, coarse) for a, b in zip(expected, actual, strict=True)), default=Comparison()
+        )
     a, b = np.asarray(expected), np.asarray(actual)
     if a.shape != b.shape:
         return _unlike(f"has the shape {list(b.shape)} instead of {list(a.shape)}")
@@ -54,10 +57,10 @@ def compare(expected: Any, actual: Any, options: VerifyOptions) -> Comparison:
         return Comparison()
     if a.dtype.kind in "OSU":
         return _unlike("has other text")
-    return _compare_numbers(a.reshape(-1), b.reshape(-1), options)
+    return _compare_numbers(a.reshape(-1), b.reshape(-1), options, coarse)
 
 
-def _compare_numbers(expected: Array, actual: Array, options: VerifyOptions) -> Comparison:
+def _compare_numbers(expected: Array, actual: Array, options: VerifyOptions, coarse: bool) -> Comparison:
     whole = expected.dtype.kind in "iub"
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     error = magnitude = 0.0
@@ -74,7 +77,10 @@ def _compare_numbers(expected: Array, actual: Array, options: VerifyOptions) -> 
     if not error:
         return Comparison()
     default = 0.0 if whole else _RELATIVE_TOLERANCE.get(expected.real.dtype.itemsize, _DOUBLE_TOLERANCE)
+    default = _QUANTIZED_TOLERANCE if coarse else default
     allowed = (options.atol or 0.0) + (default if options.rtol is None else options.rtol) * magnitude
+    if coarse and options.rtol is None and expected.dtype.kind in "iu" and expected.dtype.itemsize <= 2:
+        allowed = max(allowed, 1.0)
     agreement = Agreement.CLOSE if error <= allowed else Agreement.DIFFERENT
     return Comparison(agreement, error, f"is off by {error:.3g}, where {allowed:.3g} is allowed")
 

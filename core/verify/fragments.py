@@ -7,7 +7,7 @@ import numpy as np
 
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Feeds, Fragment, Model, RunError
-from core.graph.shapes import ANONYMOUS, Shape
+from core.graph.shapes import ANONYMOUS, Shape, is_static
 from core.options import VerifyOptions
 from core.passes.driver import Step
 from core.verify.compare import Agreement, Comparison, compare, says_something
@@ -54,7 +54,7 @@ class FragmentChecker:
         if key not in self._found:
             try:
                 fragments = self._cut(step.change.graph, self._results(step))
-                self._found[key] = fragments and self._run(*fragments)
+                self._found[key] = fragments and self._run(*fragments, step.exact)
             except MemoryError:
                 self._found[key] = None
         return self._found[key]
@@ -103,7 +103,7 @@ class FragmentChecker:
             nodes[side][node] = None
         return None
 
-    def _run(self, before: Fragment, after: Fragment) -> Comparison | None:
+    def _run(self, before: Fragment, after: Fragment, exact: bool) -> Comparison | None:
         original, rewritten = (side.model for side in self._sides)
         for runtime in original.fragment_runtimes():
             for feeds in self._feeds(before, after):
@@ -117,11 +117,16 @@ class FragmentChecker:
                     actual = rewritten.run_fragment(after, _only(feeds, after), runtime)
                 except RunError as error:
                     return Comparison(Agreement.DIFFERENT, detail=f"cannot be computed any more: {error}")
-                return compare(expected, actual, self._options)
+                rounds = any(rewritten.dialect.quantizes(node) for node in after.nodes)
+                return compare(expected, actual, self._options, coarse=rounds and not exact)
         return None
 
     def _feeds(self, before: Fragment, after: Fragment) -> Iterator[Feeds]:
-        inputs = {value.name: value for value in (*after.inputs, *before.inputs)}.values()
+        # The rewritten model knows more, if its shapes were pinned.
+        stated = sorted(
+            (*before.inputs, *after.inputs), key=lambda value: (value.shape is not None, is_static(value.shape))
+        )
+        inputs = {value.name: value for value in stated}.values()
         if any(value.shape is None for value in inputs):
             return
         # An unknown op's output may have no stated type. That of its neighbours is then as good as any.

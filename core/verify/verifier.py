@@ -12,6 +12,7 @@ from core.options import VerifyOptions
 from core.passes.driver import Step
 from core.report.model import Fault, TensorComparison, Verification
 from core.verify.baseline import Baseline, Inconclusive, brief, record_baseline
+from core.verify.coarse import coarse_tensors
 from core.verify.compare import Agreement, Comparison, compare
 from core.verify.fragments import FragmentChecker
 from core.verify.samples import Samples
@@ -46,30 +47,36 @@ class Verifier:
         self._replay = replay
         self._options = options
         self._scratch = scratch
+        self._coarse = coarse_tensors(original, steps)
 
-    def verify(self, rewritten: Model, samples: Samples) -> Verification:
+    def verify(self, rewritten: Model, samples: Samples, cut_at: Sequence[str] = ()) -> Verification:
+        """`cut_at` names the values of the original that are the rewritten model's outputs."""
         verification = Verification(verdict="identical")
         entries = self._original.entries()
-        doubts, ran = [], set()
+        doubts = []
+        ran: set[str] = set()
         for entry in entries:
             label = f"{entry.name}: " if len(entries) > 1 else ""
             try:
-                watch = self._watched(entry, rewritten)
+                outputs = cut_at if cut_at and entry is self._original.main else [v.name for v in entry.outputs]
+                watch = [name for name in self._watched(entry, rewritten) if name not in outputs]
                 given = samples.get(entry.name, {})
-                baseline = record_baseline(self._original, entry, watch, given, self._options, self._scratch)
+                baseline = record_baseline(self._original, entry, outputs, watch, given, self._options, self._scratch)
                 self._judge(baseline, rewritten, verification, label)
             except Inconclusive as inconclusive:
                 doubts.append(f"{label}{inconclusive}")
             except MemoryError:
                 doubts.append(f"{label}Running the model needs more memory than there is. Supply smaller `samples`.")
             else:
-                ran.add(entry.name)
+                ran |= {entry.name} if self._original.shows_inner_tensors(baseline.runtime) else set()
             if verification.verdict == "different":
                 return verification
         if doubts:
             verification.verdict, verification.reason = "inconclusive", " ".join(doubts)
         # A whole run says nothing of a branch that it did not take, nor of a graph that could not run.
-        self._check_alone([step for step in self._steps if step.change.graph not in ran], rewritten, verification)
+        # Nor does a coarse comparison say much of a change's own rounding.
+        unproven = [s for s in self._steps if s.change.graph not in ran or not self._coarse.isdisjoint(s.results)]
+        self._check_alone(unproven, rewritten, verification)
         return verification
 
     def _check_alone(self, steps: Sequence[Step], rewritten: Model, verification: Verification) -> None:
@@ -139,15 +146,16 @@ class Verifier:
         if entry is None:
             return _Findings(failure=f"The rewritten model has no graph {baseline.entry!r}")
         computed = _computed(model, entry.name)
-        watch = [name for name in baseline.watched if name in computed]
+        computed -= {value.name for value in entry.outputs}
+        watch = [name for name in (*baseline.watched, *baseline.outputs) if name in computed]
         try:
             session = model.open(entry, watch, baseline.runtime, self._options.seed)
             for feeds, expected in baseline.runs():
-                actual = session.run(feeds)
+                actual = session.run({value.name: feeds[value.name] for value in entry.inputs if value.name in feeds})
                 for name in (*watch, *baseline.outputs):
                     if name not in actual:
                         raise RunError(f"it has no output {name!r}")
-                    found = compare(expected[name], actual[name], self._options)
+                    found = compare(expected[name], actual[name], self._options, name in self._coarse)
                     findings.tensors[name] = max(found, findings.tensors.get(name, found))
                 del expected, actual  # Or the next run's results would be in memory beside these.
         except RunError as error:

@@ -32,7 +32,7 @@ def copy_build_context(destination):
 def test_install_start_and_health_check(tmp_path):
     port = free_port()
     text = DOCKERFILE.replace("8000", str(port)).replace("0.0.0.0", "127.0.0.1")
-    text = re.sub(r"(?<=[ ="])/(?=src|opt|data)", f"{tmp_path}/", text)
+    text = re.sub(r'(?<=[ ="])/(?=src|opt|data)', f"{tmp_path}/", text)
     _, build_stage, final_stage = text.split("FROM ")
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 

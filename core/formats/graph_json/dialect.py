@@ -1,6 +1,6 @@
 """Graph JSON's answers to the passes."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from core.formats.graph_json.infer import broadcast_of, infer, resolve, seen_shape
@@ -9,6 +9,9 @@ from core.graph.dialect import Dialect, Elementwise
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined
 from core.graph.shapes import Broadcast, Shape, show
+from core.graph.vocabulary import Kind, Operation
+
+_KINDS = {"Reshape": Kind.RESHAPE, "Power": Kind.POINTWISE}
 
 
 class GraphJsonDialect(Dialect):
@@ -26,6 +29,19 @@ class GraphJsonDialect(Dialect):
         if self.elementwise(node):
             return f"Eltwise({node.attrs['operation']})"
         return None if node.op == "Output" else node.op
+
+    def kind(self, node: Node) -> Kind | None:
+        return None if node.domain or node.new_shapes else _KINDS.get(node.op)
+
+    def signature(self, node: Node) -> Hashable | None:
+        return None if self.has_side_effects(node) else (node.op, repr(node.attrs), repr(node.new_shapes))
+
+    def binary(self, operation: Operation, a: Value, b: Value, like: Node, name: str, is_last: bool = True) -> Value:
+        spelt = next(spelt for spelt, known in OPERATIONS.items() if known is operation)
+        return _layer("Eltwise", [a, b], name, {"operation": spelt}).output
+
+    def rebuild(self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str) -> Value:
+        return _layer(node.op, [value for value in inputs if value], name, node.source.layer.get("params") or {}).output
 
     def seen_shape(self, node: Node, port: int) -> Shape | None:
         return seen_shape(node, port)

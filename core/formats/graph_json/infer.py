@@ -2,13 +2,15 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from core.errors import InvalidModelError
 from core.formats.graph_json.layers import GIVE_TRUTH, EltwiseParams
 from core.graph.graph import Node
-from core.graph.shapes import BroadcastError, Shape, is_static, output_shape, pad_left, show
+from core.graph.shapes import BroadcastError, Dim, Shape, is_static, output_shape, pad_left, show
 
 
 def broadcast_of(node: Node) -> EltwiseParams:
@@ -42,6 +44,26 @@ def resolve(shape: Shape | None, target: Shape, where: str) -> Shape:
         elif len(left_over) == 1 and names[left_over[0]] == 1 and have == want:
             return tuple(left_over[0] if axis in open_axes else dim for axis, dim in enumerate(target))
     return tuple(filled if axis in open_axes else dim for axis, dim in enumerate(target))
+
+
+def put_sizes(node: Node, sizes: Mapping[Dim, Dim]) -> None:
+    """Replaces pinned names by their sizes, wherever the layer and its edges have them."""
+
+    def sized(dims: Any) -> Any:
+        if isinstance(dims, list | tuple):
+            return type(dims)(map(sized, dims))
+        return sizes.get(dims, dims) if isinstance(dims, str) else dims
+
+    def with_sizes(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: sized(given) if key in ("shape", "output_shapes") else given for key, given in fields.items()}
+
+    layer = node.source.layer = with_sizes(node.source.layer)
+    if node.op in ("Reshape", "Broadcast") and layer.get("params"):
+        layer["params"] = with_sizes(layer["params"])
+    node.attrs = with_sizes(node.attrs)
+    node.new_shapes = {port: sized(shape) for port, shape in node.new_shapes.items()}
+    for output in node.outputs:
+        output.shape = sized(output.shape)
 
 
 def infer(node: Node) -> None:

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator
 
 from core.errors import unknown_name
 from core.formats.graph_json.schema import Dimension
-from core.graph.dialect import Operation
 from core.graph.shapes import Broadcast, BroadcastRule
+from core.graph.vocabulary import Operation
 
 KNOWN_TYPES = {name.lower(): name for name in ("Input", "Const", "Output", "Eltwise", "Power", "Reshape", "Broadcast")}
 

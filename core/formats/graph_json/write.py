@@ -13,19 +13,41 @@ _Fields = dict[str, Any]
 
 
 def write_graph(original: _Fields, graph: Graph, path: Path) -> None:
-    layers: list[tuple[int, _Fields]] = [(value.position, value.source.layer) for value in graph.inputs]
+    layers: list[tuple[float, _Fields]] = [(value.position, value.source.layer) for value in graph.inputs]
     for value in graph.constants:
-        position = value.position if value.position >= 0 else min(reader.position for reader in value.readers)
+        position = (
+            value.position
+            if value.position >= 0 or not value.uses
+            else min(reader.position for reader in value.readers)
+        )
         layers.append((position, _const(value)))
     edges: list[tuple[float, _Fields]] = []
     for node in graph.ordered():
         layers.append((node.position, node.source.layer | {"name": node.name}))
         edges += [_edge(value, node, port) for port, value in enumerate(node.inputs) if value]
+    for value in filter(needs_output_layer, graph.outputs):
+        reader = Node("Output", output_layer_name(value), [value], [], source=Record({}))
+        layers.append((math.inf, {"name": reader.name, "type": reader.op}))
+        edges.append(_edge(value, reader, 0))
     document = original | {"layers": _in_order(layers)}
     if edges or "edges" in original:
         document["edges"] = _in_order(edges)
     # ASCII, since JSON can hold half of a surrogate pair and UTF-8 cannot.
     path.write_text(_dump(_finite(document)), encoding="ascii")
+
+
+def needs_output_layer(value: Value) -> bool:
+    """Without Output layers the results are what nobody reads, which after a cut may be other values."""
+    graph = value.graph
+    if graph is None or not value.is_output or (value.producer and value.producer.op == "Output"):
+        return False
+    return any(len(output.uses) > 1 or output.constant for output in graph.outputs) or any(
+        not other.uses for output in graph.outputs if output.producer for other in output.producer.outputs
+    )
+
+
+def output_layer_name(value: Value) -> str:
+    return f"{value.name}/Output"
 
 
 def _in_order(placed: list[tuple[Any, _Fields]]) -> list[_Fields]:

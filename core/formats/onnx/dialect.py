@@ -10,6 +10,7 @@ from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.ops import ELEMENTWISE, FIRST_EXPAND_OPSET, FIRST_NUMPY_OPSET, VARIADIC
 from core.formats.onnx.opset import legacy_broadcast, plan_upgrade
 from core.formats.onnx.quantized import Dequantized, QuantizedBuilder
+from core.formats.onnx.vocabulary import OnnxVocabulary
 from core.graph.dialect import Dialect, Elementwise, rewritable_constant
 from core.graph.graph import Graph, Node, Value
 from core.graph.proposals import Declined, Upgrade
@@ -19,12 +20,16 @@ _ELEMENTWISE = {op: Elementwise(operation) for op, operation in ELEMENTWISE.item
 _OPERAND_COUNTS = {"Where": 3}
 
 
-class OnnxDialect(Dialect):
+class OnnxDialect(OnnxVocabulary, Dialect):
     def __init__(self, roots: Sequence[Graph], inference: ModelInference) -> None:
         self._roots = roots
         self._inference = inference
         self.build = Builder(inference)
         self._quantized = QuantizedBuilder(self.build, self)
+
+    @property
+    def opset(self) -> int:
+        return self.build.opset
 
     def elementwise(self, node: Node) -> Elementwise | None:
         found = None if node.domain else _ELEMENTWISE.get(node.op)
@@ -45,6 +50,13 @@ class OnnxDialect(Dialect):
 
     def dequantizes(self, node: Node) -> bool:
         return node.op == "DequantizeLinear" and node.domain in QUANTIZATION_DOMAINS
+
+    def unpacks(self, node: Node) -> bool:
+        stored, result = node.operands[0].constant, node.output.dtype
+        widens = node.op == "Cast" and stored and result is not None and result.kind == "f"
+        return self.dequantizes(node) or bool(
+            widens and stored and result and stored.size > 1 and stored.dtype.itemsize < result.itemsize
+        )
 
     def op_name(self, node: Node) -> str | None:
         if node.domain:

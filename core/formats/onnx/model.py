@@ -1,9 +1,10 @@
 """An ONNX file as a `Model`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from onnx import ModelProto
+import numpy as np
+from onnx import ModelProto, TypeProto, helper
 
 from core.files import ModelFiles
 from core.formats.onnx.dialect import OnnxDialect
@@ -11,10 +12,11 @@ from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.ops import is_op
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
 from core.formats.onnx.tensors import Storage
-from core.formats.onnx.write import Writer, opset_imports, opset_of, value_info, write_model
+from core.formats.onnx.write import Writer, opset_imports, opset_of, restore_computed, value_info, write_model
 from core.graph.contents import ints_in
 from core.graph.graph import Graph, Value
 from core.graph.model import Feeds, Fragment, InputHint, Model, Session
+from core.graph.shapes import Shape
 from core.graph.tensor import Array
 
 _PASSES_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Slice", "Expand")
@@ -39,6 +41,16 @@ class OnnxModel(Model):
     def infer_shapes(self) -> None:
         self._inference.run()
 
+    def pin(self, shapes: Mapping[Value, Shape]) -> None:
+        for value, shape in shapes.items():
+            declared = TypeProto()
+            declared.tensor_type.elem_type = self.main.source.declared[value.name].tensor_type.elem_type
+            declared.tensor_type.shape.CopyFrom(value_info(Value("", np.dtype(bool), shape)).type.tensor_type.shape)
+            self.main.source.declared[value.name] = declared
+        for graph in self.main.with_bodies():
+            graph.source.is_pinned = True
+        self.infer_shapes()
+
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         opset = self._inference.opsets[""]
         return write_model(self._proto, self.roots, opset, self._storage, folder / name, rename_companions)
@@ -58,7 +70,7 @@ class OnnxModel(Model):
 
     def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
         model = ModelProto(ir_version=max(self._proto.ir_version, FIRST_IR_WITH_DEFAULTS))
-        model.opset_import.extend(self._proto.opset_import)
+        model.opset_import.extend(helper.make_opsetid(*entry) for entry in self._inference.opsets.items())
         model.graph.name = "fragment"
         writer = Writer(model.ir_version)
         for node in fragment.nodes:
@@ -66,6 +78,7 @@ class OnnxModel(Model):
         for value in fragment.constants:
             assert value.constant is not None
             writer.fill_tensor(model.graph.initializer.add(), value.constant, value.name)
+        restore_computed(model, writer.computed)
         model.graph.input.extend(value_info(Value(name, array.dtype, array.shape)) for name, array in feeds.items())
         results = self._open(model, [value.name for value in fragment.outputs], runtime, 0).run(feeds)
         return [results[value.name] for value in fragment.outputs]

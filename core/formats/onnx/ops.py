@@ -1,9 +1,9 @@
 """What kind of op each standard ONNX op is."""
 
-from core.graph.dialect import Operation
 from core.graph.graph import Node
+from core.graph.vocabulary import Operation
 
-VARIADIC = {"Sum": Operation.ADD, "Max": Operation.MAX, "Min": Operation.MIN, "Mean": Operation.OTHER}
+VARIADIC = {"Sum": Operation.ADD, "Max": Operation.MAX, "Min": Operation.MIN, "Mean": Operation.MEAN}
 COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _OTHER = ("Mod", "And", "Or", "Xor", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", *COMPARISONS)
 ELEMENTWISE = {
@@ -17,6 +17,12 @@ ELEMENTWISE = {
     **VARIADIC,
     **dict.fromkeys(_OTHER, Operation.OTHER),
 }
+POINTWISE = (
+    *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Cast", "Ceil", "Celu", "Clip", "Cos"),
+    *("Cosh", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish", "IsInf", "IsNaN", "LeakyRelu", "Log"),
+    *("Mish", "Not", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign"),
+    *("Sqrt", "Tan", "Tanh", "ThresholdedRelu"),
+)
 SEEDED = frozenset(
     ("RandomUniform", "RandomNormal", "RandomUniformLike", "RandomNormalLike", "Multinomial", "Bernoulli", "Dropout")
 )

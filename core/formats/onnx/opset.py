@@ -50,7 +50,7 @@ def plan_upgrade(roots: Sequence[Graph], version: int, inference: ModelInference
                     proposals.append((node, proposal))
             except Declined as declined:
                 raise Declined(f"{node.op} {node.name!r}: {declined}") from declined
-    return Upgrade(version, f"Raised the opset from {current} to {version}, which the result needs", proposals)
+    return Upgrade(version, f"Raised the opset from {current} to {version}", proposals)
 
 
 @contextmanager

@@ -40,6 +40,8 @@ class Body:
     """The names of the values that it had when it was read."""
     fixed: dict[Value, TensorProto] = field(default_factory=dict)
     """Initializers that are no constants to us: defaults of inputs, trained variables, strings."""
+    is_pinned: bool = False
+    """Whether its declared shapes are to say what inference now knows."""
 
 
 def parse(files: ModelFiles) -> ModelProto:

@@ -1,7 +1,7 @@
 """Graph to ONNX file. Starts from a copy of what was read, so all that the graph does not hold comes back."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from onnx import (
@@ -39,9 +39,12 @@ def value_info(value: Value) -> ValueInfoProto:
 def write_model(
     original: ModelProto, roots: Sequence[Graph], opset: int, storage: Storage, path: Path, rename_companions: bool
 ) -> list[str]:
-    writer = Writer(original.ir_version)
     model = ModelProto()
     model.CopyFrom(original)
+    if opset != opset_of(original):
+        needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)
+        model.ir_version = max(model.ir_version, needed)
+    writer = Writer(model.ir_version)
     writer.fill(model.graph, roots[0])
     for function, graph in zip(model.functions, roots[1:], strict=True):
         writer.fill(function, graph)
@@ -61,6 +64,13 @@ def write_model(
         raise InvalidModelError("The result would pass ONNX's limit of 2 GB a file. Save the model with external data.")
     write_chunks(path, chunks)
     return [path.name, *companions]
+
+
+def restore_computed(model: ModelProto, computed: Mapping[Placeholder, Computed]) -> None:
+    """For a model that is run, not written."""
+    for tensor in model.graph.initializer:
+        if (placeholder := Placeholder.decode(tensor.raw_data)) and placeholder in computed:
+            tensor.raw_data = computed[placeholder].read()
 
 
 def opset_imports(model: ModelProto) -> list[OperatorSetIdProto]:
@@ -110,7 +120,14 @@ class Writer:
             assert isinstance(body.proto, GraphProto)
             self._fill_initializers(proto, body, as_initializers)
             del proto.input[:]
-            proto.input.extend(_still_true(body.proto.input, alive, body))
+            # From IR version 4 on, a constant that stayed listed would become an input that can be overridden.
+            inputs = {value.name for value in graph.inputs}
+            listed = [info for info in body.proto.input if self._lists_initializers or info.name in inputs]
+            proto.input.extend(_still_true(listed, alive, body))
+            declared = {info.name: info for info in body.proto.output}
+            outputs = [declared.get(value.name) or value_info(value) for value in graph.outputs]
+            del proto.output[:]
+            proto.output.extend(_still_true(outputs, alive | {value.name: value for value in graph.outputs}, body))
             if self._lists_initializers:
                 proto.input.extend(value_info(value) for value in as_initializers if value.source is None)
 
@@ -197,6 +214,24 @@ def _still_true(infos: Iterable[ValueInfoProto], alive: dict[str, Value], body: 
             corrected.CopyFrom(info)
             corrected.type.CopyFrom(value_info(value).type)
             kept.append(corrected)
+        elif value is not None and body.is_pinned:
+            kept.append(_with_sizes(info, value))
         elif value is not None or info.name not in body.defined or info.name in sparse:
             kept.append(info)
     return kept
+
+
+def _with_sizes(info: ValueInfoProto, value: Value) -> ValueInfoProto:
+    if value.shape is None or not info.type.HasField("tensor_type"):
+        return info
+    sized = ValueInfoProto()
+    sized.CopyFrom(info)
+    shape = sized.type.tensor_type.shape
+    if len(shape.dim) != len(value.shape):
+        del shape.dim[:]
+    shape.SetInParent()
+    for axis, size in enumerate(value.shape):
+        dim = shape.dim[axis] if axis < len(shape.dim) else shape.dim.add()
+        if isinstance(size, int):
+            dim.dim_value = size
+    return sized

@@ -1,6 +1,7 @@
 """The answers of IR 10 and 11 to the passes."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from core.formats.openvino.ops import (
     stated_broadcast,
     states_rule,
 )
-from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, Operation, rewritable_constant
+from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, rewritable_constant
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined
 from core.graph.shapes import (
@@ -32,8 +33,10 @@ from core.graph.shapes import (
     same_shape,
     show,
 )
-from core.graph.tensor import Tensor
+from core.graph.tensor import DType, Tensor
+from core.graph.vocabulary import Kind, Operation
 
+_KINDS = {**dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze"), Kind.RESHAPE), "ShapeOf": Kind.SHAPE}
 _CHANNEL_AXIS = 1
 _FLOATS = ("FP16", "BF16", "FP32", "FP64")
 
@@ -49,6 +52,27 @@ class OpenVinoDialect(Dialect):
     def has_side_effects(self, node: Node) -> bool:
         inner = (other for body in node.subgraphs for other in body.nodes)
         return bool(node.domain) or node.op in (*STATEFUL, *RANDOM) or any(map(self.has_side_effects, inner))
+
+    def kind(self, node: Node) -> Kind | None:
+        return None if node.domain or len(node.outputs) != 1 or not node.inputs else _KINDS.get(node.op)
+
+    def signature(self, node: Node) -> Hashable | None:
+        # A layer's rt_info can forbid folding, or ask for a precision.
+        has_notes = node.source.element.find("rt_info") is not None
+        if has_notes or node.subgraphs or self.has_side_effects(node) or any(map(_is_opaque, node.operands)):
+            return None
+        return node.op, node.source.element.get("version"), *sorted(node.attrs.items())
+
+    def unpacks(self, node: Node) -> bool:
+        return is_op(node, "FakeQuantize", "FakeConvert") or (
+            is_op(node, "Convert") and precision_of(node.output) in _FLOATS
+        )
+
+    def quantizes(self, node: Node) -> bool:
+        return is_op(node, "FakeQuantize", "FakeConvert")
+
+    def constant(self, data: Any, dtype: DType | type, name: str) -> Value:
+        return constant(np.array(data, dtype), name)
 
     def seen_shape(self, node: Node, port: int) -> Shape | None:
         """Declines where the shapes do not tell how the node places its operands."""

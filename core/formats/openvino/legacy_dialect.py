@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from core.formats.openvino.build import layer, layer_like, successor_name, typed_like
 from core.formats.openvino.document import Element
 from core.formats.openvino.element_types import precision_of
-from core.graph.dialect import Dialect, Elementwise, Operation
+from core.graph.dialect import Dialect, Elementwise
 from core.graph.graph import Graph, Node, Value
 from core.graph.proposals import Declined
 from core.graph.shapes import Shape, is_static, pad_left, show
+from core.graph.vocabulary import Operation
 
 _OPERATIONS = {
     "sum": Operation.ADD,

@@ -1,17 +1,18 @@
 """An OpenVINO IR, the `.xml` with its `.bin`, as a `Model`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 from lxml import etree
 
+from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.byte_ranges import write_chunks
 from core.formats.openvino import legacy_run, run
 from core.formats.openvino.dialect import OpenVinoDialect
-from core.formats.openvino.document import FIRST_OPSET_VERSION, LATEST_VERSION, child, layers_of, number, parse
+from core.formats.openvino.document import FIRST_OPSET_VERSION, LATEST_VERSION, Element, child, layers_of, number, parse
 from core.formats.openvino.infer import name_dynamic_dims
 from core.formats.openvino.legacy_dialect import LegacyDialect, limits_in
 from core.formats.openvino.names import split_names, value_names
@@ -21,7 +22,8 @@ from core.formats.openvino.weights import Layout, Weights, bin_name, references
 from core.formats.openvino.write import Writer, address_of, edge_element
 from core.graph.contents import ints_in
 from core.graph.graph import Graph, Value
-from core.graph.model import Feeds, Fragment, InputHint, Model, Session
+from core.graph.model import Feeds, Fragment, InputHint, Model, RunError, Session
+from core.graph.shapes import Shape, is_static
 from core.graph.tensor import Array
 
 _PASSES_VALUES_ON = ("Convert", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "StridedSlice", "Broadcast")
@@ -39,6 +41,7 @@ class OpenVinoModel(Model):
         reader = Reader(self._net, self._weights)
         companions = {self._weights.name: self._weights.path} if self._weights.path else {}
         super().__init__([reader.main], LegacyDialect() if self._legacy else OpenVinoDialect(), companions)
+        self._parameters = list(self.main.inputs)
         self.warnings += reader.warnings
         if self._legacy:
             self.warnings += limits_in(self._net, self.main)
@@ -50,6 +53,19 @@ class OpenVinoModel(Model):
     def infer_shapes(self) -> None:
         if not self._legacy:
             name_dynamic_dims(self.graphs())
+
+    def pin(self, shapes: Mapping[Value, Shape]) -> None:
+        if not self.runtimes():
+            raise InvalidOptionsError(f"Shapes are carried through IR by OpenVINO itself. {self.why_no_runtime()}")
+        dynamic = [value for node in self.main.nodes for value in node.outputs if not is_static(value.shape)]
+        pins = {index: shapes[value] for index, value in enumerate(self._parameters) if value in shapes}
+        try:
+            found = run.result_shapes(*self._with_results(dynamic), pins)
+        except RunError as error:
+            raise InvalidOptionsError(f"The model does not take the pinned shapes: {error}") from error
+        for value, shape in (*shapes.items(), *zip(dynamic, found[len(found) - len(dynamic) :], strict=True)):
+            value.shape = shape
+        self.infer_shapes()
 
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         """The `.bin` is always named after the `.xml`, since OpenVINO finds it by nothing else."""
@@ -86,16 +102,20 @@ class OpenVinoModel(Model):
         return "OpenVINO is not installed. To verify IR, run `pip install 'shapewright[openvino]'`."
 
     def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
-        net = deepcopy(self._net)
         values = {value.name: value for value in entry.values()}
-        first_id = 1 + max(number(layer, "id") for layer in layers_of(net))
-        for layer_id, name in enumerate(watch, first_id):
-            fields = {"id": str(layer_id), "name": f"{name}/watched", "type": "Result", "version": "opset1"}
-            etree.SubElement(child(etree.SubElement(child(net, "layers"), "layer", fields), "input"), "port", id="0")
-            child(net, "edges").append(edge_element((*address_of(values[name].source.element), layer_id, 0)))
-        path = self._weights.path
-        weights = np.memmap(path, np.uint8, "c") if path else np.zeros(0, np.uint8)
+        net, weights = self._with_results([values[name] for name in watch])
         return run.OpenVinoSession(net, weights, _names(entry.inputs), [*_names(entry.outputs), *watch], runtime)
+
+    def _with_results(self, values: Sequence[Value]) -> tuple[Element, Array]:
+        """The file's own net with these as further results, and its weights."""
+        net = deepcopy(self._net)
+        first_id = 1 + max(number(layer, "id") for layer in layers_of(net))
+        for layer_id, value in enumerate(values, first_id):
+            fields = {"id": str(layer_id), "name": f"{value.name}/watched", "type": "Result", "version": "opset1"}
+            etree.SubElement(child(etree.SubElement(child(net, "layers"), "layer", fields), "input"), "port", id="0")
+            child(net, "edges").append(edge_element((*address_of(value.source.element), layer_id, 0)))
+        path = self._weights.path
+        return net, np.memmap(path, np.uint8, "c") if path else np.zeros(0, np.uint8)
 
     def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
         if self._legacy:

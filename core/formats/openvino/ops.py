@@ -1,8 +1,8 @@
 """What is known of the layer types of IR 10 and 11."""
 
-from core.graph.dialect import Operation
 from core.graph.graph import Node
 from core.graph.shapes import Broadcast, BroadcastRule
+from core.graph.vocabulary import Operation
 
 CUSTOM = "custom"
 RULE = "auto_broadcast"

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module, metadata, util
@@ -14,6 +14,7 @@ from lxml import etree
 from core.formats.openvino.document import Element
 from core.formats.openvino.ops import RANDOM
 from core.graph.model import Feeds, RunError
+from core.graph.shapes import Shape
 from core.graph.tensor import Array
 
 _REFERENCE = "reference evaluator"
@@ -57,6 +58,22 @@ def _refusals() -> Iterator[None]:
         raise RunError(str(error)) from error
 
 
+def _read(net: Element, weights: Array) -> Any:
+    held = weights if weights.size else np.zeros(1, np.uint8)
+    tensor = import_openvino().Tensor(held, shared_memory=weights.size > 0)
+    return _core().read_model(etree.tostring(net, encoding="unicode"), tensor)
+
+
+def result_shapes(net: Element, weights: Array, inputs: Mapping[int, Shape]) -> list[Shape | None]:
+    """What OpenVINO infers for each Result, once the Parameters at these places have these shapes."""
+    with _refusals():
+        model = _read(net, weights)
+        sizes = {index: [dim if isinstance(dim, int) else -1 for dim in shape] for index, shape in inputs.items()}
+        model.reshape({index: import_openvino().PartialShape(dims) for index, dims in sizes.items()})
+        found = [output.partial_shape for output in model.outputs]
+    return [tuple(d.get_length() if d.is_static else None for d in s) if s.rank.is_static else None for s in found]
+
+
 class OpenVinoSession:
     def __init__(
         self, net: Element, weights: Array, inputs: Sequence[str], outputs: Sequence[str], runtime: str
@@ -68,8 +85,7 @@ class OpenVinoSession:
         self._is_random = any(layer.get("type") in RANDOM for layer in net.iter("layer"))
         with _refusals():
             self._ov = import_openvino()
-            tensor = self._ov.Tensor(weights if weights.size else np.zeros(1, np.uint8), shared_memory=weights.size > 0)
-            self._model = _core().read_model(etree.tostring(net, encoding="unicode"), tensor)
+            self._model = _read(net, weights)
             self._compiled = None if runtime.endswith(_REFERENCE) else self._compile()
 
     def _compile(self) -> Any:

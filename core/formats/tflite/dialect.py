@@ -8,6 +8,7 @@ from core.formats.tflite.builder import Builder, check_channels_stay, multiples_
 from core.formats.tflite.negation import check_can_add, minus_one, mirror_of, negated_data
 from core.formats.tflite.ops import BUILTINS, EFFECTFUL, called_subgraphs, is_op, operation_of
 from core.formats.tflite.tensors import is_variable, quantization_of, record_like
+from core.formats.tflite.vocabulary import TfliteVocabulary
 from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, rewritable_constant
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined
@@ -17,7 +18,7 @@ from core.graph.tensor import Tensor
 _WITHOUT_EFFECTS = set(BUILTINS.values()) - EFFECTFUL
 
 
-class TfliteDialect(Dialect):
+class TfliteDialect(TfliteVocabulary, Dialect):
     def __init__(self) -> None:
         self.build = Builder()
 
@@ -36,6 +37,14 @@ class TfliteDialect(Dialect):
     def dequantizes(self, node: Node) -> bool:
         # DEQUANTIZE also widens float16, which is no quantization.
         return is_op(node, "DEQUANTIZE") and any(map(quantization_of, node.operands))
+
+    def unpacks(self, node: Node) -> bool:
+        return is_op(node, "DEQUANTIZE", "DENSIFY")
+
+    def signature(self, node: Node) -> Hashable | None:
+        if self.has_side_effects(node) or any(value.dtype is None for value in node.outputs):
+            return None
+        return node.op, repr(node.attrs), *((value.dtype, quantization_of(value)) for value in node.outputs)
 
     def annotation(self, value: Value) -> Hashable:
         return quantization_of(value)

@@ -3,16 +3,12 @@
 import itertools
 import math
 
-from core.formats.tflite.ops import is_op, operation_of
+from core.formats.tflite.ops import POINTWISE, is_op, operation_of
 from core.graph.contents import ints_in
 from core.graph.graph import Graph, Node, Value
 from core.graph.shapes import ANONYMOUS, NUMPY, BroadcastError, Dim, Shape, output_shape
 
-_KEEP_SHAPE = (
-    *("ABS", "CAST", "CEIL", "COS", "CUMSUM", "DEQUANTIZE", "ELU", "EXP", "FLOOR", "GELU", "HARD_SWISH", "LEAKY_RELU"),
-    *("L2_NORMALIZATION", "LOG", "LOGICAL_NOT", "LOGISTIC", "LOG_SOFTMAX", "NEG", "QUANTIZE", "RELU", "RELU6"),
-    *("RELU_0_TO_1", "RELU_N1_TO_1", "ROUND", "RSQRT", "SIGN", "SIN", "SOFTMAX", "SQRT", "SQUARE", "TANH"),
-)
+_KEEP_SHAPE = (*POINTWISE, "CUMSUM", "L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX")
 _KEEP_BATCH = (
     *("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
 )

@@ -1,19 +1,22 @@
 """A TFLite file as a `Model`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.tflite.aborts import refuse_aborting
 from core.formats.tflite.container import Container
 from core.formats.tflite.dialect import TfliteDialect
+from core.formats.tflite.infer import refine_shapes
 from core.formats.tflite.ops import called_subgraphs, is_op
+from core.formats.tflite.pinning import carry_shapes
 from core.formats.tflite.read import entry_indices, read_graphs
 from core.formats.tflite.tensors import listed, parameters_of, text
 from core.formats.tflite.write import Writer, fragment_indices
 from core.graph.graph import Graph, Value
 from core.graph.model import Feeds, Fragment, InputHint, Model, RunError, Session
-from core.graph.shapes import is_static
+from core.graph.shapes import Shape, is_static
 from core.graph.tensor import Array
 
 _PASSES_VALUES_ON = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE")
@@ -33,6 +36,16 @@ class TfliteModel(Model):
     def names(self) -> set[str]:
         return super().names().union(*(graph.source.names for graph in self.roots))
 
+    def pin(self, shapes: Mapping[Value, Shape]) -> None:
+        for value, shape in shapes.items():
+            value.shape = shape
+        for graph in dict.fromkeys(value.graph for value in shapes if value.graph):
+            refine_shapes(graph)
+            try:
+                carry_shapes(self, graph)
+            except RunError as error:
+                raise InvalidOptionsError(f"The model does not run with the pinned shapes: {error}") from error
+
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         writer = Writer(self._container)
         writer.write(self.roots, folder / name)
@@ -45,9 +58,15 @@ class TfliteModel(Model):
 
     def runtimes(self) -> Sequence[str]:
         # Imported late: rewriting alone should not pay for a runtime.
-        from core.formats.tflite.run import KERNELS
+        from core.formats.tflite.run import KERNELS, WITH_DELEGATE
 
-        return list(KERNELS)
+        return [*KERNELS, WITH_DELEGATE]
+
+    def fragment_runtimes(self) -> Sequence[str]:
+        return self.runtimes()[:-1]
+
+    def shows_inner_tensors(self, runtime: str) -> bool:
+        return runtime in self.fragment_runtimes()
 
     def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
         from core.formats.tflite.run import Call, LiteRtSession
@@ -64,7 +83,7 @@ class TfliteModel(Model):
             signature=text(keys.get(entry.source.index)),
         )
         session = LiteRtSession(self._container.path, call, runtime)
-        session.check_loads(all(is_static(value.shape) for value in entry.inputs))
+        session.check_loads(all(is_static(value.source.shape) for value in entry.inputs))
         return session
 
     def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:

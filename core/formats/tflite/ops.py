@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from core.graph.dialect import Operation
 from core.graph.graph import Node
+from core.graph.vocabulary import Operation
 
 CUSTOM_DOMAIN = "custom"
 
@@ -34,6 +34,11 @@ ELEMENTWISE = {
     **dict.fromkeys(("LOGICAL_AND", "LOGICAL_OR", "BITWISE_XOR", "RIGHT_SHIFT"), Operation.OTHER),
     **dict.fromkeys(("FLOOR_DIV", "FLOOR_MOD"), Operation.OTHER),
 }
+POINTWISE = (
+    *("ABS", "CAST", "CEIL", "COS", "DEQUANTIZE", "ELU", "EXP", "FLOOR", "GELU", "HARD_SWISH", "LEAKY_RELU", "LOG"),
+    *("LOGICAL_NOT", "LOGISTIC", "NEG", "QUANTIZE", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "ROUND", "RSQRT"),
+    *("SIGN", "SIN", "SQRT", "SQUARE", "TANH"),
+)
 SUBGRAPH_FIELDS = (
     *("subgraph", "thenSubgraphIndex", "elseSubgraphIndex", "condSubgraphIndex", "bodySubgraphIndex"),
     *("initSubgraphIndex", "decompositionSubgraphIndex", "comparatorSubgraphIndex", "updateComputationSubgraphIndex"),

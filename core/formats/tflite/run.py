@@ -17,6 +17,8 @@ KERNELS = {
     f"{_LITERT} (reference kernels)": OpResolverType.BUILTIN_REF,
     f"{_LITERT} (optimized kernels)": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
 }
+WITH_DELEGATE = f"{_LITERT} (XNNPACK)"
+"""The last resort: it brings some custom ops along."""
 _OUT_OF_MEMORY = ("bad_alloc", "Cannot allocate memory", "Failed to allocate memory")
 
 
@@ -46,7 +48,7 @@ class LiteRtSession:
     def __init__(self, model: Path | bytes, call: Call, runtime: str) -> None:
         self._source = {"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}
         self._call = call
-        self._kernels = KERNELS[runtime]
+        self._kernels = KERNELS.get(runtime, OpResolverType.BUILTIN)
 
     def check_loads(self, is_static: bool) -> None:
         """The default sizes of a dynamic model need not suit it, so there only a missing op counts."""

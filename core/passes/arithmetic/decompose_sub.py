@@ -1,6 +1,7 @@
-from core.graph.dialect import Dialect, Operation
+from core.graph.dialect import Dialect
 from core.graph.graph import Node
 from core.graph.proposals import Replace
+from core.graph.vocabulary import Operation
 from core.passes.rule import rule
 
 

@@ -1,8 +1,8 @@
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
-from core.graph.operands import aligned_shapes
+from core.graph.operands import aligned_shapes, full_shape, stretching_ports
 from core.graph.proposals import Reshaped, Rewire
-from core.graph.shapes import NO_BROADCAST, BroadcastRule, Shape, output_shape, pad_left, show
+from core.graph.shapes import NO_BROADCAST, BroadcastRule, pad_left, show
 from core.passes.broadcast.apply_new_shapes import reshape_operand
 from core.passes.rule import rule
 
@@ -17,9 +17,8 @@ def explicit_broadcast(node: Node, ops: Dialect) -> Rewire | None:
     if elementwise is None or len(node.inputs) < 2 or elementwise.broadcast.rule is BroadcastRule.NONE:
         return None
     shapes, aligned = aligned_shapes(node, elementwise, ops)
-    full = _full_shape(node, output_shape(shapes, elementwise.broadcast))
-    first_is_fixed = elementwise.broadcast.rule is BroadcastRule.PDPD
-    stretching = [port for port in range(first_is_fixed, len(shapes)) if may_stretch(port, aligned, full)]
+    full = full_shape(node, shapes, elementwise.broadcast)
+    stretching = stretching_ports(aligned, full, elementwise.broadcast)
     changed = [port for port, shape in enumerate(shapes) if port in stretching or shape != aligned[port]]
     if not changed and not elementwise.states_rule:
         return None
@@ -43,19 +42,3 @@ def explicit_broadcast(node: Node, ops: Dialect) -> Rewire | None:
         broadcast=NO_BROADCAST,
         edges=[Reshaped(port, shapes[port], full) for port in changed],
     )
-
-
-def _full_shape(node: Node, computed: Shape) -> Shape:
-    """Inference may have a name for a dimension that two different dynamic ones stretch to."""
-    known = node.output.shape
-    if known is None or len(known) != len(computed):
-        return computed
-    return tuple(named if dim is None else dim for dim, named in zip(computed, known, strict=True))
-
-
-def may_stretch(port: int, aligned: list[Shape], full: Shape) -> bool:
-    for axis, dim in enumerate(aligned[port]):
-        others_are_ones = all(shape[axis] == 1 for other, shape in enumerate(aligned) if other != port)
-        if not others_are_ones and (dim is None or dim != full[axis]):
-            return True
-    return False

@@ -5,8 +5,8 @@ import random
 import onnx
 import pytest
 
-from core.graph.dialect import Operation
 from core.graph.proposals import Replace
+from core.graph.vocabulary import Operation
 from core.passes import catalog
 from core.passes.rule import Rule
 from tests.support.graph_json import binary

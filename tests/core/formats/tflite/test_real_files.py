@@ -17,7 +17,12 @@ def path(request):
 @pytest.mark.parametrize("passes", [["normalize"], ["explicit-broadcast"], EVERY_BROADCAST_PASS], ids="+".join)
 def test_comes_through_unharmed(rewrite, path, passes):
     is_custom = any(op == "CUSTOM" for op, *_ in oracle.operators(oracle.load(path)))
-    result = rewrite.checked(path, *passes, verdicts=["inconclusive" if is_custom else "identical"], verify={"runs": 1})
+    result = rewrite.checked(
+        path,
+        *passes,
+        verdicts=["inconclusive" if is_custom and "selfie" not in path.name else "identical"],
+        verify={"runs": 1},
+    )
     after = oracle.load(result.path)
 
     if is_custom:

@@ -1,0 +1,21 @@
+"""What the service can do to a model."""
+
+from fastapi import APIRouter
+
+from core.passes.catalog import PassInfo, describe_passes
+from core.targets.catalog import built_in_targets
+from core.targets.profile import Target
+
+router = APIRouter(prefix="/v1", tags=["catalog"])
+
+
+@router.get("/passes")
+def list_passes() -> list[PassInfo]:
+    """The passes and groups that `passes` and `skip` can name."""
+    return describe_passes()
+
+
+@router.get("/targets")
+def list_targets() -> list[Target]:
+    """The targets that `target` can name. One without `confirmed_by` is partial."""
+    return list(built_in_targets().values())

@@ -1,0 +1,34 @@
+"""The `check` command."""
+
+from pathlib import Path
+
+import typer
+
+from app.cli.destinations import check_destinations, check_report_name, write_report
+from app.cli.exits import ExitCode
+from app.cli.remote import check_on_server
+from app.cli.summary import print_findings
+from app.cli.task import Task
+from app.cli.terminal import progress_bar, say
+
+
+def run_check(task: Task, report_path: Path | None, server: str | None) -> None:
+    check_report_name(report_path)
+    check_destinations([report_path] if report_path else [], task)
+    with progress_bar() as progress:
+        if server:
+            report = check_on_server(server, task, progress)
+        else:
+            from core.pipeline import check
+
+            report = check(task.model, task.options, progress=progress)
+    assert report.target is not None
+    found = report.violations.before
+    curable = f", of which `optimize` cures {sum(bool(violation.cured_by) for violation in found)}" if found else ""
+    say(f"Violations of {report.target.name}: {len(found)}{curable}", "bold yellow" if found else "bold green")
+    print_findings(report)
+    if report_path:
+        write_report(report, report_path)
+        say(f"Wrote {report_path}")
+    if found:
+        raise typer.Exit(ExitCode.NOT_VERIFIED)

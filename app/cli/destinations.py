@@ -1,0 +1,29 @@
+"""The files that a command writes, and what it must not overwrite."""
+
+from pathlib import Path
+
+from app.cli.task import Task
+from app.problems import InvalidRequestError
+from core.report.html import render_html
+from core.report.model import Report
+
+
+def check_report_name(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".json", ".html"):
+        raise InvalidRequestError(f"--report must end in .json or .html, and {path} does not.")
+
+
+def check_destinations(paths: list[Path], task: Task) -> None:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InvalidRequestError("The report and the model would be written to the same file. Rename one.")
+    for path in filter(Path.exists, paths):
+        if not path.is_file():
+            raise InvalidRequestError(f"{path} is a folder or a device. Name a file to write.")
+        if any(map(path.samefile, [task.model.path, *task.samples, *task.companions.values()])):
+            raise InvalidRequestError(f"Writing {path} would overwrite an input. Choose another name.")
+
+
+def write_report(report: Report, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = render_html(report) if path.suffix.lower() == ".html" else report.model_dump_json(indent=2)
+    path.write_text(text, encoding="utf-8")

@@ -1,0 +1,87 @@
+"""ONNX's answers to target rules and clean-up."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto
+
+from core.formats.onnx.builder import Builder
+from core.formats.onnx.inference.single_node import QUANTIZATION_DOMAINS
+from core.formats.onnx.ops import FIRST_NUMPY_OPSET, POINTWISE, SEEDED
+from core.graph.graph import Node, Value
+from core.graph.shapes import Shape
+from core.graph.vocabulary import Gather, Kind, Operation, Vocabulary
+
+_KINDS = {
+    **dict.fromkeys(POINTWISE, Kind.POINTWISE),
+    **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"), Kind.RESHAPE),
+    "Transpose": Kind.TRANSPOSE,
+    "Neg": Kind.NEG,
+    "Reciprocal": Kind.RECIPROCAL,
+}
+_LINEAR = ("QuantizeLinear", "DequantizeLinear")
+_FIRST_SLICE_INPUTS_OPSET = 10
+
+
+class OnnxVocabulary(Vocabulary):
+    build: Builder
+
+    def kind(self, node: Node) -> Kind | None:
+        if node.domain or len(node.outputs) != 1 or not node.input(0):
+            return None
+        if node.op in _LINEAR and all(value.shape in ((), (1,)) for value in node.operands[1:]):
+            return Kind.POINTWISE
+        return _KINDS.get(node.op)
+
+    def permutation(self, node: Node) -> list[int] | None:
+        rank = node.operands[0].rank
+        given = node.attrs.get("perm", None if rank is None else list(reversed(range(rank))))
+        return given if isinstance(given, list) and sorted(given) == list(range(len(given))) else None
+
+    def gathered(self, node: Node) -> Gather | None:
+        indices = node.input(1) if not node.domain and node.op in ("Gather", "GatherND") else None
+        rank, axis = node.operands[0].rank if indices else None, node.attrs.get("axis", 0)
+        if indices is None or indices.constant is None or not rank or node.attrs.get("batch_dims"):
+            return None
+        array = indices.constant.array()
+        return (
+            Gather(axis % rank, array[..., None] if node.op == "Gather" else array) if isinstance(axis, int) else None
+        )
+
+    def signature(self, node: Node) -> Hashable | None:
+        is_standard = not node.domain or (node.domain in QUANTIZATION_DOMAINS and node.op in _LINEAR)
+        attributes = node.source.attribute
+        if not is_standard or node.op in SEEDED or node.subgraphs or any(a.ref_attr_name for a in attributes):
+            return None
+        wanted = tuple(bool(value.name) for value in node.outputs)
+        return node.domain, node.op, wanted, *sorted(attribute.SerializeToString() for attribute in attributes)
+
+    def quantizes(self, node: Node) -> bool:
+        return node.op in ("QuantizeLinear", "DynamicQuantizeLinear") and node.domain in QUANTIZATION_DOMAINS
+
+    def op(self, op: str, inputs: Sequence[Value | None], name: str, **details: Any) -> Value:
+        return self.build.op(op, inputs, name, **details)
+
+    def binary(self, operation: Operation, a: Value, b: Value, like: Node, name: str, is_last: bool = True) -> Value:
+        self.build.need_opset(FIRST_NUMPY_OPSET)
+        return self.build.op(operation.value.capitalize(), [a, b], name, like=like)
+
+    def rebuild(self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str) -> Value:
+        source = NodeProto(op_type=node.op, attribute=node.source.attribute)
+        if node.domain:
+            source.domain = node.domain
+        return self.build.node(source, inputs, name, like=node, shared=True).output
+
+    def transpose(self, value: Value, permutation: Sequence[int], name: str) -> Value:
+        return self.build.op("Transpose", [value], name, shared=True, perm=list(permutation))
+
+    def slice(self, value: Value, axis: int, start: int, stop: int, name: str) -> Value:
+        cut = {"starts": [start], "ends": [stop], "axes": [axis]}
+        if self.build.opset < _FIRST_SLICE_INPUTS_OPSET:
+            return self.op("Slice", [value], name, **cut)
+        arguments = [self.build.constant(numbers, np.int64, f"{name}/{key}") for key, numbers in cut.items()]
+        return self.build.op("Slice", [value, *arguments], name)
+
+    def concat(self, values: Sequence[Value], axis: int, name: str) -> Value:
+        return self.build.op("Concat", values, name, axis=axis)

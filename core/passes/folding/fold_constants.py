@@ -1,0 +1,53 @@
+import math
+
+from core.graph.contents import ints_in
+from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, rewritable_constant
+from core.graph.graph import Node, Value
+from core.graph.proposals import Declined, Replace
+from core.graph.shapes import is_static
+from core.graph.vocabulary import Kind
+from core.passes.rule import rule
+
+
+@rule(
+    "fold-constants",
+    "Computes the nodes that depend only on constants or on known shapes. Leaves random and custom ops, "
+    "the dequantization of weights, and results that would make the file grow by more than 64 KiB.",
+    refines_shapes=True,
+)
+def fold_constants(node: Node, ops: Dialect) -> Replace | None:
+    if len(node.outputs) == 1 and node.output.contents is not None and (known := ints_in(node.output)) is not None:
+        assert node.output.dtype is not None
+        contents = ops.constant(node.output.contents, node.output.dtype, node.name)
+        return Replace([contents], f"Its result is always {known}") if node.output.uses else None
+    operands = node.operands
+    if ops.kind(node) is Kind.SHAPE and is_static(known_shape := operands[0].shape) and node.output.dtype is not None:
+        return Replace(
+            [ops.constant(known_shape, node.output.dtype, node.name)], f"The shape is always {list(known_shape)}"
+        )
+    if not operands or not all(value.constant for value in operands) or not any(out.uses for out in node.outputs):
+        return None
+    if ops.signature(node) is None or ops.unpacks(node) or (ops.stores_new_shapes and node.new_shapes):
+        return None
+    if ops.quantizes(node) and not any(map(ops.is_quantized, operands)):
+        return None  # Compilers read the quantization from this node.
+    tensor = rewritable_constant(operands[0])
+    if tensor and ops.kind(node) is Kind.RESHAPE and is_static(shape := node.output.shape):
+        if math.prod(shape) != tensor.size:
+            raise Declined("the shape does not fit the constant")
+        return Replace([Value(node.name, tensor.dtype, shape, tensor.reshaped(shape))], "Reshaped the constant itself")
+    _check_growth(node)
+    results = [ops.constant(array, array.dtype, node.name) for array in ops.evaluate(node)]
+    return Replace(results, "Computed its result from its constant operands")
+
+
+def _check_growth(node: Node) -> None:
+    size = 0
+    for output in node.outputs:
+        if output.dtype is None or output.dtype.kind == "O" or not is_static(output.shape):
+            raise Declined("its result is no tensor of numbers whose size is known beforehand")
+        size += math.prod(output.shape) * output.dtype.itemsize
+    alone = {value for value in node.operands if all(reader is node for reader, _ in value.uses)}
+    growth = size - sum(value.constant.nbytes for value in alone if value.constant)
+    if growth > CONSTANT_GROWTH_BYTES:
+        raise Declined(f"its result would add {growth:,} bytes to the file")

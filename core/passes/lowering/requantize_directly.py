@@ -1,0 +1,40 @@
+import numpy as np
+
+from core.graph.dialect import Dialect
+from core.graph.graph import Node, Value
+from core.graph.proposals import Declined, Replace
+from core.graph.shapes import is_static
+from core.passes.matching import is_op
+from core.passes.rule import rule
+
+
+@rule(
+    "requantize-directly",
+    "8-bit integers that pass through floats only to be quantized again go straight into QUANTIZE.",
+    ("tflite",),
+    exact=False,
+)
+def requantize_directly(node: Node, ops: Dialect) -> Replace | None:
+    """quantize(cast(pixels))  ->  quantize(pixels, seen with scale 1)"""
+    widening = node.operands[0].producer if is_op(node, "QUANTIZE") else None
+    if widening is None or not is_op(widening, "CAST", "DEQUANTIZE"):
+        return None
+    source = widening.operands[0]
+    if not all(_is_8_bit(value) for value in (source, node.output)) or widening.output.dtype != "float32":
+        return None
+    if ops.quantization(node.output) is None or (widening.op == "DEQUANTIZE" and ops.quantization(source) is None):
+        return None
+    if widening.op == "CAST":
+        if not is_static(source.shape) or source.dtype is None:
+            raise Declined("its shape is dynamic; pin it with `input_shapes`")
+        # The source may be an input, whose description must stay. A TRANSPOSE that moves nothing gives the same
+        # bytes a scale, and unlike a RESHAPE it is taken by Vela from a tensor that has none.
+        inputs = [source, ops.constant(range(len(source.shape)), np.int32, f"{node.name}/permutation")]
+        plain = ops.quantized_like(source.dtype, 1.0, 0)
+        source = ops.op("TRANSPOSE", inputs, f"{node.name}/Scale", shape=source.shape, like=plain)
+    result = ops.op("QUANTIZE", [source], node.name, shape=node.output.shape, like=node.output)
+    return Replace([result], f"Quantized the integers without the {widening.op} to floats")
+
+
+def _is_8_bit(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.name in ("int8", "uint8")

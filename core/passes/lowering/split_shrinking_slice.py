@@ -1,0 +1,61 @@
+import numpy as np
+
+from core.graph.contents import ints_in
+from core.graph.dialect import Dialect
+from core.graph.graph import Node
+from core.graph.proposals import Declined, Replace
+from core.graph.shapes import is_static
+from core.passes.matching import is_op
+from core.passes.rule import rule
+
+
+@rule("split-shrinking-slice", "A STRIDED_SLICE that drops or adds axes becomes a slice and a reshape.", ("tflite",))
+def split_shrinking_slice(node: Node, ops: Dialect) -> Replace | None:
+    """x[:, 0, :]  ->  reshape(x[:, 0:1, :])"""
+    masks = [node.attrs.get(name, 0) for name in ("shrinkAxisMask", "newAxisMask", "ellipsisMask")]
+    if not is_op(node, "STRIDED_SLICE") or not any(masks):
+        return None
+    data = node.operands[0]
+    ranges = _ranges(node)
+    if ranges is None or not all(ranges):
+        raise Declined("its bounds or its operand's shape are not constant, or it is empty")
+    if any(taken.step < 0 for taken in ranges):
+        raise Declined("it runs backwards")
+    shape = tuple(map(len, ranges))
+    lists: list[tuple[int, ...]]
+    if any(taken.step > 1 and len(taken) > 1 for taken in ranges):
+        op, lists = "STRIDED_SLICE", [(taken.start, taken[-1] + 1, taken.step) for taken in ranges]
+    else:
+        op, lists = "SLICE", [(taken.start, len(taken)) for taken in ranges]
+    bounds = [ops.constant(numbers, np.int32, f"{node.name}/bounds") for numbers in zip(*lists, strict=True)]
+    cut = ops.op(op, [data, *bounds], f"{node.name}/Slice", shape=shape, like=node.output)
+    assert node.output.shape is not None
+    return Replace(
+        [ops.reshape(cut, node.output.shape, f"{node.name}/Reshape")], f"Sliced to {list(shape)}, and reshaped"
+    )
+
+
+def _ranges(node: Node) -> list[range] | None:
+    """The elements that it takes along each axis of its operand."""
+    shape = node.operands[0].shape
+    begin, end, strides = (ints_in(node.input(port)) for port in (1, 2, 3))
+    if not is_static(shape) or not is_static(node.output.shape) or not (begin and end and strides) or 0 in strides:
+        return None
+
+    def is_set(mask: str, index: int) -> bool:
+        return bool(node.attrs.get(mask, 0) >> index & 1)
+
+    entries = [i for i in range(len(begin)) if is_set("ellipsisMask", i) or not is_set("newAxisMask", i)]
+    cuts: list[slice] = []
+    for i in entries:
+        if is_set("ellipsisMask", i):
+            cuts += [slice(None)] * (len(shape) - len(entries) + 1)
+            continue
+        start = None if is_set("beginMask", i) else begin[i]
+        stop = begin[i] + end[i] if node.attrs.get("offset") else end[i]
+        if is_set("shrinkAxisMask", i):
+            cuts.append(slice(start, (start or 0) + 1 or None))
+        else:
+            cuts.append(slice(start, None if is_set("endMask", i) else stop, strides[i]))
+    cuts += [slice(None)] * (len(shape) - len(cuts))
+    return [range(size)[cut] for size, cut in zip(shape, cuts, strict=False)]

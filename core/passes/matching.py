@@ -1,0 +1,70 @@
+"""Small questions that rules ask of a node's neighbours."""
+
+import math
+
+import numpy as np
+
+from core.graph.dialect import Dialect
+from core.graph.graph import Node, Value
+from core.graph.shapes import BroadcastRule
+from core.graph.vocabulary import Operation
+
+_MOST_ELEMENTS_SCANNED = 1 << 16
+
+
+def is_op(node: Node | None, *ops: str) -> bool:
+    """Whether it is one of these standard ops of its format."""
+    return node is not None and not node.domain and node.op in ops
+
+
+def only_reader(value: Value) -> Node | None:
+    """The one node that reads the value, if that is in the value's own graph."""
+    if len(value.uses) != 1:
+        return None
+    ((reader, _),) = value.uses
+    return reader if reader.graph is value.graph and not reader.is_sink else None
+
+
+def feeds_only(value: Value | None, *ops: str) -> Node | None:
+    """The value's producer, if that is one of these ops and a single node reads its single output."""
+    producer = value.producer if value and only_reader(value) else None
+    return producer if producer and is_op(producer, *ops) and len(producer.outputs) == 1 else None
+
+
+def other_operand(node: Node, value: Value) -> Value:
+    a, b = node.operands
+    return b if a is value else a
+
+
+def uniform_number(value: Value | None) -> float | None:
+    """The number that all of a constant's elements are."""
+    tensor = value.constant if value else None
+    if tensor is None or not 0 < tensor.size <= _MOST_ELEMENTS_SCANNED or tensor.dtype.kind == "c":
+        return None
+    array = tensor.array().reshape(-1)
+    return float(array[0]) if np.all(array == array[0]) else None
+
+
+def stretches(constant: Value, other: Value) -> bool:
+    """Whether broadcasting with the constant may change the other operand's shape."""
+    assert constant.shape is not None
+    if other.shape is None:
+        return bool(constant.shape)
+    pairs = zip(reversed(constant.shape), reversed(other.shape), strict=False)
+    return len(constant.shape) > len(other.shape) or any(dim not in (1, held) for dim, held in pairs)
+
+
+def operation_of(node: Node | None, ops: Dialect) -> Operation | None:
+    """Of an elementwise node that sees its operands as they are, and by the numpy rule or none."""
+    elementwise = node and ops.elementwise(node)
+    if node is None or not elementwise or elementwise.broadcast.rule is BroadcastRule.PDPD:
+        return None
+    return None if ops.stores_new_shapes and node.new_shapes else elementwise.operation
+
+
+def is_number(constant: Value, number: float, beside: Value) -> bool:
+    """Whether it is this number, as nearly as exporters write it, and leaves the shape of `beside` alone."""
+    found = uniform_number(constant)
+    if found is None or constant.dtype is None or stretches(constant, beside):
+        return False
+    return math.isclose(found, number, rel_tol=1e-3 if constant.dtype.itemsize == 2 else 1e-6)

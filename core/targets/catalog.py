@@ -1,0 +1,30 @@
+"""The targets that come with Shapewright, and users' own."""
+
+import json
+import tomllib
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from core.errors import InvalidOptionsError
+from core.targets.profile import Target
+
+
+@cache
+def built_in_targets() -> dict[str, Target]:
+    entries = [entry for entry in files("core.targets").joinpath("profiles").iterdir() if entry.name.endswith(".toml")]
+    profiles = {profile["name"]: profile for profile in (tomllib.loads(entry.read_text("utf-8")) for entry in entries)}
+    # `like` saves a twin device's file from repeating the constraints.
+    merged = (profiles.get(profile.pop("like", None), {}) | profile for _, profile in sorted(profiles.items()))
+    return {fields["name"]: Target.model_validate(fields) for fields in merged}
+
+
+def read_profile(path: Path) -> dict[str, Any]:
+    """A user's profile in TOML or JSON, as the `target` option takes it."""
+    try:
+        if path.suffix.lower() == ".json":
+            return {"name": path.stem, **json.loads(path.read_bytes())}
+        return {"name": path.stem, **tomllib.loads(path.read_text("utf-8-sig"))}
+    except (ValueError, TypeError) as error:
+        raise InvalidOptionsError(f"{path} is no target profile in UTF-8 TOML, or JSON: {error}.") from error

@@ -1,0 +1,208 @@
+"""The tests that a constraint can name. Each returns what is wrong with a node, in a few words, or None."""
+
+import math
+from collections.abc import Callable
+
+from core.graph.contents import ints_given
+from core.graph.dialect import Dialect
+from core.graph.graph import Node, Value
+from core.graph.operands import aligned_shapes, full_shape, stretching_ports
+from core.graph.proposals import Declined
+from core.graph.shapes import BroadcastRule, Shape, is_static, pad_left, show
+from core.passes.matching import is_op, only_reader, other_operand
+from core.targets.profile import Constraint, Test
+
+NodeTest = Callable[[Node, Constraint, Dialect], str | None]
+TESTS: dict[Test, NodeTest] = {}
+
+
+def _test(name: Test) -> Callable[[NodeTest], NodeTest]:
+    return lambda function: TESTS.setdefault(name, function)
+
+
+def _activations(node: Node) -> list[Value]:
+    return [value for value in (*node.operands, *node.outputs) if value.name and not value.constant]
+
+
+@_test(Test.ONLY_OPS)
+def _only_ops(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    return None if ops.op_name(node) in constraint.values else ""
+
+
+@_test(Test.NO_OPS)
+def _no_ops(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    return ""
+
+
+@_test(Test.TYPES)
+def _types(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    wrong = (v for v in _activations(node) if v.dtype is not None and v.dtype.name not in constraint.values)
+    return next((f"{value.name!r} is {value.dtype}" for value in wrong), None)
+
+
+@_test(Test.QUANTIZED)
+def _quantized(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    wrong = (v for v in _activations(node) if v.dtype is not None and v.dtype.name in constraint.values)
+    return next((f"{value.name!r} has no scale" for value in wrong if not ops.is_quantized(value)), None)
+
+
+@_test(Test.NOT_QUANTIZED)
+def _not_quantized(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    quantized = (ops.is_quantized(v) or bool(v.producer and ops.dequantizes(v.producer)) for v in node.operands)
+    return "" if all(quantized) else None
+
+
+@_test(Test.STATIC_SHAPES)
+def _static_shapes(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    for value in _activations(node):
+        if value.dtype is not None and (value.shape is None or not is_static(value.shape[constraint.dynamic_batch :])):
+            return f"{value.name!r} is {show(value.shape)}"
+    return None
+
+
+@_test(Test.MAX_RANK)
+def _max_rank(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    wrong = (value for value in (*node.operands, *node.outputs) if (value.rank or 0) > (constraint.limit or 0))
+    return next((f"{value.name!r} has rank {value.rank}" for value in wrong), None)
+
+
+@_test(Test.MAX_INPUTS)
+def _max_inputs(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    return f"it has {len(node.operands)}" if len(node.operands) > (constraint.limit or 0) else None
+
+
+@_test(Test.MAX_DEPTH)
+def _max_depth(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    shape = _first_shape(node)
+    return f"it reads {show(shape)}" if shape and is_static(shape[-1:]) and shape[-1] > constraint.limit else None  # type: ignore[operator]
+
+
+@_test(Test.CONSTANT_OPERANDS)
+def _constant_operands(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    wrong = (
+        value
+        for port, value in enumerate(node.inputs)
+        if port in constraint.ports and value and not _is_weight(value, ops)
+    )
+    return next((f"{value.name!r} is computed" for value in wrong), None)
+
+
+def _is_weight(value: Value, ops: Dialect) -> bool:
+    producer = value.producer
+    return bool(value.constant or (producer and ops.dequantizes(producer) and producer.operands[0].constant))
+
+
+@_test(Test.VECTOR_CONSTANT)
+def _vector_constant(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    shapes = [value.shape or () for value in node.operands if _is_weight(value, ops)]
+    if not shapes:
+        return "no operand is a constant"
+    return (
+        None if any(sum(dim != 1 for dim in shape) <= 1 for shape in shapes) else f"its constant is {show(shapes[0])}"
+    )
+
+
+@_test(Test.ATTRIBUTES)
+def _attributes(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    for name, allowed in constraint.attributes.items():
+        given = node.attrs.get(name, [])
+        if any(number not in allowed for number in (given if isinstance(given, list) else [given])):
+            return f"{name} is {given}"
+    return None
+
+
+@_test(Test.ERF_IN_GELU)
+def _erf_in_gelu(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    """The spelling that compilers recognize: x / √2, Erf, + 1, and then times x or x / 2."""
+    plus_one = only_reader(node.output)
+    product = only_reader(plus_one.output) if plus_one and is_op(plus_one, "Add") else None
+    if plus_one and product and is_op(product, "Mul") and is_op(node.operands[0].producer, "Div"):
+        return "it is halved first" if other_operand(product, plus_one.output).constant else None
+    return ""
+
+
+def _first_shape(node: Node) -> Shape | None:
+    return node.operands[0].shape if node.operands else None
+
+
+@_test(Test.UNIT_BATCH)
+def _unit_batch(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    shape = _first_shape(node) or ()
+    return f"it reads {show(shape)}" if math.prod(dim for dim in shape[:-3] if isinstance(dim, int)) > 1 else None
+
+
+def _axes(node: Node) -> set[int]:
+    rank = len(_first_shape(node) or ())
+    axes = [node.attrs["axis"]] if isinstance(node.attrs.get("axis"), int) else ints_given(node, "axes", 1)
+    return {axis % rank - rank for axis in axes or ()} if rank else set()
+
+
+@_test(Test.LAST_AXIS_ONLY)
+def _last_axis_only(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    return f"it works on axis {min(_axes(node))}" if _axes(node) - {-1} else None
+
+
+@_test(Test.NOT_LAST_AXIS)
+def _not_last_axis(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    shape = _first_shape(node) or ()
+    return (
+        f"it reduces the last axis of {show(shape)}"
+        if -1 in _axes(node) and len(shape) >= 3 and 1 not in shape[-3:]
+        else None
+    )
+
+
+@_test(Test.NUMPY_PLACEMENT)
+def _numpy_placement(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    elementwise = ops.elementwise(node)
+    if elementwise is None or elementwise.broadcast.rule is not BroadcastRule.PDPD:
+        return None
+    try:
+        shapes, aligned = aligned_shapes(node, elementwise, ops)
+    except Declined as declined:
+        return str(declined)
+    moved = (placed for shape, placed in zip(shapes, aligned, strict=True) if pad_left(shape, len(placed)) != placed)
+    return next((f"it means an operand as {show(placed)}" for placed in moved), None)
+
+
+def _broadcast_test(name: Test) -> Callable[[Callable[[Node, list[Shape], list[int]], bool]], NodeTest]:
+    """For a test of the operands' shapes, and of the ports that stretch."""
+
+    def register(is_wrong: Callable[[Node, list[Shape], list[int]], bool]) -> NodeTest:
+        def test(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+            elementwise = ops.elementwise(node)
+            if elementwise is None or len(node.inputs) < 2 or elementwise.broadcast.rule is BroadcastRule.NONE:
+                return None
+            try:
+                shapes, aligned = aligned_shapes(node, elementwise, ops)
+            except Declined as declined:
+                return str(declined)
+            stretching = stretching_ports(
+                aligned, full_shape(node, shapes, elementwise.broadcast), elementwise.broadcast
+            )
+            return f"its operands are {' and '.join(map(show, shapes))}" if is_wrong(node, shapes, stretching) else None
+
+        return TESTS.setdefault(name, test)
+
+    return register
+
+
+@_broadcast_test(Test.EQUAL_RANKS)
+def _ranks_differ(node: Node, shapes: list[Shape], stretching: list[int]) -> bool:
+    return len(set(map(len, shapes))) > 1
+
+
+@_broadcast_test(Test.CONSTANT_RANK)
+def _constant_outranks(node: Node, shapes: list[Shape], stretching: list[int]) -> bool:
+    ranks = [(len(shape), bool(value.constant)) for shape, value in zip(shapes, node.operands, strict=True)]
+    return any(rank < high for rank, is_constant in ranks if not is_constant for high, other in ranks if other)
+
+
+@_broadcast_test(Test.EQUAL_SHAPES)
+def _shapes_differ(node: Node, shapes: list[Shape], stretching: list[int]) -> bool:
+    return bool(stretching) or len(set(map(len, shapes))) > 1
+
+
+@_broadcast_test(Test.ONE_SIDED_BROADCAST)
+def _all_stretch(node: Node, shapes: list[Shape], stretching: list[int]) -> bool:
+    return len(stretching) == len(shapes)

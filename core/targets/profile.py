@@ -1,0 +1,92 @@
+"""A target: what a device's compiler refuses, as data."""
+
+from enum import StrEnum
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from core.passes.catalog import check_pass_names
+from core.report.model import FormatName
+from core.strict_model import NoUnknownFields
+
+
+class Test(StrEnum):
+    """What a node must be like. `docs/targets.md` says what each means."""
+
+    ONLY_OPS = "only-ops"
+    NO_OPS = "no-ops"
+    TYPES = "types"
+    QUANTIZED = "quantized"
+    NOT_QUANTIZED = "not-quantized"
+    STATIC_SHAPES = "static-shapes"
+    MAX_RANK = "max-rank"
+    MAX_INPUTS = "max-inputs"
+    MAX_DEPTH = "max-depth"
+    EQUAL_RANKS = "equal-ranks"
+    NUMPY_PLACEMENT = "numpy-placement"
+    CONSTANT_RANK = "constant-rank"
+    EQUAL_SHAPES = "equal-shapes"
+    ONE_SIDED_BROADCAST = "one-sided-broadcast"
+    CONSTANT_OPERANDS = "constant-operands"
+    VECTOR_CONSTANT = "vector-constant"
+    ATTRIBUTES = "attributes"
+    ERF_IN_GELU = "erf-in-gelu"
+    UNIT_BATCH = "unit-batch"
+    LAST_AXIS_ONLY = "last-axis-only"
+    NOT_LAST_AXIS = "not-last-axis"
+
+
+_NEEDS = {
+    Test.ONLY_OPS: "values",
+    Test.NO_OPS: "ops",
+    Test.TYPES: "values",
+    Test.MAX_RANK: "limit",
+    Test.MAX_INPUTS: "limit",
+    Test.MAX_DEPTH: "limit",
+    Test.CONSTANT_OPERANDS: "ports",
+    Test.ATTRIBUTES: "attributes",
+}
+
+
+class Constraint(NoUnknownFields):
+    """One thing that the compiler refuses or miscomputes."""
+
+    name: str
+    test: Test
+    reason: str = Field(description="What the user is told.")
+    source: str = Field(default="", description="The document or experiment that shows it.")
+    toolchain: str = Field(default="", description="The version that the source speaks of.")
+    ops: list[str] = Field(default=[], description="The ops that it concerns, as `inspect` names them. Default: all.")
+    except_ops: list[str] = Field(default=[], description="The ops that it does not concern.")
+    values: list[str] = Field(default=[], description="The allowed ops, or types.")
+    limit: int | None = Field(default=None, ge=0)
+    ports: list[int] = Field(default=[], description="The operands that must be constants.")
+    attributes: dict[str, list[int]] = Field(default={}, description="The allowed values of each.")
+    dynamic_batch: bool = Field(default=False, description="For `static-shapes`: the first dimension may be dynamic.")
+    cured_by: list[str] = Field(default=[], description="Passes that run on the nodes that break it.")
+    remedy: str = Field(default="", description="What to do where no pass helps.")
+
+    _known_passes = field_validator("cured_by")(check_pass_names)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (needed := _NEEDS.get(self.test)) and getattr(self, needed) in (None, [], {}):
+            raise ValueError(f"The test {self.test.value!r} needs `{needed}`.")
+        return self
+
+
+class Target(NoUnknownFields):
+    """A device or runtime, and its compiler's constraints."""
+
+    name: str
+    description: str = ""
+    formats: list[FormatName] = Field(min_length=1)
+    confirmed_by: str | None = Field(
+        default=None, description="The compiler that has confirmed it. Null for a partial profile from documents."
+    )
+    passes: list[str] = Field(default=[], description="Passes that run on every node, besides those in `cured_by`.")
+    preferred_ops: list[str] = Field(default=[], description="Such as `BROADCAST_TO` instead of TILE.")
+    folds_constants: bool = Field(default=False, description="The compiler computes constant nodes by itself.")
+    constraints: list[Constraint] = Field(default=[])
+
+    _known_passes = field_validator("passes")(check_pass_names)
