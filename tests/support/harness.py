@@ -8,14 +8,21 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from hypothesis import HealthCheck, settings
 
 from core.files import ModelFiles
 from core.options import parse_options
-from core.pipeline import Failure, optimize
+from core.pipeline import Failure, check, optimize
 from core.report.model import Report
 
 CASES = Path(__file__).parents[1] / "cases"
 EVERY_BROADCAST_PASS = ["normalize", "explicit-broadcast"]
+
+
+def seeded(examples):
+    """Settings for a property-based test that runs the same examples every time."""
+    checks = list(HealthCheck)
+    return settings(max_examples=examples, derandomize=True, database=None, deadline=None, suppress_health_check=checks)
 
 
 def onnx_model(text, opset=13, ir_version=8):
@@ -85,6 +92,10 @@ class Rewriter:
         outcome = optimize(ModelFiles(source, source.name), options, out, samples=files, output_name=output_name)
         return Result(source, out / outcome.files[0] if outcome.files else None, outcome.report, outcome.failure)
 
+    def check(self, model, target, **options):
+        source = self.save(model)
+        return check(ModelFiles(source, source.name), parse_options({"target": target, **options}))
+
     def unverified(self, model, *passes, **options):
         return self(model, *passes, verify={"enabled": False}, **options)
 
@@ -92,9 +103,9 @@ class Rewriter:
         """Also asserts what holds for every rewrite: same results, same bytes each time, nothing left to do."""
         result = self(model, *passes, **options)
         assert result.verdict in verdicts, result.report.verification
-        options = {key: value for key, value in options.items() if key not in ("samples", "verify")}
+        options = {key: value for key, value in options.items() if key not in ("samples", "verify", "strict")}
         assert self.unverified(result.source, *passes, **options).path.read_bytes() == result.path.read_bytes()
-        again = self.unverified(result.path, *passes, **options)
+        again = self.unverified(result.path, *passes, **options | {"dims": {}, "cut_at": []})
         assert again.report.changes == []
         assert again.path.read_bytes() == result.path.read_bytes()
         return result

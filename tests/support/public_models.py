@@ -1,6 +1,5 @@
 """Public models, which are never part of the repository."""
 
-
 import numpy as np
 import pytest
 

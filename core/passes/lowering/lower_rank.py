@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from core.graph.dialect import Dialect
+from core.graph.editor import can_take_name
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, Replace
 from core.graph.shapes import is_static, pad_left
@@ -38,6 +39,8 @@ def lower_rank(node: Node, ops: Dialect) -> Replace | None:
     for member in run:
         lowered[member.output] = _lower(member, lowered, ops)
     result = _as(lowered[node.output], _dims(node.output), node.name, ops)
+    if node.output.is_output and not can_take_name(result, node.output):
+        result = ops.reshape_node(result, _dims(node.output), node.name)
     return Replace([result], f"Computed {len(run)} nodes at rank {ops.max_rank} or less")
 
 

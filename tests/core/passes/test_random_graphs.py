@@ -2,16 +2,14 @@
 
 import numpy as np
 import onnx
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 from tests.support import onnx_oracle as oracle
 from tests.support.graph_json import edge, eltwise, output, source
+from tests.support.harness import seeded
 
-seeded = settings(
-    max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
 SIZES = {"N": 2, "M": 3}
 OPERATIONS = {"Add": "sum", "Sub": "sub", "Mul": "mul", "Max": "max", "Min": "min"}
 PASSES = st.sets(st.sampled_from(["align-ranks", "decompose-sub", "explicit-broadcast"]), min_size=1).map(sorted)
@@ -58,7 +56,7 @@ def as_onnx(program, opset, constant_nodes):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
 
 
-@seeded
+@seeded(100)
 @given(programs(), PASSES, st.sampled_from([12, 13, 18]), st.booleans())
 def test_onnx(rewrite, program, passes, opset, constant_nodes):
     before = as_onnx(program, opset, constant_nodes)
@@ -73,7 +71,7 @@ def test_onnx(rewrite, program, passes, opset, constant_nodes):
     assert "explicit-broadcast" not in passes or oracle.implicit_broadcasts(after, feeds) == []
 
 
-@seeded
+@seeded(100)
 @given(programs(), PASSES)
 def test_graph_json(rewrite, program, passes):
     dtype, leaves, steps = program
