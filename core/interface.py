@@ -50,6 +50,11 @@ def cut_values(model: Model, names: list[str]) -> list[Value]:
     computed |= {value.name: [value] for node in model.main.nodes for value in node.outputs if value.name}
     for name in names:
         if name not in computed:
+            for graph in model.entries()[1:]:
+                if any(value.name == name for value in graph.values()):
+                    raise InvalidOptionsError(
+                        f"`cut_at`: {name!r} is in {graph.name!r}. Only the first signature can be cut."
+                    )
             raise InvalidOptionsError(f"`cut_at`: {unknown_name('computed tensor of the main graph', name, computed)}")
     values = list(dict.fromkeys(value for name in names for value in computed[name] if value.name))
     if untyped := [value.name for value in values if value.dtype is None]:

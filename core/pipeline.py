@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from core.errors import InvalidOptionsError
@@ -24,6 +24,7 @@ from core.rewrite import check_target_fits, reshape_interface, run_passes
 from core.stages import Progress, Stages
 from core.targets.advice import name_the_cures, suggest_cut
 from core.targets.checker import violations_of
+from core.verify.rounding import jitter_rule
 from core.verify.samples import Samples, read_samples
 from core.verify.verifier import Verifier
 
@@ -64,7 +65,7 @@ def optimize(
     after = Census.of(model, [out_dir / name for name in written])
     report = _report(model, options, summarize(before, after), violations, "Verification was turned off.")
     report.passes, report.skipped = driver.passes, driver.skipped()
-    report.changes = [step.change for step in driver.steps]
+    report.changes = driver.changes()
     report.warnings = warnings_for(model, names, options, report.changes)
     if options.verify.enabled:
         with stages("verify"):
@@ -136,7 +137,7 @@ def _rewrite(model: Model, options: Options, most_steps: int | None = None) -> t
     original_values = {value.name for value in model.main.values()} if before else set()
     run_passes(model, options, driver)
     after = violations_of(model, target) if target else []
-    name_the_cures(before, after, [step.change for step in driver.steps])
+    name_the_cures(before, after, driver.changes())
     cut = suggest_cut(model.main, after, original_values) if after else []
     return driver, Violations(before=before, after=after, suggested_cut_at=cut)
 
@@ -159,32 +160,56 @@ def _read_back(written: Model, path: Path) -> Model:
     return model
 
 
+@dataclass(frozen=True)
+class _Rewrites:
+    files: ModelFiles
+    options: Options
+    scratch: Path
+
+    def replayed(self, most_steps: int) -> Model:
+        model = _read(self.files, Stages())
+        _rewrite(model, self.options, most_steps)
+        return self._through_files(model, "trial")
+
+    def jittered(self) -> Model:
+        model, driver = self._reshaped()
+        driver.run([jitter_rule()])
+        return self._through_files(model, "trial")
+
+    def cut(self) -> Model:
+        model = self._through_files(self._reshaped()[0], "cut")
+        model.infer_shapes()
+        return model
+
+    def _reshaped(self) -> tuple[Model, Driver]:
+        model = _read(self.files, Stages())
+        driver = Driver(model)
+        reshape_interface(model, self.options, driver)
+        return model, driver
+
+    def _through_files(self, model: Model, name: str) -> Model:
+        """In place of the last one of that name, since each may be as large as the original."""
+        folder = self.scratch / name
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        return _read_back(model, folder / model.write(folder, name, rename_companions=True)[0])
+
+
 def _verify(
     files: ModelFiles, rewritten: Model, steps: Sequence[Step], options: Options, samples: Samples, near: Path
 ) -> Verification:
     # Near the output, since the system's temporary folder may be small or in memory.
     with TemporaryDirectory(dir=near, prefix=".verify-") as scratch:
-        replayed = Path(mkdtemp(dir=scratch))
-
-        def replay(most_steps: int) -> Model:
-            model = _read(files, Stages())
-            _rewrite(model, options, most_steps)
-            shutil.rmtree(replayed)
-            replayed.mkdir()
-            return _read_back(model, replayed / model.write(replayed, "replayed", rename_companions=True)[0])
-
+        rewrites = _Rewrites(files, options, Path(scratch))
         original = _reference(files, options)
         cut_at = [value.name for value in cut_values(original, options.cut_at)]
-        verification = Verifier(original, steps, replay, options.verify, Path(scratch)).verify(
+        verification = Verifier(original, steps, rewrites, options.verify, Path(scratch)).verify(
             rewritten, samples, cut_at
         )
         if cut_at and verification.verdict == "inconclusive" and not samples:
             # What was cut off may be the very thing that cannot run.
-            model, folder = _read(files, Stages()), Path(mkdtemp(dir=scratch))
-            reshape_interface(model, options, Driver(model))
-            cut = _read_back(model, folder / model.write(folder, "cut", rename_companions=True)[0])
-            cut.infer_shapes()
-            verification = Verifier(cut, steps, replay, options.verify, Path(scratch)).verify(rewritten, {})
+            cut = rewrites.cut()
+            verification = Verifier(cut, steps, rewrites, options.verify, Path(scratch)).verify(rewritten, {})
             verification.reason = verification.reason or "The original cannot run whole, so it was compared as cut."
         return verification
 

@@ -1,5 +1,6 @@
 """Times a run's stages, and tells the caller how far it is."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,5 +21,13 @@ class Stages:
         if self._progress:
             self._progress(stage, _STARTS[stage])
         start = time.perf_counter()
-        yield
+        # A graph is many small objects that all stay alive, and collecting among them takes more than linear time.
+        is_paused = gc.isenabled() and stage != "verify"
+        if is_paused:
+            gc.disable()
+        try:
+            yield
+        finally:
+            if is_paused:
+                gc.enable()
         self.timings[stage] = round(time.perf_counter() - start, 4)

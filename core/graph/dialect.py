@@ -7,7 +7,8 @@ A builder that cannot give an exact result raises `Declined`.
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class Dialect(Vocabulary, ABC):
 
     preferred_ops: frozenset[str] = frozenset()
     """Where the format has two ops for one job, those that the target takes better."""
+
+    @cached_property
+    def notes(self) -> dict[str, dict[Any, Any]]:
+        """By rule: what it remembers of the nodes that it has been shown in this round."""
+        return {}
 
     # Questions
 
@@ -88,6 +94,9 @@ class Dialect(Vocabulary, ABC):
             if grown.nbytes <= CONSTANT_GROWTH_BYTES:
                 return self.derive_constant(value, grown, "broadcast")
         return self.broadcast_node(value, shape, peers, name)
+
+    def single_reshape(self, value: Value, shape: Shape, name: str, like: Node) -> Value | None:
+        return self.reshape_node(value, shape, name) if is_static(shape) and 0 not in shape else None
 
     def derive_constant(self, original: Value, tensor: Tensor, suffix: str) -> Value:
         """A constant that stands in for `original` with other data or another shape."""

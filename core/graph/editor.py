@@ -1,5 +1,6 @@
 """Carries out proposals: the only code that changes a graph once it is read."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -8,7 +9,7 @@ from core.graph.dialect import CONSTANT_GROWTH_BYTES
 from core.graph.footprint import footprint
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Model
-from core.graph.proposals import Declined, Proposal, Replace, Rewire
+from core.graph.proposals import Declined, DropConstants, Proposal, Replace, Rewire
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Edit:
 
     graph: Graph
     position: int
+    order: int = 0
     removed: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     modified: list[str] = field(default_factory=list)
@@ -31,6 +33,8 @@ class Edit:
 class Editor:
     def __init__(self, model: Model, keep: Sequence[str] = ()) -> None:
         self._dialect = model.dialect
+        self._model = model
+        self._name_counts: Counter[str] | None = None
         self._keep = keep
         # A value's name is never used twice, so one that both models have means the same in both.
         self._names = model.names()
@@ -54,7 +58,7 @@ class Editor:
 
     def apply(self, node: Node, proposal: Proposal) -> Edit:
         assert node.graph is not None
-        edit = Edit(node.graph, node.position, results=[value.name for value in node.outputs if value.name])
+        edit = Edit(node.graph, node.position, node.order, results=[value.name for value in node.outputs if value.name])
         read_before = node.reads()
         if isinstance(proposal, Rewire):
             self._rewire(node, proposal, edit)
@@ -76,7 +80,8 @@ class Editor:
         for node in reversed(graph.ordered()):
             if node not in needed and not any(value.uses for value in node.outputs):
                 self._remove_node(node, edit)
-        edit.removed += self.remove_unread_constants(graph)
+        unread = self.drop_constants(DropConstants([value for value in graph.constants if not value.uses], ""))
+        edit.removed += unread.removed if unread else []
         for value in read_inputs:
             if not value.uses:
                 value.graph = None
@@ -84,13 +89,7 @@ class Editor:
         graph.inputs = [value for value in graph.inputs if value.graph]
         return edit
 
-    def remove_unread_constants(self, graph: Graph) -> list[str]:
-        unread = [value for value in graph.constants if not value.uses and not self.is_kept(value.name)]
-        for value in unread:
-            self.remove_constant(value)
-        return [value.name for value in unread]
-
-    def remove_constant(self, value: Value) -> None:
+    def _remove_constant(self, value: Value) -> None:
         assert value.graph is not None and not value.uses
         del value.graph.constants[value]
         value.graph = None
@@ -106,6 +105,8 @@ class Editor:
         edit.revisit.append(node)
 
     def _replace(self, node: Node, proposal: Replace, edit: Edit) -> None:
+        if proposal.inlines:
+            self._move_out(proposal.inlines, node, edit)
         pairs = [(old, new) for old, new in zip(node.outputs, proposal.values, strict=True) if new is not None]
         fresh = {new for _, new in pairs if new.graph is None}
         for value in fresh:
@@ -118,6 +119,51 @@ class Editor:
             else:
                 self._redirect(old, attached, edit, record=True)
         self._remove_node(node, edit)
+
+    def _move_out(self, body: Graph, owner: Node, edit: Edit) -> None:
+        """Two bodies may use one name, and the graph around them may not."""
+        if self._name_counts is None:
+            graphs = list(self._model.graphs())
+            values = Counter(value.name for graph in graphs for value in graph.values())
+            self._name_counts = values | Counter(node.name for graph in graphs for node in graph.nodes)
+        owner.subgraphs.remove(body)
+        body.sink.set_inputs([])
+        nodes = body.ordered()
+        moved: list[Node | Value] = [*body.constants, *nodes, *(value for node in nodes for value in node.outputs)]
+        for item in moved:
+            if item.name and self._name_counts[item.name] > 1:
+                item.name = self._unique(item.name)
+        for value in body.constants:
+            value.source, value.position = None, -1
+            edit.graph.add_constant(value)
+        for node in nodes:
+            inputs = list(node.inputs)
+            node.set_inputs([])
+            node.inputs, node.position = inputs, edit.position
+            edit.graph.add_node(node)
+        edit.modified += [node.name for node in nodes]
+        edit.revisit += nodes
+
+    def drop_constants(self, proposal: DropConstants) -> Edit | None:
+        """Leaves those that `keep` protects. None if that is all of them."""
+        dropped = [v for v in proposal.constants if not any(map(self.is_kept, [v.name, *(r.name for r in v.readers)]))]
+        if not dropped or dropped[0].graph is None:
+            return None
+        edit, survivor = Edit(dropped[0].graph, -1), proposal.in_favour_of
+        if survivor is not None and any(value.graph is not survivor.graph for value in dropped):
+            root = survivor.graph
+            while root and root.parent:
+                root = root.parent.graph
+            if root and root is not survivor.graph:  # Only the outermost graph is in every body's scope.
+                dropped.append(survivor)
+                survivor = Value(self._unique(survivor.name), survivor.dtype, survivor.shape, survivor.constant)
+                edit.added.append(root.add_constant(survivor).name)
+        for value in dropped:
+            if survivor is not None:
+                self._redirect(value, survivor, edit, record=True)
+            self._remove_constant(value)
+            edit.removed.append(value.name)
+        return edit
 
     def _take_name(self, new: Value, old: Value, edit: Edit, record: bool) -> None:
         """Puts `old`, with its name, readers and record in the file, where `new` is made."""
@@ -191,7 +237,7 @@ class Editor:
         for port, output in enumerate(node.outputs):
             if output.name:
                 output.name = node.name if port == 0 else self._unique(f"{node.name}:{port}")
-        node.position = edit.position
+        node.position, node.order = edit.position, edit.order
         edit.graph.add_node(node)
         edit.added.append(node.name)
         edit.revisit.append(node)
@@ -230,7 +276,7 @@ class Editor:
             elif value in value.graph.constants:
                 if not self.is_kept(value.name):
                     constants[value] = value.graph
-                    self.remove_constant(value)
+                    self._remove_constant(value)
             elif producer is not None and self._is_dead(producer):
                 pending += producer.reads()
                 self._remove_node(producer, edit)
@@ -244,7 +290,7 @@ class Editor:
         for value in edit.new_constants:
             original = value.derived_from
             if not value.uses:
-                self.remove_constant(value)
+                self._remove_constant(value)
             elif original is not None and original in gone:
                 del edit.graph.constants[value]
                 gone.pop(original).add_constant(value)

@@ -68,6 +68,8 @@ class Node:
     graph: Graph | None = None
     position: int = -1
     """Where it stood in the file. A new node takes the position of the one it was made for."""
+    order: int = 0
+    """While rules run: no node depends on one of a higher order. A new node takes that of the one it was made for."""
     is_sink: bool = False
 
     def __post_init__(self) -> None:

@@ -5,7 +5,7 @@ from core.graph.dialect import Dialect, Elementwise
 from core.graph.graph import Node
 from core.graph.model import Model
 from core.graph.proposals import Declined
-from core.graph.shapes import Broadcast, BroadcastError, BroadcastRule, Shape, align, output_shape
+from core.graph.shapes import Broadcast, BroadcastError, BroadcastRule, Shape, align, output_shape, pad_left
 
 
 def operand_shapes(node: Node, dialect: Dialect) -> list[Shape]:
@@ -73,3 +73,9 @@ def stretching_ports(aligned: list[Shape], full: Shape, broadcast: Broadcast) ->
 
     ports = range(broadcast.rule is BroadcastRule.PDPD, len(aligned))
     return [port for port in ports if any(may_stretch(port, axis) for axis in range(len(full)))]
+
+
+def all_stretch(shapes: list[Shape]) -> bool:
+    """Whether, by the numpy rule, each operand has a 1 where another has not."""
+    columns = list(zip(*(pad_left(shape, max(map(len, shapes))) for shape in shapes), strict=True))
+    return all(any(dims[port] == 1 and set(dims) != {1} for dims in columns) for port in range(len(shapes)))

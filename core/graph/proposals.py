@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from core.graph.graph import Node, Value
+from core.graph.graph import Graph, Node, Value
 from core.graph.shapes import Broadcast, Shape
 
 
@@ -25,6 +25,8 @@ class Replace:
     edges: Sequence[Reshaped] = ()
     at: Node | None = None
     """The node that goes, if that is not the one the rule was shown: the last of a pattern."""
+    inlines: Graph | None = None
+    """A body of the node, whose nodes and constants move out into the node's graph."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class Rewire:
 
 
 Proposal = Replace | Rewire
+
+
+@dataclass(frozen=True)
+class DropConstants:
+    constants: Sequence[Value]
+    description: str
+    in_favour_of: Value | None = None
+    """What their readers read instead."""
 
 
 class Declined(Exception):  # noqa: N818 - an answer, not an error

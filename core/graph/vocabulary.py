@@ -9,8 +9,9 @@ from enum import Enum, StrEnum, auto
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from core.graph.graph import Node, Value
+from core.graph.graph import Graph, Node, Value
 from core.graph.proposals import Declined
 from core.graph.shapes import Shape
 from core.graph.tensor import Array, DType, Tensor
@@ -94,7 +95,7 @@ class Vocabulary:
         """Whether the node rounds its result to a quantization grid."""
         return any(self.is_quantized(value) for value in node.outputs)
 
-    def constant(self, data: Any, dtype: DType | type, name: str) -> Value:
+    def constant(self, data: Any, dtype: DTypeLike, name: str) -> Value:
         tensor = Tensor.of(np.array(data, dtype))
         return Value(name, tensor.dtype, tensor.shape, tensor)
 
@@ -115,6 +116,14 @@ class Vocabulary:
     def rebuild(self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str) -> Value:
         """The same elementwise or pointwise op on other operands, with a result of this shape."""
         raise _not_in_this_format(node.op)
+
+    def single_reshape(self, value: Value, shape: Shape, name: str, like: Node) -> Value | None:
+        """One node, with constant arguments, that gives this shape for every size. None if there is none."""
+        return None
+
+    def branch(self, node: Node, condition: bool) -> Graph:
+        """The body that an If runs."""
+        raise _not_in_this_format("a branch")
 
     def transpose(self, value: Value, permutation: Sequence[int], name: str) -> Value:
         raise _not_in_this_format("a transpose")

@@ -1,17 +1,21 @@
 """Shows each node to each rule until none has more to propose, and keeps the record."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from core.errors import InvalidOptionsError
+from core.graph.contents import ints_in
 from core.graph.editor import Edit, Editor
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Model
-from core.graph.proposals import Declined, NeedsOpset, Proposal
+from core.graph.proposals import Declined, DropConstants, NeedsOpset, Proposal
 from core.graph.shapes import Shape, public_dims, show
+from core.passes.broadcast.apply_new_shapes import apply_new_shapes
+from core.passes.broadcast.mark_new_shapes import mark_new_shapes
 from core.passes.rule import Rule
 from core.report.model import Change, EdgeChange, Skipped
 
@@ -64,24 +68,33 @@ class Driver:
                 if not self._shapes_may_be_stale:
                     break
                 self._model.infer_shapes()
-            for rule in (rule for rule in rules if rule.drops_unread_constants):
-                self._drop_unread_constants(rule.name)
 
     def _run_round(self, rules: Sequence[Rule]) -> None:
-        self._pending = deque(node for graph in self._model.graphs() for node in graph.ordered())
+        self._model.dialect.notes.clear()
+        self._pending = deque(node for root in self._model.roots for node in _bodies_first(root))
         self._queued = set(self._pending)
-        while self._pending:
-            node = self._pending.popleft()
-            self._queued.discard(node)
-            for rule in rules:
-                if node.graph is None or self._try(rule, node):
-                    break
+        for order, node in enumerate(self._pending):
+            node.order = order
+        for_nodes = [rule for rule in rules if rule.propose]
+        while True:
+            while self._pending:
+                node = self._pending.popleft()
+                self._queued.discard(node)
+                for rule in for_nodes:
+                    if node.graph is None or self._try(rule, node):
+                        break
+            for rule, root in product(rules, self._model.roots):
+                for proposal in list(rule.for_constants(root, self._model.dialect)) if rule.for_constants else ():
+                    self._drop(rule.name, proposal)
+            if not self._pending:
+                return
 
-    def _drop_unread_constants(self, pass_name: str) -> None:
-        for graph in self._model.graphs():
-            self._stop_if_enough()
-            if names := self._editor.remove_unread_constants(graph):
-                self._note(pass_name, graph, names[0], f"Nothing reads {len(names)} of the constants", removed=names)
+    def _drop(self, pass_name: str, proposal: DropConstants) -> None:
+        self._stop_if_enough()
+        if edit := self._editor.drop_constants(proposal):
+            names = {"removed": edit.removed, "added": edit.added, "modified": list(dict.fromkeys(edit.modified))}
+            self._note(pass_name, edit.graph, edit.removed[0], proposal.description, **names)
+            self._revisit(edit.revisit)
 
     def cut(self, outputs: Sequence[Value]) -> None:
         main, names = self._model.main, [value.name for value in outputs]
@@ -112,6 +125,12 @@ class Driver:
         change = Change(pass_name=pass_name, graph=graph.name, node=node, description=description, **names)
         self.steps.append(Step(change, (), graph.name, ()))
 
+    def changes(self) -> list[Change]:
+        """Leaves out the marks that were to be carried out and could not be: the file has no trace of them."""
+        stuck = {(s.graph, s.node) for s in self.skipped() if s.pass_name == apply_new_shapes.name}
+        idle = set() if self._model.dialect.stores_new_shapes else {(mark_new_shapes.name, *place) for place in stuck}
+        return [c for c in (step.change for step in self.steps) if (c.pass_name, c.graph, c.node) not in idle]
+
     def skipped(self) -> list[Skipped]:
         return [
             Skipped(pass_name=name, graph=node.graph.name, node=node.name, reason=reason)
@@ -121,6 +140,7 @@ class Driver:
         ]
 
     def _try(self, rule: Rule, node: Node) -> bool:
+        assert rule.propose is not None
         if node in self._declined:
             self._declined[node].pop(rule.name, None)
         try:
@@ -135,11 +155,13 @@ class Driver:
         except Declined as declined:
             self._declined.setdefault(node, {})[rule.name] = str(declined)
             return False
+        was_known = all(value.contents is not None and ints_in(value) is not None for value in node.outputs)
         self._stop_if_enough()
         if len(self.steps) > self._endless:
             raise RuntimeError(f"The passes do not come to an end: {rule.name} is still rewriting {node.name!r}.")
         self._apply(rule.name, proposal.at or node, proposal, rule.exact)
-        self._shapes_may_be_stale |= rule.refines_shapes
+        self._shapes_may_be_stale |= rule.refines_shapes and not was_known
+        self._revisit([node])
         return True
 
     def _upgrade_for(self, asking: Node, version: int) -> None:
@@ -197,9 +219,16 @@ class Driver:
 
     def _revisit(self, nodes: Sequence[Node]) -> None:
         for node in reversed(nodes):
-            if node not in self._queued and not node.is_sink:
+            if node not in self._queued and node.graph is not None and not node.is_sink:
                 self._queued.add(node)
                 self._pending.appendleft(node)
+
+
+def _bodies_first(graph: Graph) -> Iterator[Node]:
+    for node in graph.ordered():
+        for body in node.subgraphs:
+            yield from _bodies_first(body)
+        yield node
 
 
 def _seen_from_outside(edit: Edit) -> tuple[Graph, list[str]]:

@@ -68,3 +68,29 @@ def is_number(constant: Value, number: float, beside: Value) -> bool:
     if found is None or constant.dtype is None or stretches(constant, beside):
         return False
     return math.isclose(found, number, rel_tol=1e-3 if constant.dtype.itemsize == 2 else 1e-6)
+
+
+def scaled(value: Value, factor: float) -> Value | None:
+    """x, if an ONNX node makes the value as `factor * x`."""
+    node = value.producer
+    if node is None or not is_op(node, "Mul", "Div"):
+        return None
+    a, b = node.operands
+    if node.op == "Div":
+        return a if is_number(b, 1 / factor, a) else None
+    return a if is_number(b, factor, a) else b if is_number(a, factor, b) else None
+
+
+def has_plain_attributes(node: Node) -> bool:
+    """False if one is a tensor or a body, or is set by a function's callers."""
+    return all(isinstance(given, int | float | bytes | list) for given in node.attrs.values())
+
+
+def is_available(value: Value, reader: Node, or_same_turn: bool = False) -> bool:
+    """Whether the node could read the value: it is in scope, and computed earlier."""
+    graph = reader.graph
+    while graph is not None and graph is not value.graph:
+        graph = graph.parent.graph if graph.parent else None
+    if graph is None or value.producer is None:
+        return graph is not None
+    return value.producer.order < reader.order + or_same_turn

@@ -1,11 +1,12 @@
 """A rule: one named rewrite that looks at one node."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from core.graph.dialect import Dialect
-from core.graph.graph import Node
-from core.graph.proposals import Proposal
+from core.graph.graph import Graph, Node
+from core.graph.proposals import DropConstants, Proposal
 from core.report.model import FormatName
 
 Propose = Callable[[Node, Dialect], Proposal | None]
@@ -15,17 +16,18 @@ Propose = Callable[[Node, Dialect], Proposal | None]
 class Rule:
     name: str
     description: str
-    propose: Propose
+    propose: Propose | None
     """Returns None for a node that the rule is not meant for, and raises `Declined` for one that it must leave."""
     formats: tuple[FormatName, ...] | None = None
     exact: bool = True
     """False if the result may be rounded differently."""
     refines_shapes: bool = False
     """Whether inference may know more once this rule has fired."""
-    drops_unread_constants: bool = False
+    for_constants: Callable[[Graph, Dialect], Iterable[DropConstants]] | None = None
+    """Looks at the constants of an outermost graph and its bodies, which no node stands for."""
 
 
 def rule(
-    name: str, description: str, formats: tuple[FormatName, ...] | None = None, **traits: bool
+    name: str, description: str, formats: tuple[FormatName, ...] | None = None, **traits: Any
 ) -> Callable[[Propose], Rule]:
     return lambda propose: Rule(name, description, propose, formats, **traits)

@@ -30,14 +30,14 @@ def only_as_cure(rule: Rule, target: Target) -> Rule:
     def propose(node: Node, ops: Dialect) -> Proposal | None:
         # A stored mark cures the violation by itself, and must still be carried out.
         is_due = (rule.name == apply_new_shapes.name and node.new_shapes) or faults_of(node, narrowed, ops)
-        return guarded.propose(node, ops) if is_due else None
+        return guarded.propose(node, ops) if is_due and guarded.propose else None
 
     return replace(rule, propose=propose)
 
 
 def never_worse(rule: Rule, target: Target, must_help: bool = False) -> Rule:
     def propose(node: Node, ops: Dialect) -> Proposal | None:
-        proposal = rule.propose(node, ops)
+        proposal = rule.propose(node, ops) if rule.propose else None
         if proposal is None or (isinstance(proposal, Rewire) and (proposal.broadcast or not proposal.inputs)):
             return proposal  # A mark adds no node, and a node that changes its rule cannot be judged beforehand.
         touched = footprint(proposal.at or node, proposal)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
-from core.graph.operands import aligned_shapes, full_shape, stretching_ports
+from core.graph.operands import aligned_shapes, all_stretch, full_shape, stretching_ports
 from core.graph.proposals import Declined
 from core.graph.shapes import BroadcastRule, Shape, is_static, pad_left, show
 from core.passes.matching import is_op, only_reader, other_operand
@@ -137,6 +137,12 @@ def _axes(node: Node) -> set[int]:
     return {axis % rank - rank for axis in axes or ()} if rank else set()
 
 
+@_test(Test.MAX_REDUCED)
+def _max_reduced(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    sizes = [(_first_shape(node) or ())[axis] for axis in sorted(_axes(node))]
+    return next((f"one has {size}" for size in sizes if isinstance(size, int) and size > (constraint.limit or 0)), None)
+
+
 @_test(Test.LAST_AXIS_ONLY)
 def _last_axis_only(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
     return f"it works on axis {min(_axes(node))}" if _axes(node) - {-1} else None
@@ -205,4 +211,4 @@ def _shapes_differ(node: Node, shapes: list[Shape], stretching: list[int]) -> bo
 
 @_broadcast_test(Test.ONE_SIDED_BROADCAST)
 def _all_stretch(node: Node, shapes: list[Shape], stretching: list[int]) -> bool:
-    return len(stretching) == len(shapes)
+    return all_stretch(shapes)

@@ -22,6 +22,7 @@ class Test(StrEnum):
     MAX_RANK = "max-rank"
     MAX_INPUTS = "max-inputs"
     MAX_DEPTH = "max-depth"
+    MAX_REDUCED = "max-reduced"
     EQUAL_RANKS = "equal-ranks"
     NUMPY_PLACEMENT = "numpy-placement"
     CONSTANT_RANK = "constant-rank"
@@ -43,6 +44,7 @@ _NEEDS = {
     Test.MAX_RANK: "limit",
     Test.MAX_INPUTS: "limit",
     Test.MAX_DEPTH: "limit",
+    Test.MAX_REDUCED: "limit",
     Test.CONSTANT_OPERANDS: "ports",
     Test.ATTRIBUTES: "attributes",
 }

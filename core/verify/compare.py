@@ -30,6 +30,7 @@ class Comparison:
     agreement: Agreement = Agreement.IDENTICAL
     error: float = 0.0
     detail: str = ""
+    magnitude: float = 0.0
 
 
 def _unlike(detail: str) -> Comparison:
@@ -82,7 +83,7 @@ def _compare_numbers(expected: Array, actual: Array, options: VerifyOptions, coa
     if coarse and options.rtol is None and expected.dtype.kind in "iu" and expected.dtype.itemsize <= 2:
         allowed = max(allowed, 1.0)
     agreement = Agreement.CLOSE if error <= allowed else Agreement.DIFFERENT
-    return Comparison(agreement, error, f"is off by {error:.3g}, where {allowed:.3g} is allowed")
+    return Comparison(agreement, error, f"is off by {error:.3g}, where {allowed:.3g} is allowed", magnitude)
 
 
 def says_something(result: Any) -> bool:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from core.graph.contents import ints_in
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.shapes import ANONYMOUS, Shape, is_static
@@ -91,7 +92,7 @@ class FragmentChecker:
                     Fragment(sorted(taken, key=side.order.__getitem__), list(start.values()), values)
                     for side, taken, start, values in zip(self._sides, nodes, starts, outputs, strict=True)
                 )
-                return None if any(node.subgraphs for node in (*before.nodes, *after.nodes)) else (before, after)
+                return (before, after) if all(map(_can_run_alone, (*before.nodes, *after.nodes))) else None
             # New values first: behind them may lie the very value that the other side starts from.
             side, node = max(
                 unmatched,
@@ -124,7 +125,7 @@ class FragmentChecker:
     def _feeds(self, before: Fragment, after: Fragment) -> Iterator[Feeds]:
         # The rewritten model knows more, if its shapes were pinned.
         stated = sorted(
-            (*before.inputs, *after.inputs), key=lambda value: (value.shape is not None, is_static(value.shape))
+            (*after.inputs, *before.inputs), key=lambda value: (value.shape is not None, is_static(value.shape))
         )
         inputs = {value.name: value for value in stated}.values()
         if any(value.shape is None for value in inputs):
@@ -138,6 +139,11 @@ class FragmentChecker:
                 yield make_inputs(named, self._sides[0].model.input_hint, recipe, self._options.seed, run=2)
             except RunError:
                 return
+
+
+def _can_run_alone(node: Node) -> bool:
+    """Arithmetic on dynamic sizes holds only for sizes that the whole model gives, not for made-up ones."""
+    return not node.subgraphs and all(value.contents is None or ints_in(value) is not None for value in node.outputs)
 
 
 def _with_names(shape: Shape) -> Shape:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,16 +12,17 @@ from core.options import VerifyOptions
 from core.passes.driver import Step
 from core.report.model import Fault, TensorComparison, Verification
 from core.verify.baseline import Baseline, Inconclusive, brief, record_baseline
-from core.verify.coarse import coarse_tensors
 from core.verify.compare import Agreement, Comparison, compare
 from core.verify.fragments import FragmentChecker
+from core.verify.rewrites import Rewrites
+from core.verify.rounding import rounded_differently
 from core.verify.samples import Samples
 
 _WATCHED_BYTES = 768 << 20
 _GUESSED_DYNAMIC_SIZE = 16
-
-Replay = Callable[[int], Model]
-"""Rewrites the original again, stops after so many steps, and reads the result back from its files."""
+_NOISE_FACTOR = 16
+_LARGEST_NOISE_SHARE = 0.05
+_NEGLIGIBLE = 1e-6
 
 
 @dataclass
@@ -40,14 +41,17 @@ class _Findings:
 
 class Verifier:
     def __init__(
-        self, original: Model, steps: Sequence[Step], replay: Replay, options: VerifyOptions, scratch: Path
+        self, original: Model, steps: Sequence[Step], rewrites: Rewrites, options: VerifyOptions, scratch: Path
     ) -> None:
         self._original = original
         self._steps = steps
-        self._replay = replay
+        self._rewrites = rewrites
         self._options = options
         self._scratch = scratch
-        self._coarse = coarse_tensors(original, steps)
+        self._inexact, self._coarse = rounded_differently(original, steps)
+        self._noisy: set[str] = set()
+        self._noise: dict[str, float] = {}
+        """How far each tensor moves when the original's weights move by their last bit, once that is measured."""
 
     def verify(self, rewritten: Model, samples: Samples, cut_at: Sequence[str] = ()) -> Verification:
         """`cut_at` names the values of the original that are the rewritten model's outputs."""
@@ -75,7 +79,8 @@ class Verifier:
             verification.verdict, verification.reason = "inconclusive", " ".join(doubts)
         # A whole run says nothing of a branch that it did not take, nor of a graph that could not run.
         # Nor does a coarse comparison say much of a change's own rounding.
-        unproven = [s for s in self._steps if s.change.graph not in ran or not self._coarse.isdisjoint(s.results)]
+        loose = self._coarse | self._noisy
+        unproven = [s for s in self._steps if s.change.graph not in ran or not loose.isdisjoint(s.results)]
         self._check_alone(unproven, rewritten, verification)
         return verification
 
@@ -124,6 +129,12 @@ class Verifier:
 
     def _judge(self, baseline: Baseline, rewritten: Model, verification: Verification, label: str) -> None:
         findings = self._compare(baseline, rewritten)
+        beyond = {name for name, found in findings.tensors.items() if found.agreement is Agreement.DIFFERENT}
+        if beyond and beyond <= self._inexact and self._options.rtol is None:
+            twin = self._compare(baseline, self._rewrites.jittered()).tensors
+            self._noise |= {name: found.error for name, found in twin.items() if name in self._inexact}
+            findings.tensors = {name: self._allow_for_noise(name, found) for name, found in findings.tensors.items()}
+            self._noisy |= beyond
         verification.runtime = baseline.runtime
         verification.runs += len(baseline.files)
         verification.inner_tensors += sum(name in findings.tensors for name in baseline.watched)
@@ -134,11 +145,17 @@ class Verifier:
         ]
         if findings.agreement is Agreement.CLOSE:
             verification.verdict = "close"
+            if beyond:
+                verification.reason = _amplification(beyond, baseline.outputs, findings)
         elif findings.agreement is Agreement.DIFFERENT:
             if self._compare(baseline, self._original).agreement is Agreement.DIFFERENT:
                 raise Inconclusive("The original gives other results each time it runs on the same inputs.")
             verification.verdict = "different"
             verification.reason, verification.fault = self._explain(baseline, findings)
+
+    def _allow_for_noise(self, name: str, found: Comparison) -> Comparison:
+        is_noise = found.agreement is Agreement.DIFFERENT and found.error <= _NOISE_FACTOR * self._noise.get(name, 0)
+        return replace(found, agreement=Agreement.CLOSE) if is_noise else found
 
     def _compare(self, baseline: Baseline, model: Model) -> _Findings:
         findings = _Findings()
@@ -156,6 +173,7 @@ class Verifier:
                     if name not in actual:
                         raise RunError(f"it has no output {name!r}")
                     found = compare(expected[name], actual[name], self._options, name in self._coarse)
+                    found = self._allow_for_noise(name, found)
                     findings.tensors[name] = max(found, findings.tensors.get(name, found))
                 del expected, actual  # Or the next run's results would be in memory beside these.
         except RunError as error:
@@ -176,7 +194,7 @@ class Verifier:
         trials = [count for index in leads for count in (index, index + 1)]
         while bad - good > 1:
             count = next((count for count in trials if good < count < bad), (good + bad) // 2)
-            if differs(self._replay(count)):
+            if differs(self._rewrites.replayed(count)):
                 bad = count
             else:
                 good = count
@@ -185,6 +203,21 @@ class Verifier:
         change = self._steps[bad - 1].change
         fault = Fault(pass_name=change.pass_name, graph=change.graph, node=change.node)
         return f"{reason}. The pass {change.pass_name} caused this at node {change.node!r}.", fault
+
+
+def _amplification(beyond: set[str], outputs: Sequence[str], findings: _Findings) -> str:
+    """The reason for `close`. An output that rounding alone moves far says nothing either way."""
+    reason = (
+        f"The model amplifies rounding: {len(beyond)} of the compared tensors pass the usual tolerance, and move about "
+        "as far when the original's weights change in their last bit."
+    )
+    for name in beyond.intersection(outputs):
+        found = findings.tensors[name]
+        if found.error > max(_LARGEST_NOISE_SHARE * found.magnitude, _NEGLIGIBLE):
+            raise Inconclusive(
+                f"{reason} The output {name!r} {found.detail}. Supply realistic `samples`, or `skip` the group `fuse`."
+            )
+    return reason
 
 
 def _computed(model: Model, root: str) -> set[str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from onnx import NodeProto, helper
 
 from core.formats.onnx.inference.whole_model import ModelInference
@@ -12,7 +13,7 @@ from core.formats.onnx.read import decode_attributes
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, NeedsOpset
 from core.graph.shapes import Shape, inserted_axes, is_static, pad_left, show
-from core.graph.tensor import DType, Tensor
+from core.graph.tensor import Tensor
 
 _FIRST_INTEGER_CONSTANT_OPSET = 9
 _FIRST_AXES_INPUT_OPSET = 13
@@ -30,7 +31,7 @@ class Builder:
         if self.opset < version:
             raise NeedsOpset(version)
 
-    def constant(self, data: Any, dtype: DType | type, name: str) -> Value:
+    def constant(self, data: Any, dtype: DTypeLike, name: str) -> Value:
         tensor = Tensor.of(np.array(data, dtype))
         if self._inference.functions and tensor.dtype.kind != "f":
             self.need_opset(_FIRST_INTEGER_CONSTANT_OPSET)  # A function has no initializers.
@@ -51,7 +52,8 @@ class Builder:
         source = NodeProto(op_type=op)
         if domain:
             source.domain = domain
-        source.attribute.extend(helper.make_attribute(key, value) for key, value in attrs.items() if value is not None)
+        given = {key: value for key, value in attrs.items() if value is not None and value != []}
+        source.attribute.extend(helper.make_attribute(key, value) for key, value in given.items())
         return self.node(source, inputs, name, like=like, shared=shared).output
 
     def node(

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto, TypeProto, helper
 
+from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.onnx.dialect import OnnxDialect
 from core.formats.onnx.inference.whole_model import ModelInference
@@ -16,7 +17,7 @@ from core.formats.onnx.write import Writer, opset_imports, opset_of, restore_com
 from core.graph.contents import ints_in
 from core.graph.graph import Graph, Value
 from core.graph.model import Feeds, Fragment, InputHint, Model, Session
-from core.graph.shapes import Shape
+from core.graph.shapes import Shape, show
 from core.graph.tensor import Array
 
 _PASSES_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Slice", "Expand")
@@ -43,13 +44,21 @@ class OnnxModel(Model):
 
     def pin(self, shapes: Mapping[Value, Shape]) -> None:
         for value, shape in shapes.items():
+            if (default := self.main.source.fixed.get(value)) and tuple(default.dims) != shape:
+                raise InvalidOptionsError(
+                    f"{value.name!r} cannot be pinned to {show(shape)}: its default is {default.dims}."
+                )
             declared = TypeProto()
             declared.tensor_type.elem_type = self.main.source.declared[value.name].tensor_type.elem_type
             declared.tensor_type.shape.CopyFrom(value_info(Value("", np.dtype(bool), shape)).type.tensor_type.shape)
             self.main.source.declared[value.name] = declared
         for graph in self.main.with_bodies():
             graph.source.is_pinned = True
+        known = set(self._inference.conflicts)
         self.infer_shapes()
+        for node, conflict in self._inference.conflicts.items():
+            if node not in known and node.graph is self.main:
+                raise InvalidOptionsError(f"The pinned shapes do not fit {node.op} {node.name!r}: {conflict}.")
 
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         opset = self._inference.opsets[""]

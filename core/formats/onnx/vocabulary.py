@@ -9,8 +9,10 @@ from onnx import NodeProto
 from core.formats.onnx.builder import Builder
 from core.formats.onnx.inference.single_node import QUANTIZATION_DOMAINS
 from core.formats.onnx.ops import FIRST_NUMPY_OPSET, POINTWISE, SEEDED
-from core.graph.graph import Node, Value
-from core.graph.shapes import Shape
+from core.formats.onnx.read import bodies_of
+from core.graph.graph import Graph, Node, Value
+from core.graph.proposals import Declined
+from core.graph.shapes import Shape, inserted_axes, is_static
 from core.graph.vocabulary import Gather, Kind, Operation, Vocabulary
 
 _KINDS = {
@@ -21,6 +23,7 @@ _KINDS = {
     "Reciprocal": Kind.RECIPROCAL,
 }
 _LINEAR = ("QuantizeLinear", "DequantizeLinear")
+_FIRST_RESHAPE_INPUT_OPSET = 5
 _FIRST_SLICE_INPUTS_OPSET = 10
 
 
@@ -72,6 +75,32 @@ class OnnxVocabulary(Vocabulary):
         if node.domain:
             source.domain = node.domain
         return self.build.node(source, inputs, name, like=node, shared=True).output
+
+    def single_reshape(self, value: Value, shape: Shape, name: str, like: Node) -> Value | None:
+        held = value.shape
+        if held is not None and not is_static(shape):
+            for op, axes in (("Unsqueeze", inserted_axes(held, shape)), ("Squeeze", inserted_axes(shape, held))):
+                if axes and None not in held:
+                    return self.build.with_axes(op, value, axes, name)
+        # To Reshape, 0 means "as in the operand" and -1 "the rest".
+        copied = [dim is not None and (held or ())[axis : axis + 1] == (dim,) for axis, dim in enumerate(shape)]
+        target = [dim if isinstance(dim, int) else 0 if same else -1 for dim, same in zip(shape, copied, strict=True)]
+        if target.count(-1) > 1 or 0 in shape or self.build.opset < _FIRST_RESHAPE_INPUT_OPSET:
+            return None
+        result = self.build.op(
+            "Reshape", [value, self.build.constant(target, np.int64, f"{name}/shape")], name, like=like
+        )
+        result.shape = shape
+        return result
+
+    def branch(self, node: Node, condition: bool) -> Graph:
+        bodies = dict(zip((label for label, _ in bodies_of(node.source)), node.subgraphs, strict=True))
+        body = bodies.get("then_branch" if condition else "else_branch")
+        if body is None or len(body.outputs) != len(node.outputs) or body.inputs:
+            raise Declined("its branch does not fit it")
+        if body.source.fixed or body.source.proto.sparse_initializer or body.pins.inputs:
+            raise Declined("its branch has sparse, text or annotated initializers")
+        return body
 
     def transpose(self, value: Value, permutation: Sequence[int], name: str) -> Value:
         return self.build.op("Transpose", [value], name, shared=True, perm=list(permutation))

@@ -152,7 +152,7 @@ class Writer:
 
     def fill_node(self, proto: NodeProto, node: Node) -> None:
         proto.CopyFrom(node.source)
-        if not proto.output:  # A new node's record has only its type and attributes.
+        if proto.name or not proto.output:  # A new node's record has only its type and attributes.
             proto.name = node.name
         proto.input[:] = [value.name if value else "" for value in node.inputs]
         proto.output[:] = [value.name for value in node.outputs]

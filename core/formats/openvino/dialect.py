@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from core.formats.openvino.build import constant, layer, layer_like, successor_name, typed_like
 from core.formats.openvino.element_types import OPAQUE, precision_of
@@ -33,7 +34,7 @@ from core.graph.shapes import (
     same_shape,
     show,
 )
-from core.graph.tensor import DType, Tensor
+from core.graph.tensor import Tensor
 from core.graph.vocabulary import Kind, Operation
 
 _KINDS = {**dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze"), Kind.RESHAPE), "ShapeOf": Kind.SHAPE}
@@ -71,7 +72,7 @@ class OpenVinoDialect(Dialect):
     def quantizes(self, node: Node) -> bool:
         return is_op(node, "FakeQuantize", "FakeConvert")
 
-    def constant(self, data: Any, dtype: DType | type, name: str) -> Value:
+    def constant(self, data: Any, dtype: DTypeLike, name: str) -> Value:
         return constant(np.array(data, dtype), name)
 
     def seen_shape(self, node: Node, port: int) -> Shape | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from core.formats.tflite.ops import OperatorRecord, new_code, new_operator, options_of
 from core.formats.tflite.tensors import (
@@ -17,11 +18,11 @@ from core.formats.tflite.versions import lowest_version
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined
 from core.graph.shapes import Shape, inserted_axes, is_static, pad_left, show
-from core.graph.tensor import DType, Tensor
+from core.graph.tensor import Tensor
 
 
 class Builder:
-    def constant(self, data: Any, dtype: DType | type, name: str, like: Value | None = None) -> Value:
+    def constant(self, data: Any, dtype: DTypeLike, name: str, like: Value | None = None) -> Value:
         """`like` lends its quantization."""
         tensor = Tensor.of(np.array(data, dtype))
         record = new_record(tensor.dtype) if like is None else record_like(like, tensor.shape)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from core.formats.tflite.builder import Builder
 from core.formats.tflite.ops import ELEMENTWISE, POINTWISE
@@ -64,7 +65,7 @@ class TfliteVocabulary(Vocabulary):
     def quantized_like(self, dtype: DType, scale: float, zero_point: int) -> Value:
         return Value("", dtype, source=quantized_record(dtype, scale, zero_point))
 
-    def constant(self, data: Any, dtype: DType | type, name: str) -> Value:
+    def constant(self, data: Any, dtype: DTypeLike, name: str) -> Value:
         return self.build.constant(data, dtype, name)
 
     def scalar(self, number: float, like: Value, name: str) -> Value:

@@ -2,7 +2,7 @@ import math
 
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
-from core.graph.operands import aligned_shapes, full_shape, stretching_ports
+from core.graph.operands import aligned_shapes, all_stretch, full_shape
 from core.graph.proposals import Reshaped, Rewire
 from core.graph.shapes import show
 from core.passes.matching import operation_of
@@ -15,9 +15,9 @@ def one_sided_broadcast(node: Node, ops: Dialect) -> Rewire | None:
     elementwise = ops.elementwise(node)
     if elementwise is None or len(node.inputs) < 2 or operation_of(node, ops) is None:
         return None
-    shapes, aligned = aligned_shapes(node, elementwise, ops)
+    shapes, _ = aligned_shapes(node, elementwise, ops)
     full = full_shape(node, shapes, elementwise.broadcast)
-    if len(stretching_ports(aligned, full, elementwise.broadcast)) < len(shapes):
+    if not all_stretch(shapes):
         return None
     port = max(range(len(shapes)), key=lambda p: math.prod(dim if isinstance(dim, int) else 2 for dim in shapes[p]))
     peers = node.operands

@@ -37,6 +37,14 @@ def fold_constants(node: Node, ops: Dialect) -> Replace | None:
             raise Declined("the shape does not fit the constant")
         return Replace([Value(node.name, tensor.dtype, shape, tensor.reshaped(shape))], "Reshaped the constant itself")
     _check_growth(node)
+    if (
+        tensor
+        and ops.kind(node) is Kind.TRANSPOSE
+        and (axes := ops.permutation(node))
+        and is_static(shape := node.output.shape)
+    ):
+        moved = tensor.mapped(lambda array: array.transpose(axes), shape)  # Computed when it is written.
+        return Replace([Value(node.name, tensor.dtype, shape, moved)], "Transposed the constant itself")
     results = [ops.constant(array, array.dtype, node.name) for array in ops.evaluate(node)]
     return Replace(results, "Computed its result from its constant operands")
 
@@ -47,7 +55,16 @@ def _check_growth(node: Node) -> None:
         if output.dtype is None or output.dtype.kind == "O" or not is_static(output.shape):
             raise Declined("its result is no tensor of numbers whose size is known beforehand")
         size += math.prod(output.shape) * output.dtype.itemsize
-    alone = {value for value in node.operands if all(reader is node for reader, _ in value.uses)}
+    # What is only ever cut into pieces goes once all the pieces are folded.
+    alone = {
+        v
+        for v in node.operands[: 1 if node.op == "Slice" else None]
+        if all(r is node or _is_piece(r, node) for r, _ in v.uses)
+    }
     growth = size - sum(value.constant.nbytes for value in alone if value.constant)
     if growth > CONSTANT_GROWTH_BYTES:
         raise Declined(f"its result would add {growth:,} bytes to the file")
+
+
+def _is_piece(reader: Node, node: Node) -> bool:
+    return reader.op == node.op == "Slice" and all(value.constant for value in reader.operands)

@@ -3,7 +3,7 @@ import math
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.proposals import NeedsOpset, Replace
-from core.passes.matching import is_number, is_op, only_reader, other_operand
+from core.passes.matching import is_number, is_op, only_reader, other_operand, scaled
 from core.passes.rule import rule
 
 _FIRST_OPSET = 20
@@ -42,27 +42,16 @@ def _fuse(node: Node, ops: Dialect) -> Replace | None:
     return Replace([gelu], f"Fused the pattern around {node.op} into Gelu", at=last)
 
 
-def _scaled(value: Value, factor: float) -> Value | None:
-    """x, if the value is `factor * x`."""
-    node = value.producer
-    if node is None or not is_op(node, "Mul", "Div"):
-        return None
-    a, b = node.operands
-    if node.op == "Div":
-        return a if is_number(b, 1 / factor, a) else None
-    return a if is_number(b, factor, a) else b if is_number(a, factor, b) else None
-
-
 def _erf_argument(value: Value) -> Value | None:
-    return _scaled(value, math.sqrt(0.5))
+    return scaled(value, math.sqrt(0.5))
 
 
 def _tanh_argument(value: Value) -> Value | None:
-    inner = _scaled(value, math.sqrt(2 / math.pi))
+    inner = scaled(value, math.sqrt(2 / math.pi))
     if inner is None or inner.producer is None or not is_op(inner.producer, "Add"):
         return None
     for x in inner.producer.operands:
-        cube = _scaled(other_operand(inner.producer, x), 0.044715)
+        cube = scaled(other_operand(inner.producer, x), 0.044715)
         if cube is not None and _power_of(cube, x) == 3:
             return x
     return None
@@ -84,12 +73,12 @@ def _product_with_half(gate: Value, x: Value) -> Node | None:
     first = only_reader(gate)
     if first is None or not is_op(first, "Mul", "Div"):
         return None
-    if is_op(first, "Mul") and _scaled(other_operand(first, gate), 0.5) is x:
+    if is_op(first, "Mul") and scaled(other_operand(first, gate), 0.5) is x:
         return first
     second = only_reader(first.output)
     if second is None:
         return None
     if is_op(first, "Mul") and other_operand(first, gate) is x:
-        return second if _scaled(second.output, 0.5) is first.output else None
-    halved = _scaled(first.output, 0.5) is gate
+        return second if scaled(second.output, 0.5) is first.output else None
+    halved = scaled(first.output, 0.5) is gate
     return second if halved and is_op(second, "Mul") and other_operand(second, first.output) is x else None

@@ -18,6 +18,15 @@ TO_THE_END = 2**31 - 1
 """Exporters write a Slice's open end as the largest int32 or int64."""
 
 
+class ShapeConflictError(ValueError):
+    pass
+
+
+def _must_be_equal(what: str, *sizes: Dim) -> None:
+    if len(fixed := {size for size in sizes if isinstance(size, int)}) > 1:
+        raise ShapeConflictError(f"{what} would be both {min(fixed)} and {max(fixed)}")
+
+
 def _shape_of(*ops: str) -> Callable[[ShapeRule], ShapeRule]:
     def register(shape_rule: ShapeRule) -> ShapeRule:
         SHAPE_RULES.update(dict.fromkeys(ops, shape_rule))
@@ -77,6 +86,8 @@ def _reshape(node: Node, symbols: Symbols) -> Shape | None:
     if shape is not None and dims.count(None) == 1:
         others = symbols.product(dim for dim in dims if dim is not None)
         dims[dims.index(None)] = symbols.divide(symbols.product(shape), others)
+    if shape is not None and is_static(shape) and is_static(dims):
+        _must_be_equal("the number of elements", symbols.product(shape), symbols.product(dims))
     return tuple(dims)
 
 
@@ -118,6 +129,9 @@ def _concat(node: Node, symbols: Symbols) -> Shape | None:
         return None
     dims = [min(column, key=lambda dim: not isinstance(dim, int)) for column in zip(*shapes, strict=True)]
     axis = node.attrs.get("axis", 1)
+    for other, column in enumerate(zip(*shapes, strict=True)):
+        if other != axis % len(dims) and all(0 not in shape for shape in shapes):
+            _must_be_equal(f"dimension {other}", *column)
     dims[axis] = symbols.total(shape[axis] for shape in shapes) if len(shapes) == len(node.operands) else None
     return tuple(dims)
 
@@ -265,6 +279,7 @@ def _matmul(node: Node, symbols: Symbols) -> Shape | None:
     a, b = (value.shape for value in node.operands)
     if a is None or b is None or min(len(a), len(b)) < 2:
         return None
+    _must_be_equal("the inner dimension", a[-1], b[-2])
     batch = _stretch([a[:-2], b[:-2]], symbols)
     return None if batch is None else (*batch, a[-2], b[-1])
 

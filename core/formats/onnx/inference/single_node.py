@@ -10,13 +10,13 @@ import onnx
 from onnx import NodeProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
 
 from core.formats.onnx.inference.content_rules import infer_contents
-from core.formats.onnx.inference.shape_rules import SHAPE_RULES, rank_alone
+from core.formats.onnx.inference.shape_rules import SHAPE_RULES, ShapeConflictError, rank_alone
 from core.formats.onnx.inference.symbols import Symbols
 from core.formats.onnx.ops import COMPARISONS
 from core.formats.onnx.tensors import dtype_of, element_type_of
 from core.graph.contents import MOST_ELEMENTS, ints_in
 from core.graph.graph import Node, Value
-from core.graph.shapes import Dim, Shape, is_static
+from core.graph.shapes import BroadcastError, Dim, Shape, is_static
 from core.graph.tensor import Array, DType
 
 # Ops whose first output is like their first input, and for which ONNX has no inference of its own in some opset.
@@ -56,6 +56,8 @@ class NodeInference:
         self.symbols = Symbols()
         self.containers: dict[Value, TypeProto] = {}
         """The types of values that are no tensors: sequences, maps and optionals."""
+        self.conflicts: dict[Node, str] = {}
+        """Nodes whose operands' sizes cannot go together."""
         self._answers: dict[Hashable, list[TypeProto | None]] = {}
 
     def infer(self, node: Node) -> None:
@@ -68,7 +70,11 @@ class NodeInference:
             if node.op in _LIKE_INPUT.get(node.domain, ()):
                 first.dtype, first.shape = node.operands[0].dtype, node.operands[0].shape
             elif not node.domain and node.op in SHAPE_RULES:
-                first.dtype, first.shape = _output_type(node), SHAPE_RULES[node.op](node, self.symbols)
+                first.dtype = _output_type(node)
+                try:
+                    first.shape = SHAPE_RULES[node.op](node, self.symbols)
+                except (BroadcastError, ShapeConflictError) as conflict:
+                    self.conflicts[node] = str(conflict)
             elif not node.domain and node.op == "Shape":
                 rank = node.operands[0].rank
                 length = None if rank is None else len(range(rank)[node.attrs.get("start") : node.attrs.get("end")])

@@ -1,0 +1,105 @@
+"""How time and memory grow, and how quickly a warm server answers: `python -m bench.scaling`."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import httpx
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from bench import corpus
+from bench.contenders import Measurement, measure
+
+
+def _save(graph: onnx.GraphProto, width: int, last: str, path: Path) -> Path:
+    graph.input.append(helper.make_tensor_value_info("t0", TensorProto.FLOAT, ["N", width]))
+    graph.output.append(helper.make_tensor_value_info(last, TensorProto.FLOAT, ["N", width]))
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), path)
+    return path
+
+
+def _chain(nodes: int, folder: Path) -> Path:
+    """One deep chain, in each block of which there is something to fold, clean and merge."""
+    graph = onnx.GraphProto(name="chain")
+    for block in range(nodes // 10):
+        x, names = f"t{block}", [f"b{block}_{step}" for step in range(9)]
+        graph.initializer.append(numpy_helper.from_array(np.float32([block + 2, 3, 4, 5]), constant := f"c{block}"))
+        steps = [("Sqrt", constant), ("Mul", x, names[0]), ("Div", names[1], constant), ("Shape", names[2])]
+        steps += [("Reshape", names[2], names[3]), ("Tanh", names[4]), ("Tanh", names[4]), ("Identity", names[6])]
+        steps += [("Add", names[5], names[7]), ("Sub", names[8], constant)]
+        outputs = [*names, f"t{block + 1}"]
+        graph.node.extend(helper.make_node(op, read, [out]) for (op, *read), out in zip(steps, outputs, strict=True))
+    return _save(graph, 4, f"t{nodes // 10}", folder / "chain.onnx")
+
+
+def _three_gigabytes(folder: Path) -> Path:
+    graph, width, random = onnx.GraphProto(name="large"), 4096, np.random.default_rng(0)
+    with (folder / "weights").open("wb") as data:
+        for layer in range(48):
+            weights = graph.initializer.add(name=f"w{layer}", data_type=TensorProto.FLOAT, dims=[width, width])
+            weights.data_location = TensorProto.EXTERNAL
+            for key, value in (("location", "weights"), ("offset", data.tell()), ("length", 4 * width**2)):
+                weights.external_data.add(key=key, value=str(value))
+            data.write(((random.random((width, width), np.float32) - 0.5) / 18).tobytes())
+            graph.initializer.append(numpy_helper.from_array(random.random(width, np.float32), f"m{layer}"))
+            graph.node.append(helper.make_node("MatMul", [f"t{layer}", f"w{layer}"], [f"p{layer}"]))
+            graph.node.append(helper.make_node("Sub", [f"p{layer}", f"m{layer}"], [f"t{layer + 1}"]))
+    return _save(graph, width, "t48", folder / "large.onnx")
+
+
+def _run(passes: str, model: Path) -> Measurement:
+    with TemporaryDirectory() as folder:
+        found = measure(passes, model, Path(folder) / "out.onnx", time_cap_s=200)
+    assert found is not None, f"{passes} failed on {model.name}"
+    return found
+
+
+def _median_latency(folder: Path) -> float:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [Path(sys.executable).with_name("shapewright"), "serve", "--port", str(port), "--data-dir", folder]
+    body = {
+        "graph": json.loads((corpus.CASES / "center.graph.json").read_text()),
+        "options": {"passes": ["simplify", "normalize"]},
+    }
+    server = subprocess.Popen(list(map(os.fspath, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client:
+            for _ in range(300):
+                with suppress(httpx.TransportError):
+                    client.post("/v1/graphs/optimize", json=body)
+                    break
+                time.sleep(0.1)
+            answers = [client.post("/v1/graphs/optimize", json=body).raise_for_status() for _ in range(100)]
+    finally:
+        server.terminate()
+        server.wait()
+    assert all(answer.json()["report"]["verification"]["verdict"] == "identical" for answer in answers)
+    return median(answer.elapsed.total_seconds() for answer in answers)
+
+
+def main(folder: Path) -> None:
+    print(f"A small graph JSON through a warm server, verified: median {_median_latency(folder) * 1000:.0f} ms of 100")
+    best = {}
+    for nodes in (10_000, 100_000):
+        chain = _chain(nodes, folder)
+        best[nodes] = min(_run("simplify", chain).seconds for _ in range(3))
+    print(f"simplify, best of three: {best}, ratio {best[100_000] / best[10_000]:.1f}")
+    large = _three_gigabytes(folder)
+    for passes in ("normalize", "simplify"):
+        found = _run(passes, large)
+        print(f"{passes} on 3 GiB of external data: {found.seconds:.1f} s, peak {found.peak_bytes >> 20} MiB")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -1,0 +1,79 @@
+from collections.abc import Hashable
+
+from core.graph.contents import dims_in
+from core.graph.dialect import Dialect
+from core.graph.editor import can_take_name
+from core.graph.graph import Node, Value
+from core.graph.proposals import Replace
+from core.graph.shapes import Shape, is_static, show
+from core.passes.matching import feeds_only, is_available, is_op
+from core.passes.rule import rule
+
+_FIRST_SHAPE_RANGE_OPSET = 15
+
+
+@rule(
+    "fold-shapes",
+    "Simplifies arithmetic on dynamic sizes: a computed Reshape target becomes a constant with 0 and -1, "
+    "and a list of sizes is computed once.",
+    ("onnx",),
+)
+def fold_shapes(node: Node, ops: Dialect) -> Replace | None:
+    if len(node.outputs) != 1:
+        return None
+    if node.output.contents is not None and (found := _reuse(node, ops) or _shorten(node, ops)):
+        return found
+    target = node.input(1) if is_op(node, "Reshape") else None
+    if target is None or target.constant or node.output.shape is None or dims_in(target) is None:
+        return None
+    reshaped = ops.single_reshape(node.operands[0], node.output.shape, node.name, like=node)
+    return Replace([reshaped], f"Its computed target is always {show(node.output.shape)}") if reshaped else None
+
+
+def _reuse(node: Node, ops: Dialect) -> Replace | None:
+    value = node.output
+    sizes = tuple(dims_in(value) or ())
+    if None in sizes or is_static(sizes):
+        return None
+    known: dict[Hashable, Value] = ops.notes.setdefault(fold_shapes.name, {})
+    twin = known.get(key := (value.dtype, value.shape, sizes))
+    if twin is None or twin is value or not is_available(twin, node):
+        known[key] = value
+        return None
+    if value.is_output and not can_take_name(twin, value):
+        return None
+    return Replace([twin], f"{twin.name!r} already holds these sizes")
+
+
+def _shorten(node: Node, ops: Dialect) -> Replace | None:
+    """unsqueeze(gather(shape(x), 1))  ->  shape(x)[1:2], or gather(shape(x), [1])"""
+    sizes = tuple(dims_in(node.output) or ())
+    if (
+        is_op(node, "Shape")
+        or node.output.rank != 1
+        or None in sizes
+        or is_static(sizes)
+        or node.output.dtype != "int64"
+    ):
+        return None
+    source = node.operands[0]
+    for _ in range(4):
+        if source.producer is None or is_op(source.producer, "Shape") or source.contents is None:
+            break
+        source = source.producer.operands[0]
+    if source.producer is None or not is_op(source.producer, "Shape"):
+        return None
+    tensor = source.producer.operands[0]
+    start = _find(sizes, tensor.shape or ())
+    description = f"Took the sizes straight from the shape of {tensor.name!r}"
+    if start is not None and ops.opset >= _FIRST_SHAPE_RANGE_OPSET:
+        return Replace([ops.op("Shape", [tensor], node.name, start=start, end=start + len(sizes))], description)
+    listed = dims_in(source) or []
+    if set(sizes) <= set(listed) and feeds_only(node.operands[0], "Gather", "Unsqueeze", "Slice", "Cast"):
+        indices = ops.constant([listed.index(size) for size in sizes], "int64", f"{node.name}/indices")
+        return Replace([ops.op("Gather", [source, indices], node.name)], description)
+    return None
+
+
+def _find(sizes: Shape, shape: Shape) -> int | None:
+    return next((start for start in range(len(shape)) if shape[start : start + len(sizes)] == sizes), None)
