@@ -1,7 +1,6 @@
 """How time and memory grow, and how quickly a warm server answers: `python -m bench.scaling`."""
 
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -32,7 +31,9 @@ def _chain(nodes: int, folder: Path) -> Path:
     graph = onnx.GraphProto(name="chain")
     for block in range(nodes // 10):
         x, names = f"t{block}", [f"b{block}_{step}" for step in range(9)]
-        graph.initializer.append(numpy_helper.from_array(np.float32([block + 2, 3, 4, 5]), constant := f"c{block}"))
+        graph.initializer.append(
+            numpy_helper.from_array(np.array([block + 2, 3, 4, 5], np.float32), constant := f"c{block}")
+        )
         steps = [("Sqrt", constant), ("Mul", x, names[0]), ("Div", names[1], constant), ("Shape", names[2])]
         steps += [("Reshape", names[2], names[3]), ("Tanh", names[4]), ("Tanh", names[4]), ("Identity", names[6])]
         steps += [("Add", names[5], names[7]), ("Sub", names[8], constant)]
@@ -71,7 +72,7 @@ def _median_latency(folder: Path) -> float:
         "graph": json.loads((corpus.CASES / "center.graph.json").read_text()),
         "options": {"passes": ["simplify", "normalize"]},
     }
-    server = subprocess.Popen(list(map(os.fspath, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    server = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client:
             for _ in range(300):
