@@ -129,10 +129,12 @@ class Editor:
         owner.subgraphs.remove(body)
         body.sink.set_inputs([])
         nodes = body.ordered()
-        moved: list[Node | Value] = [*body.constants, *nodes, *(value for node in nodes for value in node.outputs)]
-        for item in moved:
-            if item.name and self._name_counts[item.name] > 1:
-                item.name = self._unique(item.name)
+        values_moved = [*body.constants, *(value for node in nodes for value in node.outputs if value.name)]
+        renamed = {v.name: self._unique(v.name) for v in values_moved if self._name_counts[v.name] > 1}
+        for value in values_moved:
+            value.name = renamed.get(value.name, value.name)
+        for node in (node for node in nodes if node.name in renamed or self._name_counts[node.name] > 1):
+            node.name = renamed.get(node.name) or self._unique(node.name)
         for value in body.constants:
             value.source, value.position = None, -1
             edit.graph.add_constant(value)

@@ -132,3 +132,16 @@ def test_says_what_is_wrong_with_an_option(rewrite, options, message):
 def test_opset_is_for_onnx(rewrite):
     with pytest.raises(InvalidOptionsError, match="no operator sets"):
         rewrite(CASES / "sub_int8.tflite", opset=13)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("g (float[N,4] x) => (y) <int64[2] s = {3, 4}> { y = Reshape(x, s) }", "elements would be both 8 and 12"),
+        ("g (float[1,N] x, float[3,1] w) => (y) { y = MatMul(x, w) }", "inner dimension"),
+        ("g (float[N] w) => (y) <float[3] w = {1, 2, 3}> { y = Relu(w) }", "its default is"),
+    ],
+)
+def test_refuses_a_pin_with_which_the_model_cannot_run(rewrite, model, message):
+    with pytest.raises(InvalidOptionsError, match=message):
+        rewrite(model, dims={"N": 2})

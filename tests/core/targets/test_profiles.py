@@ -5,6 +5,7 @@ import pytest
 from core.errors import InvalidOptionsError
 from core.targets.catalog import built_in_targets
 from tests.support.harness import CASES
+from tests.support.tflite_models import Net
 
 
 def profile(**constraint):
@@ -113,3 +114,11 @@ def test_a_target_can_choose_broadcast_to(rewrite):
 def test_a_bad_target_is_explained(rewrite, target, message):
     with pytest.raises(InvalidOptionsError, match=message):
         rewrite(CASES / "sub_self.onnxtxt", target=target)
+
+
+def test_a_mean_is_not_reshaped_to_an_axis_that_is_too_long(rewrite):
+    net, grid = Net(), (0.1, 0)
+    inputs = [net.input("x", [2, 80, 80, 4], "int8", grid), net.constant("axes", [1, 2], "int32")]
+    result = rewrite(net.finish(net.op("MEAN", inputs, "y", [2, 4], "int8", grid)), target="ethos-u55")
+    assert (result.report.changes, len(result.report.violations.after)) == ([], 1)
+    assert "fewer than 4096" in result.reasons
