@@ -12,9 +12,7 @@ _MOST_BYTES_COMPARED = 256
 
 @rule("merge-duplicate-nodes", "Computes once what two nodes compute alike. Never random or unknown ops.")
 def merge_duplicate_nodes(node: Node, ops: Dialect) -> Replace | None:
-    if not node.outputs or not any(len(value.uses) > 1 for value in node.operands):
-        return None
-    if (signature := ops.signature(node)) is None:
+    if not node.outputs or (signature := ops.signature(node)) is None:
         return None
     seen: dict[Hashable, Node] = ops.notes.setdefault(merge_duplicate_nodes.name, {})
     key = (signature, *(_identity(value, ops) for value in node.inputs))
