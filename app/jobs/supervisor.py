@@ -30,7 +30,7 @@ def start_forkserver() -> None:
     # Otherwise it would import `app` or `core` from the working directory, where a user may have their own.
     os.environ["PYTHONSAFEPATH"] = "1"
     # Each child imports the main script again, and that imports the command line.
-    _context.set_forkserver_preload(["core.preload", "core.report.html", "app.jobs.work", "app.cli.main"])
+    _context.set_forkserver_preload(["core.preload", "pebble.concurrent", "app.jobs.work", "app.cli.main"])
     forkserver.ensure_running()
 
 
