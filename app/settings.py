@@ -1,14 +1,51 @@
 """The service's settings, read from `SHAPEWRIGHT_*` environment variables."""
 
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from core.limits import Limits
+
+_DEFAULT_LIMITS = Limits()
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SHAPEWRIGHT_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="SHAPEWRIGHT_", env_ignore_empty=True, hide_input_in_errors=True)
 
-    data_dir: Path = Field(default=Path("~/.shapewright"), description="Where jobs and their files are kept.")
+    data_dir: Path = Field(
+        default=Path("~/.shapewright"), description="Where uploads and running jobs lie, and by default the store."
+    )
     # Not the number of cores: each job may hold a whole model in memory, and the runtimes have their own threads.
-    workers: PositiveInt = Field(default=2, description="Jobs that run at once.")
+    workers: PositiveInt = Field(default=2, description="Jobs that run at once, in a server or in one worker.")
+    broker_url: SecretStr | None = Field(default=None, description="Redis, through which jobs go to workers.")
+    store_url: str | None = Field(default=None, description="A shared folder or an S3 bucket that holds the jobs.")
+    api_keys: Annotated[list[SecretStr], NoDecode] = Field(default=[], description="Keys, separated by commas.")
+
+    max_upload_bytes: PositiveInt = Field(default=16 << 30, description="Of one request.")
+    max_files: PositiveInt = Field(default=4096, description="In one upload.")
+    max_queued_jobs: PositiveInt = Field(default=1000, description="Jobs that wait. Further ones get a 429.")
+    max_json_bytes: PositiveInt = Field(default=_DEFAULT_LIMITS.json_bytes, description="Of graph JSON.")
+    max_json_depth: PositiveInt = Field(default=_DEFAULT_LIMITS.json_depth, le=200, description="Nesting of JSON.")
+    max_nodes: PositiveInt = Field(default=_DEFAULT_LIMITS.nodes, description="In one model.")
+    max_subgraph_depth: PositiveInt = Field(default=_DEFAULT_LIMITS.subgraph_depth, description="Bodies in bodies.")
+    max_sample_bytes: PositiveInt = Field(default=_DEFAULT_LIMITS.sample_bytes, description="Of samples, unpacked.")
+    job_timeout_s: PositiveFloat = Field(default=3600, description="For one job to run.")
+    job_memory_bytes: PositiveInt = Field(default=8 << 30, description="That one job may allocate.")
+    retention_s: PositiveFloat = Field(default=7 * 24 * 3600, description="For which an ended job is kept.")
+
+    @field_validator("api_keys", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if not (keys := [key.strip() for key in given.split(",") if key.strip()]):
+            raise ValueError("It is set, and has no key in it.")
+        return keys
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(
+            self.max_json_bytes, self.max_json_depth, self.max_nodes, self.max_subgraph_depth, self.max_sample_bytes
+        )

@@ -36,6 +36,10 @@ class InvalidSamplesError(InputError):
     kind = "invalid-samples"
 
 
+class TooLargeError(InputError):
+    kind = "too-large"
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
     """A message that offers the nearest names, or the first few when none is near."""
     names = list(known)

@@ -1,10 +1,11 @@
 """The files of one model, and the rule for names that users choose."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from core.errors import InvalidModelError, MissingFileError
+from core.limits import Limits
 
 _LONGEST_NAME_BYTES = 255
 
@@ -28,6 +29,7 @@ class ModelFiles:
     """What the user calls the model file, with no folder."""
     companions: Mapping[str, Path] | None = None
     """Uploaded companions by the user's names. None means that they lie beside the model."""
+    limits: Limits = field(default_factory=Limits)
 
     def companion(self, reference: str) -> Path:
         """The file that the model refers to by this name."""
