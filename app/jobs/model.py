@@ -49,6 +49,7 @@ class StoredJob(BaseModel):
     version: Literal[1] = 1
     job: Job
     inputs: Inputs
+    owner: str | None = None
 
 
 class Ending(BaseModel):
