@@ -16,6 +16,12 @@ class Limits:
     subgraph_depth: int = 24
     sample_bytes: int = 2 << 30
 
+    def check_nodes(self, count: int) -> None:
+        check_limit("The number of nodes", count, self.nodes, "MAX_NODES")
+
+    def check_subgraph_depth(self, depth: int) -> None:
+        check_limit("The depth of nested subgraphs", depth, self.subgraph_depth, "MAX_SUBGRAPH_DEPTH")
+
 
 def check_limit(what: str, found: int, limit: int, setting: str) -> None:
     if found > limit:

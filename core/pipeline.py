@@ -1,6 +1,7 @@
 """The whole way of a model: files and options in, files and a report out."""
 
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from core.formats.detect import read_model
 from core.graph.model import Model
 from core.graph.operands import check_broadcasts
 from core.interface import cut_values, pinned_shapes
+from core.limits import Limits
 from core.options import Options
 from core.passes.driver import Driver, Step
 from core.report.describe import describe
@@ -27,6 +29,9 @@ from core.targets.checker import violations_of
 from core.verify.rounding import jitter_rule
 from core.verify.samples import Samples, read_samples
 from core.verify.verifier import Verifier
+
+# For our own output, which may have grown past a limit that the input kept.
+_NO_LIMITS = Limits(json_bytes=sys.maxsize, json_depth=1000, nodes=sys.maxsize, subgraph_depth=1000)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ def optimize(
     stages = Stages(progress)
     model = _read(files, stages)
     check_target_fits(model, options.profile)
-    given = read_samples(samples, _reference(files, options)) if samples else {}
+    given = read_samples(samples, _reference(files, options), files.limits) if samples else {}
     before, names = _census(model, files), model.names()
     with stages("passes"):
         driver, violations = _rewrite(model, options)
@@ -153,7 +158,7 @@ def _reference(files: ModelFiles, options: Options) -> Model:
 def _read_back(written: Model, path: Path) -> Model:
     """The model as its files now have it, with each value under the name that it had in the original."""
     names = {(graph.name, written.name_in_file(v)): v.name for graph in written.graphs() for v in graph.values()}
-    model = read_model(ModelFiles(path, path.name))
+    model = read_model(ModelFiles(path, path.name, limits=_NO_LIMITS))
     for graph in model.graphs():
         for value in graph.values():
             value.name = names.get((graph.name, value.name), value.name)

@@ -9,9 +9,10 @@ from typing import Any
 
 from core.graph.graph import Graph
 from core.graph.model import Feeds, Model, RunError, Session
+from core.graph.shapes import show
 from core.options import VerifyOptions
 from core.verify.compare import says_something
-from core.verify.inputs import Recipe, Values, make_inputs, recipes, shapes_for
+from core.verify.inputs import Recipe, Values, make_inputs, recipes, shapes_for, too_large
 
 _SPARE_DRAWS = 5
 
@@ -49,6 +50,8 @@ def record_baseline(
     options: VerifyOptions,
     scratch: Path,
 ) -> Baseline:
+    if huge := too_large(value for graph in entry.with_bodies() for value in graph.values()):
+        raise Inconclusive(f"{huge.name!r} is {show(huge.shape)}, and a run's tensors are limited to 4 GiB each.")
     refusals = []
     inner_outputs = [name for name in outputs if all(value.name != name for value in entry.outputs)]
     for runtime in model.runtimes():

@@ -12,7 +12,7 @@ from core.graph.shapes import ANONYMOUS, Shape, is_static
 from core.options import VerifyOptions
 from core.passes.driver import Step
 from core.verify.compare import Agreement, Comparison, compare, says_something
-from core.verify.inputs import Recipe, Values, make_inputs
+from core.verify.inputs import Recipe, Values, make_inputs, too_large
 
 _MOST_NODES = 64
 _RECIPES = (Recipe(2, 3, 1), Recipe(2, 2), Recipe(1, 1), Recipe(2, 2, values=Values.POSITIVE))
@@ -143,7 +143,9 @@ class FragmentChecker:
 
 def _can_run_alone(node: Node) -> bool:
     """Arithmetic on dynamic sizes holds only for sizes that the whole model gives, not for made-up ones."""
-    return not node.subgraphs and all(value.contents is None or ints_in(value) is not None for value in node.outputs)
+    if node.subgraphs or too_large(node.outputs):
+        return False
+    return all(value.contents is None or ints_in(value) is not None for value in node.outputs)
 
 
 def _with_names(shape: Shape) -> Shape:

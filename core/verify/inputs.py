@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -14,6 +14,7 @@ from core.graph.shapes import ANONYMOUS, Dim
 from core.graph.tensor import Array, DType
 
 MOST_INPUT_BYTES = 1 << 30
+_MOST_TENSOR_BYTES = 4 << 30
 _FEW_ELEMENTS = 4
 _MASK = re.compile("mask", re.IGNORECASE)
 _LENGTH = re.compile(r"len(s|gths?)?(\b|_)", re.IGNORECASE)
@@ -45,6 +46,15 @@ class Recipe:
 # Short sequences first, then the sizes of images, then those of audio.
 _SIZES = ((2, 7, 2), (2, 32, 32), (2, 2, 0), (1, 32, 0), (1, 1, 0), (1, 3, 0), (1, 224, 0), (1, 256, 0), (1, 512, 0))
 _LONG_SIZES = ((1, 640, 0), (1, 3000, 0), (1, 16000, 0))
+
+
+def too_large(values: Iterable[Value]) -> Value | None:
+    """A tiny file can declare a tensor that would take all of a machine's memory."""
+    for value in values:
+        elements = math.prod(dim for dim in value.shape or () if isinstance(dim, int))
+        if not value.constant and value.dtype is not None and elements * value.dtype.itemsize > _MOST_TENSOR_BYTES:
+            return value
+    return None
 
 
 def recipes() -> Iterator[Recipe]:

@@ -2,8 +2,10 @@
 
 import zipfile
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -12,18 +14,22 @@ from core.graph.graph import Value
 from core.graph.model import Feeds, Model
 from core.graph.shapes import show
 from core.graph.tensor import Array
-
-MOST_SAMPLE_BYTES = 2 << 30
+from core.limits import Limits, check_limit
 
 Samples = Mapping[str, Mapping[str, Feeds]]
 """By entry, then by file name."""
 
 
-def read_samples(files: Mapping[str, Path], model: Model) -> Samples:
+def read_samples(files: Mapping[str, Path], model: Model, limits: Limits) -> Samples:
     """A sample goes to each entry whose inputs it names."""
     samples: dict[str, dict[str, Feeds]] = {}
+    unpacked = 0
     for name, path in files.items():
-        arrays = _read(name, path)
+        with _as_invalid(name), zipfile.ZipFile(path) as archive:
+            unpacked += sum(member.file_size for member in archive.infolist())
+        check_limit("The unpacked size of the samples in bytes", unpacked, limits.sample_bytes, "MAX_SAMPLE_BYTES")
+        with _as_invalid(name), np.load(path, allow_pickle=False) as stored:
+            arrays = {key: np.asarray(stored[key]) for key in stored.files}
         misfit = {entry: len(arrays.keys() ^ {value.name for value in entry.inputs}) for entry in model.entries()}
         for entry in (entry for entry in misfit if misfit[entry] == min(misfit.values())):
             samples.setdefault(entry.name, {})[name] = _fit_all(
@@ -32,15 +38,20 @@ def read_samples(files: Mapping[str, Path], model: Model) -> Samples:
     return samples
 
 
-def _read(name: str, path: Path) -> dict[str, Array]:
+@contextmanager
+def _as_invalid(name: str) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked > MOST_SAMPLE_BYTES:
-            raise InvalidSamplesError(f"{name} unpacks to {unpacked:,} bytes. The limit is {MOST_SAMPLE_BYTES:,}.")
-        with np.load(path, allow_pickle=False) as arrays:
-            return {key: np.asarray(arrays[key]) for key in arrays.files}
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
+        yield
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        EOFError,
+        RuntimeError,
+        MemoryError,
+        TypeError,
+        TokenError,
+    ) as error:
         raise InvalidSamplesError(
             f"{name} is no `.npz` file of plain arrays ({error}). Write it with `numpy.savez(file, input_name=array)`."
         ) from error

@@ -16,6 +16,7 @@ from core.formats.graph_json.layers import KNOWN_TYPES, PARAMS, TAKE_MANY, Recor
 from core.graph.graph import Graph, Node, Value
 from core.graph.shapes import Shape, is_static, show
 from core.graph.tensor import Array, DType, Tensor
+from core.limits import check_json_depth, check_limit
 
 _MOST_PORTS = 4096
 _DTYPES = (
@@ -25,14 +26,20 @@ _DTYPES = (
 
 
 def parse(files: ModelFiles) -> dict[str, Any]:
+    check_limit(
+        "The size of the graph JSON in bytes", files.path.stat().st_size, files.limits.json_bytes, "MAX_JSON_BYTES"
+    )
+    data = files.path.read_bytes()
     try:
-        document: dict[str, Any] = json.loads(files.path.read_bytes(), object_pairs_hook=_without_repeats)
-    except RecursionError as error:
-        raise InvalidModelError(f"{files.name} is nested too deeply to be graph JSON.") from error
+        text = data.decode(json.detect_encoding(data))
+        check_json_depth(text, files.limits.json_depth)
+        document: dict[str, Any] = json.loads(text, object_pairs_hook=_without_repeats)
     except UnicodeDecodeError as error:
         raise InvalidModelError(f"{files.name} is not valid Unicode ({error}). Save it as UTF-8.") from error
     except ValueError as error:
         raise InvalidModelError(f"{files.name} is not valid JSON: {error}.") from error
+    if isinstance(document, dict) and isinstance(document.get("layers"), list):
+        files.limits.check_nodes(len(document["layers"]))
     return document
 
 

@@ -29,10 +29,10 @@ class OnnxModel(Model):
     def __init__(self, files: ModelFiles) -> None:
         self._proto = parse(files)
         self._storage = Storage(files, self._proto)
-        roots = Reader(self._proto, self._storage).roots()
+        roots = Reader(self._proto, self._storage, files.limits).roots()
         opsets = {standard_domain(entry.domain): entry.version for entry in opset_imports(self._proto)}
         opsets[""] = opset_of(self._proto)
-        self._inference = ModelInference(roots, opsets)
+        self._inference = ModelInference(roots, opsets, files.limits)
         super().__init__(roots, OnnxDialect(roots, self._inference), self._storage.companions)
 
     def names(self) -> set[str]:

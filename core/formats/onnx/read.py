@@ -14,6 +14,7 @@ from core.formats.onnx.tensors import Storage, dtype_of
 from core.formats.onnx.wire import WireError, read_without_weights
 from core.graph.graph import Graph, Node, Value
 from core.graph.tensor import Tensor
+from core.limits import Limits
 
 FIRST_IR_WITH_DEFAULTS = 4
 """Before it, every initializer is listed as an input, and is a constant all the same."""
@@ -87,7 +88,9 @@ def bodies_of(proto: NodeProto) -> list[tuple[str, GraphProto]]:
 
 
 class Reader:
-    def __init__(self, model: ModelProto, storage: Storage) -> None:
+    def __init__(self, model: ModelProto, storage: Storage, limits: Limits) -> None:
+        self._limits = limits
+        self._nodes = 0
         self._model = model
         self._storage = storage
         self._graph_names: set[str] = set()
@@ -110,6 +113,9 @@ class Reader:
         outer: ChainMap[str, Value],
         in_function: bool,
     ) -> Graph:
+        self._nodes += len(proto.node)
+        self._limits.check_nodes(self._nodes)
+        self._limits.check_subgraph_depth(len(outer.maps) - 1)
         while name in self._graph_names:
             name += "'"
         self._graph_names.add(name)

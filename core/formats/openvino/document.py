@@ -68,6 +68,9 @@ def parse(files: ModelFiles) -> Element:
         )
     if not 1 <= (version := number(net, "version")) <= LATEST_VERSION:
         raise UnsupportedFormatError(f"{files.name} is IR version {version}. Shapewright reads 1 to {LATEST_VERSION}.")
+    files.limits.check_nodes(sum(1 for _ in net.iter("layer")))
+    for layers in net.iter("layers"):
+        files.limits.check_subgraph_depth(sum(1 for _ in layers.iterancestors("layer")))
     return net
 
 

@@ -41,9 +41,11 @@ class Container:
             self._map = _Map(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._bytes = np.frombuffer(self._map, np.uint8)
         try:
+            root = schema.Model.GetRootAs(self._map)
+            files.limits.check_nodes(sum(root.Subgraphs(i).OperatorsLength() for i in range(root.SubgraphsLength())))
             self.model = schema.ModelT.InitFromPackedBuf(self._map)
             """Its vectors are views of the file, so no weight has been read."""
-            check_schema(schema.Model.GetRootAs(self._map), self.model, files.name)
+            check_schema(root, self.model, files.name)
             self.buffers = [self._range_of(buffer) for buffer in self.model.buffers or []]
             operators = [operator for graph in self.model.subgraphs or [] for operator in graph.operators or []]
             options = [self.large_options(operator) for operator in operators]

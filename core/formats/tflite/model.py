@@ -11,7 +11,7 @@ from core.formats.tflite.dialect import TfliteDialect
 from core.formats.tflite.infer import refine_shapes
 from core.formats.tflite.ops import called_subgraphs, is_op
 from core.formats.tflite.pinning import carry_shapes
-from core.formats.tflite.read import entry_indices, read_graphs
+from core.formats.tflite.read import call_depth, entry_indices, read_graphs
 from core.formats.tflite.tensors import listed, parameters_of, text
 from core.formats.tflite.write import Writer, fragment_indices
 from core.graph.graph import Graph, Value
@@ -29,6 +29,7 @@ class TfliteModel(Model):
         self._container = Container(files)
         self._names_in_file: dict[Value, str] = {}
         super().__init__(read_graphs(self._container), TfliteDialect(), {})
+        files.limits.check_subgraph_depth(call_depth(self.roots, files.limits.subgraph_depth))
 
     def entries(self) -> list[Graph]:
         return [self.roots[index] for index in entry_indices(self._container.model)]

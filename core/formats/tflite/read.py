@@ -8,7 +8,14 @@ from typing import Any
 from core.errors import InvalidModelError
 from core.formats.tflite.container import Container
 from core.formats.tflite.infer import refine_shapes
-from core.formats.tflite.ops import BUILTINS, CUSTOM_DOMAIN, OperatorRecord, builtin_number, options_of
+from core.formats.tflite.ops import (
+    BUILTINS,
+    CUSTOM_DOMAIN,
+    OperatorRecord,
+    builtin_number,
+    called_subgraphs,
+    options_of,
+)
 from core.formats.tflite.tensors import DTYPES, TensorRecord, listed, text
 from core.formats.tflite.validate import ABSENT, quantization_tensors
 from core.graph.graph import Graph, Node, Value
@@ -136,3 +143,13 @@ def _stated_shape(tensor: Any) -> Shape | None:
     """No dimensions mean a scalar or an unknown rank, and only newer files say which."""
     dims = listed(tensor.shapeSignature) or listed(tensor.shape)
     return tuple(dim if dim >= 0 else None for dim in dims) if dims or tensor.hasRank else None
+
+
+def call_depth(graphs: list[Graph], most: int) -> int:
+    """How deep subgraphs call each other. One that calls itself counts as deeper than `most`."""
+    calls = [{index for node in graph.nodes for index in called_subgraphs(node.attrs)} for graph in graphs]
+    level = set(range(len(graphs)))
+    for depth in range(most + 1):
+        if not (level := {called for index in level for called in calls[index] if 0 <= called < len(graphs)}):
+            return depth
+    return most + 1

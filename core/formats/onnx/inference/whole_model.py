@@ -20,6 +20,7 @@ from core.graph.contents import contents_of, ints_in
 from core.graph.graph import Graph, Node, Value
 from core.graph.shapes import Shape
 from core.graph.tensor import Array, DType
+from core.limits import Limits
 
 _Bindings = dict[str, AttributeProto]
 _ANY = re.compile(r"\?.*|-1|none|null|dynamic|unknown", re.IGNORECASE)
@@ -36,8 +37,10 @@ class _Facts:
 
 
 class ModelInference(NodeInference):
-    def __init__(self, roots: Sequence[Graph], opsets: dict[str, int]) -> None:
+    def __init__(self, roots: Sequence[Graph], opsets: dict[str, int], limits: Limits) -> None:
         super().__init__(opsets)
+        self._limits = limits
+        self._nodes_called = 0
         self._main = roots[0]
         self.functions = {graph.name: graph for graph in roots[1:]}
         self._calling: list[Graph] = []
@@ -46,7 +49,7 @@ class ModelInference(NodeInference):
         self._input_dims: set[str] = set()
 
     def run(self) -> None:
-        self._over_all_calls = {}
+        self._over_all_calls, self._nodes_called = {}, 0
         for value in self._main.inputs:
             declared = self._main.source.declared.get(value.name)
             dims = (declared and shape_in(declared)) or ()
@@ -119,6 +122,10 @@ class ModelInference(NodeInference):
         if function in self._calling:
             raise InvalidModelError(f"The function {function.name!r} calls itself, which ONNX does not allow.")
         self._calling.append(function)
+        # A runtime inlines each call, and a few functions that call each other twice can stand for billions of nodes.
+        self._nodes_called += len(function.nodes)
+        self._limits.check_nodes(self._nodes_called)
+        self._limits.check_subgraph_depth(len(self._calling))
         found = self._body(function, given, bindings)
         self._calling.pop()
         # A rewrite of the body serves every caller, so only what holds for all of them counts.
