@@ -149,6 +149,9 @@ class Driver:
             except NeedsOpset as need:
                 self._upgrade_for(node, need.version)
                 return True
+            except (IndexError, TypeError, ValueError) as error:
+                # Such as a missing operand or an axis out of range. A rule changes nothing, so the graph is whole.
+                raise Declined(f"the node is not as the rule expects its op to be ({error!r})") from error
             if proposal is None:
                 return False
             self._editor.check(proposal.at or node, proposal)

@@ -8,6 +8,7 @@ from core.files import ModelFiles
 from core.limits import Limits
 from core.options import Options
 from core.pipeline import optimize
+from tests.support import tflite_models
 from tests.support.graph_json import binary
 from tests.support.harness import CASES
 from tests.support.tflite_models import Net
@@ -80,3 +81,8 @@ def test_a_huge_declared_tensor_is_neither_folded_nor_run(rewrite):
     assert (result.verdict, result.ops["ConstantOfShape"]) == ("inconclusive", 1)
     assert "4 GiB" in result.report.verification.reason
     assert result.report.summary.bytes_after < 2000
+
+
+def test_scales_on_which_the_runtime_would_abort(rewrite):
+    model = tflite_models.binary("SUB", [4], [4], "int8", q=((1.0, 0), (1.0, 0), (1e-9, 0)))
+    assert "too far apart" in rewrite(model).report.verification.reason

@@ -140,7 +140,7 @@ class OpenVinoDialect(Dialect):
         if precision_of(value) == "BF16":
             return layer("Negative", [value], typed_like(value, name, value.shape), {})
         dtype = next((v.dtype for v in (value, *like.operands, like.output) if v.dtype is not None), None)
-        if dtype is None:
+        if dtype is None or _is_opaque(value):
             raise Declined(f"-1 cannot be written in its element type, {precision_of(value)}")
         if dtype.kind in "ub":
             raise Declined(f"{dtype} has no -1, and wrapping around is not the same on every device")

@@ -1,5 +1,6 @@
 """Operators on which LiteRT ends the whole process, where it should report an error."""
 
+import math
 from collections.abc import Iterable
 
 from core.formats.tflite.negation import uses_power_of_two_kernel
@@ -27,4 +28,15 @@ def _why_it_aborts(node: Node) -> str | None:
     needs_scale = {"ADD": ("int8", "uint8"), "SUB": ("int8", "uint8", "int16")}.get(node.op, ())
     if node.output.dtype in needs_scale and not all(map(quantization_of, (*node.operands, node.output))):
         return f"is {node.output.dtype} without quantization"
+    if node.output.dtype in needs_scale and not _scales_fit(node):
+        return "has scales that are not positive, or too far apart"
     return None
+
+
+def _scales_fit(node: Node) -> bool:
+    """The kernels rescale by factors that must lie below 1, after shifting left by 20 bits, or 15 for int16."""
+    *operands, result = (
+        found.scales[0] for value in (*node.operands, node.output) if (found := quantization_of(value))
+    )
+    shift = 15 if node.output.dtype == "int16" else 20
+    return all(0 < scale < math.inf for scale in (*operands, result)) and 2 * max(operands) < result * 2**shift

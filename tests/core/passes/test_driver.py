@@ -47,3 +47,8 @@ def test_a_deep_chain_hits_no_recursion_limit(rewrite):
 def test_a_misspelt_option_offers_the_nearest_name(rewrite, options, offered):
     with pytest.raises(InvalidOptionsError, match=f"Did you mean {offered}"):
         rewrite(TWO_SUBS, **options)
+
+
+def test_a_malformed_node_is_left_alone(rewrite):
+    model = (CASES / "qdq_per_axis.onnxtxt").read_text().replace("axis = 0", "axis = 7")
+    assert "not as the rule expects" in rewrite.unverified(model, "align-ranks").reasons
