@@ -1,16 +1,18 @@
 """The service: `uvicorn app.main:app`."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from importlib.metadata import metadata
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
-from app.api import catalog, graphs, health, inspect, jobs, optimize
-from app.api.errors import PROBLEM_RESPONSES, add_error_handlers
-from app.jobs.pool import LocalPool
-from app.jobs.service import JobService
-from app.jobs.store import JobStore
+from app.api import catalog, events, graphs, health, inspect, jobs, metrics, optimize
+from app.api.access import Keyring, identify_owner
+from app.api.errors import KEY_RESPONSES, PROBLEM_RESPONSES, add_error_handlers
+from app.api.request_log import RequestLog
+from app.api.stopping import watch_for_stop
+from app.jobs.service import open_jobs
+from app.logs import configure_logging
 from app.settings import Settings
 
 
@@ -18,11 +20,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     """Without `settings`, they are read from the environment when the app starts."""
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, JobService]]:
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
+        configure_logging()
         chosen = settings or Settings()
-        store = JobStore(chosen.data_dir)
-        with closing(LocalPool(store, chosen.workers)) as queue:
-            yield {"jobs": JobService(store, queue)}
+        keyring = Keyring(chosen.api_keys)
+        with open_jobs(chosen) as job_service:
+            yield {"settings": chosen, "keyring": keyring, "jobs": job_service, "stopping": watch_for_stop()}
 
     package = metadata("shapewright")
     service = FastAPI(
@@ -32,10 +35,14 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         responses=PROBLEM_RESPONSES,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
     add_error_handlers(service)
-    for resource in (optimize, graphs, inspect, jobs, catalog, health):
+    service.add_middleware(RequestLog)
+    for resource in (optimize, graphs, inspect, jobs, events, catalog):
+        service.include_router(resource.router, dependencies=[Depends(identify_owner)], responses=KEY_RESPONSES)
+    for resource in (health, metrics):
         service.include_router(resource.router)
     return service
 

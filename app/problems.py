@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from pydantic import BaseModel, Field
 
-from core.errors import InputError
+from core.errors import InputError, TooLargeError
 
 _TYPE_PREFIX = "urn:shapewright:problem:"
 
@@ -46,6 +46,8 @@ def problem_from(error: Exception) -> Problem:
     match error:
         case ProblemError():
             return error.problem
+        case TooLargeError():
+            return problem(error.kind, str(error), HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         case InputError():
             return problem(error.kind, str(error))
         case MemoryError():

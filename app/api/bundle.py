@@ -3,17 +3,16 @@
 import io
 import stat
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
-from urllib.parse import quote
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from fastapi.responses import StreamingResponse
 
+from app.api.results import Result, attachment, find_result
 from app.jobs.model import Job
-from app.jobs.store import JobFolder
+from app.jobs.service import JobService
 
-_CHUNK_BYTES = 1 << 20
 # Well under zipfile's 2 GiB limit, since an entry is a little larger than its file.
 _ZIP64_FROM_BYTES = 1 << 30
 # zipfile's default would unpack a model that only its owner can read.
@@ -32,21 +31,14 @@ BUNDLE_RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def bundle_response(job: Job, folder: JobFolder) -> BundleResponse:
-    reports = {path.name: path for path in (folder.report_json, folder.report_html)}
+async def bundle_response(jobs: JobService, job: Job) -> BundleResponse:
+    reports = {name: name for name in ("report.json", "report.html")}
     # Case is ignored, as the file system that it is unpacked on may ignore it.
     takes_report_name = any(PurePosixPath(name).parts[0].lower() in reports for name in job.files)
     prefix = "model/" if takes_report_name else ""
-    entries = {prefix + name: folder.results / name for name in job.files} | reports
-    zip_name = quote(f"{PurePosixPath(job.files[0]).stem}.zip")
-    parameter = f"filename*=utf-8''{zip_name}" if "%" in zip_name else f'filename="{zip_name}"'
-    return BundleResponse(_zip_chunks(entries), headers={"Content-Disposition": f"attachment; {parameter}"})
-
-
-def file_chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            yield chunk
+    stored_names = {prefix + name: f"out/{name}" for name in job.files} | reports
+    entries = {name: await find_result(jobs, job, stored) for name, stored in stored_names.items()}
+    return BundleResponse(_zip_chunks(entries), headers=attachment(f"{PurePosixPath(job.files[0]).stem}.zip"))
 
 
 class _Outbox(io.RawIOBase):
@@ -64,13 +56,13 @@ class _Outbox(io.RawIOBase):
         return b"".join(pieces)
 
 
-def _zip_chunks(entries: Mapping[str, Path]) -> Iterator[bytes]:
+def _zip_chunks(entries: Mapping[str, Result]) -> Iterator[bytes]:
     outbox = _Outbox()
     # Weights hardly compress. Level 0 is as quick as ZIP_STORED, whose entries streaming readers cannot delimit.
     with ZipFile(outbox, "w", ZIP_DEFLATED, compresslevel=0) as archive:
-        for name, path in entries.items():
-            with archive.open(name, "w", force_zip64=path.stat().st_size >= _ZIP64_FROM_BYTES) as entry:
-                for chunk in file_chunks(path):
+        for name, result in entries.items():
+            with archive.open(name, "w", force_zip64=result.size >= _ZIP64_FROM_BYTES) as entry:
+                for chunk in result.chunks():
                     entry.write(chunk)
                     yield outbox.take()
             archive.getinfo(name).external_attr = _READABLE_FILE

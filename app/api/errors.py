@@ -1,5 +1,6 @@
 """Turns every exception into a problem response."""
 
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -13,20 +14,42 @@ from app.problems import InvalidRequestError, Problem, ProblemError, problem, pr
 from core.errors import InputError
 
 _MEDIA_TYPE = "application/problem+json"
+# Only ever seen in the log. The number is nginx's.
+_CLIENT_HUNG_UP = 499
+_HEADERS_BY_STATUS: dict[int, dict[str, str]] = {
+    HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
+    HTTPStatus.TOO_MANY_REQUESTS: {"Retry-After": "5"},
+}
 
-# `Problem` is among the published schemas because a `Job` holds one.
-PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
-    statuses: {
-        "description": description,
-        "content": {_MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
-    }
-    for statuses, description in [("4XX", "The request or the model is at fault."), ("5XX", "The server is at fault.")]
+logger = logging.getLogger(__name__)
+
+
+def _documented(description: str, status: int = 0) -> dict[str, Any]:
+    headers = {name: {"required": True, "schema": {"type": "string"}} for name in _HEADERS_BY_STATUS.get(status, {})}
+    # `Problem` is among the published schemas because a `Job` holds one.
+    content = {_MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {"description": description, "content": content} | ({"headers": headers} if headers else {})
+
+
+Responses = dict[int | str, dict[str, Any]]
+
+PROBLEM_RESPONSES: Responses = {
+    "4XX": _documented("The request or the model is at fault."),
+    "5XX": _documented("The server is at fault."),
+}
+KEY_RESPONSES: Responses = {401: _documented("The key is missing or unknown.", 401)}
+SUBMISSION_RESPONSES: Responses = {
+    "413": _documented("The request or the model is over a limit."),
+    "429": _documented("Too many jobs are waiting. Try again after `Retry-After` seconds.", 429),
+    "507": _documented("The server's disk is full."),
 }
 
 
 def add_error_handlers(app: FastAPI) -> None:
-    # Starlette logs what reaches the handler for `Exception`, and only that.
-    for kind in (ProblemError, InputError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
+    # What reaches the handler for `Exception` is raised again: uvicorn logs it and drops the connection. A client that
+    # is still uploading would never read of a full disk, so `OSError` has a handler of its own.
+    expected = ProblemError, InputError, HTTPException, RequestValidationError, ClientDisconnect, OSError
+    for kind in (*expected, Exception):
         app.add_exception_handler(kind, _answer)
 
 
@@ -40,9 +63,13 @@ async def _answer(request: Request, error: Exception) -> Response:
             faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
             return _response(problem(InvalidRequestError.kind, faults))
         case ClientDisconnect():
-            return _response(problem(InvalidRequestError.kind, "The client hung up during the upload."))
+            return _response(problem("client-hung-up", "The client hung up before the answer.", _CLIENT_HUNG_UP))
+        case OSError():
+            job_id = getattr(request.state, "job_id", None)
+            logger.error("A file could not be read or written.", exc_info=error, extra={"job_id": job_id})
     return _response(problem_from(error))
 
 
 def _response(found: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    headers = headers or _HEADERS_BY_STATUS.get(found.status)
     return Response(found.model_dump_json(exclude_none=True), found.status, headers, _MEDIA_TYPE)

@@ -1,30 +1,28 @@
 """Graph JSON in, graph JSON out."""
 
-import json
-from collections.abc import Iterator
-from typing import Any
+from itertools import chain
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from app.api.bundle import file_chunks
-from app.api.dependencies import Jobs
-from app.api.optimize import JOB_ID_HEADER, wait_for_success
+from app.api.access import Owner
+from app.api.body import check_declared_size, limited_chunks
+from app.api.dependencies import Jobs, settings_of
+from app.api.errors import SUBMISSION_RESPONSES
+from app.api.graph_request import FIELDS, split_graph_request
+from app.api.request_log import note_job
+from app.api.results import find_result
+from app.api.waiting import JOB_ID_HEADER, wait_for_success
 from app.jobs.model import Inputs, Job
 from app.jobs.service import JobService
-from app.jobs.store import JobFolder
-from app.problems import InvalidRequestError
-from core.errors import InvalidOptionsError, unknown_name
 from core.formats.graph_json.schema import Graph
-from core.options import parse_options
 from core.report.model import Report
 
 router = APIRouter(prefix="/v1/graphs", tags=["optimize"])
 
-_FIELDS = {"graph": {"$ref": "#/components/schemas/Graph"}, "options": {"$ref": "#/components/schemas/Options"}}
-_BODY_SCHEMA = {"type": "object", "required": ["graph"], "properties": _FIELDS, "additionalProperties": False}
+_BODY_SCHEMA = {"type": "object", "required": ["graph"], "properties": FIELDS, "additionalProperties": False}
 # The route reads its own body: the job validates the graph, just as it does an uploaded one.
 _OPENAPI = {"requestBody": {"required": True, "content": {"application/json": {"schema": _BODY_SCHEMA}}}}
 
@@ -34,41 +32,31 @@ class GraphResult(BaseModel):
     report: Report
 
 
-@router.post("/optimize", response_model=GraphResult, openapi_extra=_OPENAPI)
-async def optimize_graph(request: Request, jobs: Jobs) -> Response:
+@router.post("/optimize", response_model=GraphResult, responses=SUBMISSION_RESPONSES, openapi_extra=_OPENAPI)
+async def optimize_graph(request: Request, jobs: Jobs, owner: Owner) -> Response:
     """Rewrites and verifies a graph."""
-    job = await wait_for_success(jobs, await to_thread.run_sync(_submit, await request.body(), jobs))
-    chunks = _result_chunks(job, jobs.store.folder(job.id))
+    job = await wait_for_success(request, jobs, await _submit_graph(request, jobs, owner), owner)
+    graph, report = [await find_result(jobs, job, name) for name in (f"out/{job.files[0]}", "report.json")]
+    # Spliced as text, so that the user's fields come back exactly as they were written.
+    chunks = chain([b'{"graph": '], graph.chunks(), [b', "report": '], report.chunks(), [b"}"])
     return StreamingResponse(chunks, media_type="application/json", headers={JOB_ID_HEADER: job.id})
 
 
-def _submit(body: bytes, jobs: JobService) -> Job:
-    try:
-        graph, options = _graph_and_options(json.loads(body))
-        graph_text = json.dumps(graph, separators=(",", ":"))
-    except (ValueError, RecursionError) as error:
-        raise InvalidRequestError(f"The body is not valid JSON: {error}.") from error
-    with jobs.store.new_folder() as folder:
-        folder.upload(0).write_text(graph_text, encoding="ascii")
-        return jobs.submit(folder, "graph.json", Inputs(model=0), parse_options(options))
+async def _submit_graph(request: Request, jobs: JobService, owner: str | None) -> Job:
+    settings = settings_of(request)
+    limit = min((settings.max_json_bytes, "MAX_JSON_BYTES"), (settings.max_upload_bytes, "MAX_UPLOAD_BYTES"))
+    check_declared_size(request, *limit)
+    await to_thread.run_sync(jobs.check_room)
+    body = bytearray()
+    async for chunk in limited_chunks(request, *limit):
+        body += chunk
 
+    def submit() -> Job:
+        graph_text, options = split_graph_request(body, settings.max_json_depth)
+        with jobs.receiving() as folder:
+            folder.upload(0).write_bytes(graph_text.encode())
+            return jobs.submit(folder, "graph.json", Inputs(model=0), options, "optimize", owner)
 
-def _graph_and_options(given: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    if not isinstance(given, dict) or not isinstance(given.get("graph"), dict):
-        raise InvalidRequestError('The body must be {"graph": {...}, "options": {...}}, where only `graph` is needed.')
-    for name in given:
-        if name not in _FIELDS:
-            raise InvalidRequestError(unknown_name("field", name, _FIELDS))
-    options = given.get("options")
-    if not isinstance(options, dict | None):
-        raise InvalidOptionsError("`options` must be an object.")
-    return given["graph"], options or {}
-
-
-def _result_chunks(job: Job, folder: JobFolder) -> Iterator[bytes]:
-    # Spliced as text, so that the user's fields come back exactly as they were written.
-    yield b'{"graph": '
-    yield from file_chunks(folder.results / job.files[0])
-    yield b', "report": '
-    yield from file_chunks(folder.report_json)
-    yield b"}"
+    job = await to_thread.run_sync(submit)
+    note_job(request, job)
+    return job

@@ -13,11 +13,17 @@ from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
+from app.api.body import limited_chunks
 from app.jobs.store import JobFolder
 from app.problems import InvalidRequestError, ProblemError, problem
+from app.settings import Settings
+from core.errors import TooLargeError
+from core.limits import check_limit
 
 # Handing each network read to a thread would cost more than writing it.
 _BATCH_BYTES = 1 << 20
+# Each is stored as a file too, and the form has only a few.
+_MOST_TEXT_FIELDS = 64
 
 
 @dataclass(frozen=True)
@@ -29,17 +35,17 @@ class Part:
     file_name: str | None
 
 
-async def receive_parts(request: Request, folder: JobFolder) -> list[Part]:
+async def receive_parts(request: Request, folder: JobFolder, settings: Settings) -> list[Part]:
     media_type, parameters = parse_options_header(request.headers.get("content-type"))
     if media_type != b"multipart/form-data" or not parameters.get(b"boundary"):
         detail = "Send the model as multipart/form-data, as `curl -F model=@FILE` does."
         raise ProblemError(problem("unsupported-media-type", detail, HTTPStatus.UNSUPPORTED_MEDIA_TYPE))
 
-    writer = _PartWriter(folder)
+    writer = _PartWriter(folder, settings.max_files)
     try:
         parser = writer.parser(parameters[b"boundary"])
         batch = bytearray()
-        async for chunk in request.stream():
+        async for chunk in limited_chunks(request, settings.max_upload_bytes, "MAX_UPLOAD_BYTES"):
             batch += chunk
             if len(batch) >= _BATCH_BYTES:
                 await to_thread.run_sync(parser.write, bytes(batch))
@@ -57,8 +63,10 @@ async def receive_parts(request: Request, folder: JobFolder) -> list[Part]:
 @dataclass
 class _PartWriter:
     folder: JobFolder
+    max_files: int
     parts: list[Part] = field(default_factory=list)
     has_ended: bool = False
+    _file_count: int = 0
     _header_name: bytes = b""
     _header_value: bytes = b""
     _disposition: bytes = b""
@@ -99,6 +107,10 @@ class _PartWriter:
         names = {key: value.decode(errors="replace") for key, value in parameters.items()}
         part = Part(len(self.parts), names.get(b"name", ""), names.get(b"filename"))
         self.parts.append(part)
+        self._file_count += bool(part.file_name)
+        check_limit("The number of files", self._file_count, self.max_files, "MAX_FILES")
+        if len(self.parts) - self._file_count > _MOST_TEXT_FIELDS:
+            raise TooLargeError(f"The form has more than {_MOST_TEXT_FIELDS} fields that are not files.")
         self._file = self.folder.upload(part.number).open("wb")
 
     def _write(self, data: bytes, start: int, end: int) -> None:

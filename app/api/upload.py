@@ -5,17 +5,21 @@ from typing import Any
 
 from anyio import to_thread
 from fastapi import Request
+from fastapi.concurrency import contextmanager_in_threadpool
 
+from app.api.body import check_declared_size, check_text_size, json_text
+from app.api.dependencies import settings_of
+from app.api.errors import SUBMISSION_RESPONSES
 from app.api.multipart import Part, receive_parts
+from app.api.request_log import note_job
 from app.jobs.model import Action, Inputs, Job
 from app.jobs.service import JobService
 from app.jobs.store import JobFolder
 from app.problems import InvalidRequestError
-from core.errors import unknown_name
+from core.errors import InvalidOptionsError, unknown_name
 from core.files import relative_name
+from core.limits import Limits, check_json_depth, check_limit
 from core.options import Options, parse_options
-
-_LONGEST_TEXT_BYTES = 1 << 20
 
 _FILE = {"type": "string", "format": "binary"}
 _FIELDS = {
@@ -33,14 +37,22 @@ UPLOAD_OPENAPI: dict[str, Any] = {
         "content": {
             "multipart/form-data": {"schema": {"type": "object", "required": ["model"], "properties": _FIELDS}}
         },
-    }
+    },
+    "responses": SUBMISSION_RESPONSES,
 }
 
 
-async def submit_upload(request: Request, jobs: JobService, action: Action = "optimize") -> Job:
-    with jobs.store.new_folder() as folder:
-        parts = await receive_parts(request, folder)
-        return await to_thread.run_sync(lambda: _submit(_Form(parts, folder), folder, jobs, action))
+async def submit_upload(request: Request, jobs: JobService, owner: str | None, action: Action = "optimize") -> Job:
+    settings = settings_of(request)
+    check_declared_size(request, settings.max_upload_bytes, "MAX_UPLOAD_BYTES")
+    await to_thread.run_sync(jobs.check_room)
+    # Removing a refused upload of gigabytes would hold up every other request.
+    async with contextmanager_in_threadpool(jobs.receiving()) as folder:
+        parts = await receive_parts(request, folder, settings)
+        model_name, inputs, options = await to_thread.run_sync(_read_form, parts, folder, settings.limits)
+        job = await to_thread.run_sync(jobs.submit, folder, model_name, inputs, options, action, owner)
+    note_job(request, job)
+    return job
 
 
 class _Form:
@@ -68,8 +80,7 @@ class _Form:
             raise InvalidRequestError(f"`{field_name}` came {len(parts)} times. Send it once.")
         if not parts:
             return b""
-        if self._size(parts[0]) > _LONGEST_TEXT_BYTES:
-            raise InvalidRequestError(f"`{field_name}` is longer than {_LONGEST_TEXT_BYTES} bytes.")
+        check_text_size(f"`{field_name}`", self._size(parts[0]))
         return self._folder.upload(parts[0].number).read_bytes()
 
     def _named(self, field_name: str) -> list[Part]:
@@ -79,18 +90,30 @@ class _Form:
         return self._folder.upload(part.number).stat().st_size
 
 
-def _submit(form: _Form, folder: JobFolder, jobs: JobService, action: Action) -> Job:
+def _read_form(parts: list[Part], folder: JobFolder, limits: Limits) -> tuple[str, Inputs, Options]:
+    form = _Form(parts, folder)
     models = form.files("model")
     if len(models) != 1:
         raise InvalidRequestError(
             f"Send one file as `model`, not {len(models)}: -F model=@FILE. Its companions go in `files`."
         )
     [(sent_name, model)] = models
-    options = parse_options(text) if (text := form.text("options")) else Options()
+    options = _options(form, limits)
     inputs = Inputs(model=model, companions=_companions(form), samples=_samples(form), output_name=_output_name(form))
     # Some clients send the folder too, with either kind of slash.
     model_name = relative_name(PureWindowsPath(sent_name).name) or "model"
-    return jobs.submit(folder, model_name, inputs, options, action)
+    return model_name, inputs, options
+
+
+def _options(form: _Form, limits: Limits) -> Options:
+    given = form.text("options")
+    check_limit("The size of `options` in bytes", len(given), limits.json_bytes, "MAX_JSON_BYTES")
+    try:
+        text = json_text(given)
+    except UnicodeDecodeError as error:
+        raise InvalidOptionsError(f"The options are not valid JSON: {error}.") from error
+    check_json_depth(text, limits.json_depth)
+    return parse_options(text) if text else Options()
 
 
 def _companions(form: _Form) -> dict[str, int]:

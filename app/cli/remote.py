@@ -1,5 +1,6 @@
 """Working through a server."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -47,12 +48,23 @@ def _deleting(client: httpx.Client, job_id: str) -> Iterator[None]:
 def _connected(server: str) -> Iterator[httpx.Client]:
     url = server if "://" in server else f"http://{server}"
     try:
-        with httpx.Client(base_url=url, timeout=_TIMEOUT, event_hooks={"response": [_raise_problem]}) as client:
+        hooks = {"response": [_raise_problem]}
+        with httpx.Client(base_url=url, headers=_authorization(), timeout=_TIMEOUT, event_hooks=hooks) as client:
+            # httpx reads no answer until it has sent all, so a wrong key would show only after the upload.
+            client.get("/v1/passes")
             yield client
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise InvalidRequestError(f"The server at {server} did not answer as expected: {error}") from error
     except ValidationError as error:
         raise InvalidRequestError(f"{server} is not a Shapewright server, or is one of another version.") from error
+
+
+def _authorization() -> dict[bytes, bytes]:
+    key = os.environ.get("SHAPEWRIGHT_API_KEY", "").strip()
+    # httpx's own refusal would quote the key.
+    if not key.isprintable():
+        raise InvalidRequestError("SHAPEWRIGHT_API_KEY has a line break or another control character in it.")
+    return {b"Authorization": f"Bearer {key}".encode()} if key else {}
 
 
 def _raise_problem(response: httpx.Response) -> None:

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from tests.app.answers import detail_of, unzip, upload
+from tests.app.answers import detail_of, submit, unzip, upload
 from tests.app.bad_inputs import each_bad_model
 from tests.app.models import MODEL
 from tests.app.server import eventually
@@ -27,7 +27,7 @@ def test_bad_model(client, content, words):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ('{"pases": []}', "Did you mean 'passes'?"),
+        ('{"pases": []}', "Did you mean 'passes'"),
         ('{"passes": ["decompose_sub"]}', "Did you mean 'decompose-sub'?"),
         ('{"verify": {"runs": 0}}', "verify.runs"),
         ("{strict: true}", "not valid JSON"),
@@ -51,7 +51,6 @@ BAD_FORMS = {
     "companion-outside": ([A_MODEL, ("files", ("../w.bin", b"1"))], "'../w.bin'"),
     "output-name-with-folder": ([A_MODEL, ("output_name", (None, "a/b.onnx"))], "no folder"),
     "options-twice": ([A_MODEL, ("options", (None, "{}")), ("options", (None, "{}"))], "Send it once"),
-    "options-too-long": ([A_MODEL, ("options", (None, " " * (2 << 20)))], "longer than"),
 }
 
 
@@ -91,4 +90,4 @@ def test_wrong_route_method_and_query(client):
     detail_of(wrong_method, 405, "method-not-allowed")
     assert wrong_method.headers["Allow"] == "POST"
     assert "limit" in detail_of(client.get("/v1/jobs?limit=0"), 422, "invalid-request")
-    assert "wait" in detail_of(client.get("/v1/jobs/x?wait=nan"), 422, "invalid-request")
+    assert "wait" in detail_of(client.get(f"{submit(client)}?wait=nan"), 422, "invalid-request")

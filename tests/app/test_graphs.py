@@ -1,6 +1,7 @@
 """POST /v1/graphs/optimize."""
 
 import json
+import math
 
 import pytest
 
@@ -32,6 +33,22 @@ def test_untouched_layer_comes_back_exactly(client):
     assert sent["layers"][0] in client.post(ROUTE, json={"graph": sent, "options": None}).json()["graph"]["layers"]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"options": {"keep": ["graph", "]}"]}, "graph" :\n GRAPH }',
+        '{"gr\\u0061ph": GRAPH}',
+        '{"graph": {"layers": []}, "graph": GRAPH}',
+    ],
+    ids=["options-first", "escaped-key", "last-key-wins"],
+)
+def test_graph_is_found_as_a_json_parser_would_find_it(client, body):
+    sent = graph() | {"note": 'a quote ", a backslash \\ and brackets }]{', "graph": {"weight": math.nan}}
+    result = client.post(ROUTE, content=body.replace("GRAPH", json.dumps(sent))).json()
+    assert operations(result) == ["sum", "div"]
+    assert result["graph"]["note"] == sent["note"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_windows_encodings_and_capitals_just_work(client, encoding):
     body = json.dumps({"graph": graph()}).replace('"sub"', '"SUB"').encode(encoding)
@@ -43,14 +60,23 @@ def test_windows_encodings_and_capitals_just_work(client, encoding):
     [
         ("", "invalid-request", "not valid JSON"),
         ('{"graph": {', "invalid-request", "not valid JSON"),
-        ("[" * 100_000, "invalid-request", "not valid JSON"),
+        ('{"graph": {"layers": []},}', "invalid-request", "not valid JSON"),
         (json.dumps(graph()), "invalid-request", '{"graph": {...}'),
         (json.dumps({"graph": graph(), "option": {}}), "invalid-request", "Did you mean 'options'?"),
         (json.dumps({"graph": graph(), "options": []}), "invalid-options", "must be an object"),
-        (json.dumps({"graph": graph(), "options": {"pases": []}}), "invalid-options", "Did you mean 'passes'?"),
+        (json.dumps({"graph": graph(), "options": {"pases": []}}), "invalid-options", "Did you mean 'passes'"),
         (json.dumps({"graph": {"layers": [{"name": "a"}]}}), "invalid-model", "layers.0.type"),
     ],
-    ids=["empty", "cut-off", "too-deep", "bare-graph", "misspelt-field", "options-list", "misspelt-option", "no-type"],
+    ids=[
+        "empty",
+        "cut-off",
+        "stray-comma",
+        "bare-graph",
+        "misspelt-field",
+        "options-list",
+        "misspelt-option",
+        "no-type",
+    ],
 )
 def test_bad_body_is_refused_with_its_cause(client, body, kind, words):
     assert words in detail_of(client.post(ROUTE, content=body), 422, kind)

@@ -1,0 +1,42 @@
+"""Reading a request's body, up to a limit.
+
+Starlette's own limit is fixed before the settings are read, and answers in plain text.
+"""
+
+import json
+from collections.abc import AsyncIterator
+
+from fastapi import Request
+
+from core.errors import TooLargeError
+from core.limits import check_limit
+
+# Such text is parsed in the API's process, and stored in the job's record.
+_LONGEST_TEXT_BYTES = 1 << 20
+
+
+def check_declared_size(request: Request, limit: int, setting: str) -> None:
+    """Before the first read, so that a client that sent `Expect: 100-continue` uploads nothing."""
+    _check_size(int(request.headers.get("content-length", 0)), limit, setting)
+
+
+async def limited_chunks(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
+    received = 0
+    async for chunk in request.stream():
+        received += len(chunk)
+        _check_size(received, limit, setting)
+        yield chunk
+
+
+def _check_size(size: int, limit: int, setting: str) -> None:
+    check_limit("The request's size in bytes", size, limit, setting)
+
+
+def check_text_size(what: str, size: int) -> None:
+    if size > _LONGEST_TEXT_BYTES:
+        raise TooLargeError(f"{what} is longer than {_LONGEST_TEXT_BYTES:,} bytes.")
+
+
+def json_text(data: bytes | bytearray) -> str:
+    """In any of the encodings that `json.loads` takes."""
+    return data.decode(json.detect_encoding(data))
