@@ -5,7 +5,7 @@ RUN /opt/shapewright/bin/pip install --no-cache-dir --constraint /src/constraint
 
 FROM python:3.11-slim
 COPY --from=build /opt/shapewright /opt/shapewright
-RUN useradd --create-home --uid 10001 shapewright && install -d -o shapewright /data
+RUN useradd --create-home --uid 10001 shapewright && install -d -o shapewright /data /store
 ENV PATH=/opt/shapewright/bin:$PATH
 ENV SHAPEWRIGHT_DATA_DIR=/data
 USER 10001

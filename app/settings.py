@@ -1,11 +1,15 @@
 """The service's settings, read from `SHAPEWRIGHT_*` environment variables."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import unquote
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from app.problems import InvalidRequestError
+from core.errors import explain
 from core.limits import Limits
 
 _DEFAULT_LIMITS = Limits()
@@ -34,6 +38,23 @@ class Settings(BaseSettings):
     job_timeout_s: PositiveFloat = Field(default=3600, description="For one job to run.")
     job_memory_bytes: PositiveInt = Field(default=8 << 30, description="That one job may allocate.")
     retention_s: PositiveFloat = Field(default=7 * 24 * 3600, description="For which an ended job is kept.")
+    max_attempts: PositiveInt = Field(default=3, description="Times that a job is begun, if its worker keeps dying.")
+    drain_s: NonNegativeFloat = Field(default=25, description="For running jobs to end, after SIGTERM.")
+    lease_s: float = Field(default=30, ge=1, description="Of silence, after which a worker is taken for dead.")
+
+    @field_validator("broker_url")
+    @classmethod
+    def _is_redis(cls, given: SecretStr | None) -> SecretStr | None:
+        if given and not given.get_secret_value().startswith(("redis://", "rediss://")):
+            raise ValueError("It must begin with redis:// or rediss://.")
+        return given
+
+    @field_validator("store_url")
+    @classmethod
+    def _is_folder_or_bucket(cls, given: str | None) -> str | None:
+        if given and "://" in given and not re.match(r"file:///|s3://[^/@]+(/|$)", given):
+            raise ValueError("It must be a folder, file:///FOLDER or s3://BUCKET/PREFIX.")
+        return given
 
     @field_validator("api_keys", mode="before")
     @classmethod
@@ -45,7 +66,28 @@ class Settings(BaseSettings):
         return keys
 
     @property
+    def bucket_url(self) -> str | None:
+        return self.store_url if self.store_url and self.store_url.startswith("s3://") else None
+
+    @property
+    def store_folder(self) -> Path:
+        """The store, unless that is a bucket."""
+        if not self.store_url or self.bucket_url:
+            return self.data_dir.expanduser().absolute()
+        if self.store_url.startswith("file://"):
+            return Path(unquote(self.store_url.removeprefix("file://")))
+        return Path(self.store_url).expanduser().absolute()
+
+    @property
     def limits(self) -> Limits:
         return Limits(
             self.max_json_bytes, self.max_json_depth, self.max_nodes, self.max_subgraph_depth, self.max_sample_bytes
         )
+
+
+def read_settings(**flags: Any) -> Settings:
+    """Flags that were given win over the environment."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        raise InvalidRequestError(f"A SHAPEWRIGHT_* variable is wrong. {explain(error)}") from error

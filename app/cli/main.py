@@ -49,6 +49,20 @@ def serve(
 
 
 @cli.command()
+def worker(
+    workers: Annotated[int | None, typer.Option(min=1, help="Jobs that run at once.", show_default="2")] = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Where running jobs lie.", show_default="~/.shapewright")
+    ] = None,
+) -> None:
+    """Run the jobs that a server hands to SHAPEWRIGHT_BROKER_URL."""
+    from app.cli.worker import run_worker
+
+    with exit_on_error():
+        run_worker(workers=workers, data_dir=data_dir)
+
+
+@cli.command()
 def optimize(
     model: _Model,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="Where to write the new model.")],

@@ -50,6 +50,15 @@ class StoredJob(BaseModel):
     job: Job
     inputs: Inputs
     owner: str | None = None
+    run: str | None = Field(default=None, description="The run whose results are the ended job's.")
+
+
+class Progress(BaseModel):
+    """The fields of a job that change while it runs."""
+
+    started_at: datetime
+    stage: str | None = None
+    progress: float = 0
 
 
 class Ending(BaseModel):
@@ -58,3 +67,9 @@ class Ending(BaseModel):
     verdict: Verdict | None = None
     files: list[str] = []
     error: Problem | None = None
+    traceback: str | None = None
+
+    @property
+    def has_results(self) -> bool:
+        """A job that fails its verification still has a report."""
+        return self.error is None or self.verdict is not None

@@ -1,45 +1,48 @@
 """The job queue of a single machine."""
 
-import logging
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from threading import Event
+from threading import RLock
 
+from app.jobs.claims import FileClaims
+from app.jobs.process import start_forkserver
 from app.jobs.store import JobStore
-from app.jobs.supervisor import start_forkserver, supervise
-
-logger = logging.getLogger(__name__)
+from app.jobs.supervisor import Supervisor
+from app.settings import Settings
 
 
 class LocalPool:
     """Runs jobs in order of arrival. Each thread supervises one process."""
 
-    def __init__(self, store: JobStore, workers: int) -> None:
+    def __init__(self, store: JobStore, settings: Settings) -> None:
         self._store = store
-        self._threads = ThreadPoolExecutor(workers, thread_name_prefix="supervisor")
-        self._unfinished: dict[str, tuple[Future[None], Event]] = {}
+        self._supervisor = Supervisor(store, FileClaims(settings.store_folder / "claims"), settings)
+        self._threads = ThreadPoolExecutor(settings.workers, thread_name_prefix="supervisor")
+        self._submitted: dict[str, Future[None]] = {}
+        self._is_closed = False
+        self._lock = RLock()
         start_forkserver()
-        for job_id in sorted(job.id for job in store.jobs() if not job.has_ended):
-            self.submit(job_id)
+        self.recover()
 
     def submit(self, job_id: str) -> None:
-        stop = Event()
-        future = self._threads.submit(supervise, self._store, job_id, stop)
-        self._unfinished[job_id] = future, stop
-        future.add_done_callback(lambda done: self._forget(job_id, done))
+        with self._lock:
+            if not self._is_closed and job_id not in self._submitted:
+                future = self._submitted[job_id] = self._threads.submit(self._supervisor.run, job_id)
+                future.add_done_callback(lambda _: self._submitted.pop(job_id))
 
-    def cancel(self, job_id: str) -> None:
-        if entry := self._unfinished.get(job_id):
-            future, stop = entry
-            stop.set()
-            if not future.cancel():
-                wait([future])
+    def recover(self) -> None:
+        # Those that another process on this store is running are turned away by their claims.
+        for job_id in sorted(self._store.unfinished()):
+            self.submit(job_id)
+
+    def wait_until_stopped(self, job_id: str) -> None:
+        if (future := self._submitted.get(job_id)) and not future.cancel():
+            wait([future])
+
+    def why_not_ready(self) -> str | None:
+        return None
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        for job_id in list(self._unfinished):
-            self.cancel(job_id)
-
-    def _forget(self, job_id: str, done: Future[None]) -> None:
-        del self._unfinished[job_id]
-        if not done.cancelled() and (error := done.exception()):
-            logger.error("The record of job %s could not be kept.", job_id, exc_info=error)
+        with self._lock:
+            self._is_closed = True
+        self._supervisor.drain()
+        self._threads.shutdown(cancel_futures=True)

@@ -1,16 +1,21 @@
-"""What the routes need of whatever runs jobs."""
+"""What the service needs of whatever runs jobs."""
 
 from typing import Protocol
 
 
 class JobQueue(Protocol):
-    """Carries only ids: all else about a job is in the store."""
+    """Carries only ids, and may lose or repeat one: the store alone knows what is to be done."""
 
     def submit(self, job_id: str) -> None:
         """Has a stored job run."""
 
-    def cancel(self, job_id: str) -> None:
-        """Returns when the job neither runs nor will run. An id that is not in the queue is no error."""
+    def recover(self) -> None:
+        """Submits the store's unfinished jobs that neither wait nor run."""
+
+    def wait_until_stopped(self, job_id: str) -> None:
+        """For a revoked job. Returns at once unless this process runs it."""
+
+    def why_not_ready(self) -> str | None: ...
 
     def close(self) -> None:
-        """Stops taking jobs. Unfinished ones stay in the store."""
+        """Drains. Unfinished jobs stay in the store."""

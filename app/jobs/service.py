@@ -1,75 +1,78 @@
 """The store and the queue together: what the routes do with jobs."""
 
+import logging
 import math
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
+from threading import Lock
 from typing import BinaryIO
 
 import anyio
 from anyio import to_thread
 
+from app.jobs.census import Census, Stats
 from app.jobs.model import Action, Inputs, Job, StoredJob
+from app.jobs.periodic import repeating
 from app.jobs.pool import LocalPool
 from app.jobs.queue import JobQueue
-from app.jobs.store import JobFolder, JobNotFoundError, JobStore
+from app.jobs.store import JobFolder, JobNotFoundError, JobStore, open_store
 from app.problems import ProblemError, problem
 from app.settings import Settings
 from core.options import Options
 
+__all__ = ["JobService", "Stats", "open_jobs"]
+
 _FIRST_PAUSE_S = 0.005
 _LONGEST_PAUSE_S = 0.1
+_LONGEST_SWEEP_INTERVAL_S = 60
+_RECOVERIES_PER_LEASE = 3
+
+logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Stats:
-    """Of the jobs that are kept."""
-
-    by_state: dict[str, int]
-    by_verdict: dict[str, int]
-    durations: list[float]
-
-
-@dataclass(frozen=True)
 class JobService:
     """Another owner's job is treated as one that does not exist."""
 
-    store: JobStore
-    queue: JobQueue
-    settings: Settings = field(default_factory=Settings)
+    def __init__(self, store: JobStore, queue: JobQueue, census: Census, max_queued_jobs: int) -> None:
+        self._store = store
+        self._queue = queue
+        self._census = census
+        self._max_queued_jobs = max_queued_jobs
+        self._admission = Lock()
+        self.is_draining = False
 
     def check_room(self) -> None:
-        if self.stats().by_state["queued"] >= self.settings.max_queued_jobs:
-            detail = f"{self.settings.max_queued_jobs} jobs are waiting already. Try again later."
+        if self._census.queued() >= self._max_queued_jobs:
+            detail = f"{self._max_queued_jobs} jobs are waiting already (SHAPEWRIGHT_MAX_QUEUED_JOBS). Try again later."
             raise ProblemError(problem("queue-full", detail, HTTPStatus.TOO_MANY_REQUESTS))
 
     def receiving(self) -> AbstractContextManager[JobFolder]:
-        return self.store.new_folder()
+        """A folder to upload into, which is removed if the block fails."""
+        return self._store.new_folder()
 
     def submit(
-        self,
-        folder: JobFolder,
-        model_name: str,
-        inputs: Inputs,
-        options: Options,
-        action: Action = "optimize",
-        owner: str | None = None,
+        self, folder: JobFolder, model_name: str, inputs: Inputs, options: Options, action: Action, owner: str | None
     ) -> Job:
+        """Once this returns, the job will come to an end whatever happens."""
         job = Job(id=folder.job_id, action=action, model=model_name, options=options, created_at=datetime.now(UTC))
-        self.store.save(StoredJob(job=job, inputs=inputs, owner=owner))
-        self.queue.submit(job.id)
+        self._store.keep_uploads(job.id)
+        with self._admission:
+            # The queue may have filled during the upload.
+            self.check_room()
+            self._store.add(StoredJob(job=job, inputs=inputs, owner=owner))
+        logger.info("The job is accepted.", extra={"job_id": job.id})
+        self._queue.submit(job.id)
         return job
 
     def get(self, job_id: str, owner: str | None) -> Job:
-        stored = self.store.load(job_id)
+        stored = self._store.load(job_id)
         if stored.owner != owner:
             raise JobNotFoundError(job_id)
         return stored.job
 
-    async def wait(self, job_id: str, owner: str | None = None, seconds: float = math.inf) -> Job:
+    async def wait(self, job_id: str, owner: str | None, seconds: float = math.inf) -> Job:
         """The job once it has ended, or as it is when the time is up."""
         # Asking the store, not the queue, works wherever the job runs.
         deadline = anyio.current_time() + seconds
@@ -80,37 +83,64 @@ class JobService:
             if job.has_ended or left <= 0:
                 return job
             await anyio.sleep(min(pause, left))
-            pause = min(pause * 1.25, _LONGEST_PAUSE_S)
+            pause = min(pause * 1.1, _LONGEST_PAUSE_S)
 
     def list(self, owner: str | None, older_than: str | None = None) -> Iterator[Job]:
         """Newest first."""
-        return (job for job in self.store.jobs(older_than) if self.store.load(job.id).owner == owner)
+        for job_id in sorted(self._store.ids(), reverse=True):
+            if (older_than is None or job_id < older_than) and self._census.may_belong_to(job_id, owner):
+                with suppress(JobNotFoundError):
+                    yield self.get(job_id, owner)
 
-    def delete(self, job_id: str, owner: str | None = None) -> None:
+    def delete(self, job_id: str, owner: str | None) -> None:
         self.get(job_id, owner)
-        self.queue.cancel(job_id)
-        self.store.delete(job_id)
+        self._store.revoke(job_id)
+        self._queue.wait_until_stopped(job_id)
+        self._store.delete(job_id)
+        logger.info("The job is deleted.", extra={"job_id": job_id})
 
     def open_result(self, job: Job, name: str) -> BinaryIO:
-        return (self.store.folder(job.id).path / name).open("rb")
+        """`name` is `report.json`, `report.html`, `description.json`, or `out/` and one of the job's files."""
+        return self._store.open_result(job.id, name)
 
     def result_size(self, job: Job, name: str) -> int:
-        return (self.store.folder(job.id).path / name).stat().st_size
+        return self._store.result_size(job.id, name)
 
     def stats(self) -> Stats:
-        jobs = [*self.store.jobs()]
-        return Stats(
-            dict.fromkeys(("queued", "running", "succeeded", "failed"), 0) | Counter(job.state for job in jobs),
-            Counter(job.verdict for job in jobs if job.verdict),
-            [(job.finished_at - job.started_at).total_seconds() for job in jobs if job.finished_at and job.started_at],
-        )
+        return self._census.stats()
 
     def why_not_ready(self) -> str | None:
-        return None if self.settings.data_dir.expanduser().is_dir() else "The store cannot be reached."
+        if self.is_draining:
+            return "The server is shutting down."
+        try:
+            self._store.check()
+        except Exception as error:
+            logger.warning("The store cannot be written to: %s: %s", type(error).__name__, error)
+            return "The store cannot be written to."
+        return self._queue.why_not_ready()
 
 
 @contextmanager
 def open_jobs(settings: Settings) -> Iterator[JobService]:
-    store = JobStore(settings.data_dir)
-    with closing(LocalPool(store, settings.workers)) as queue:
-        yield JobService(store, queue, settings)
+    """Leaving it drains."""
+    with open_store(settings) as store, closing(_open_queue(store, settings)) as queue:
+        census = Census(store)
+        service = JobService(store, queue, census, settings.max_queued_jobs)
+        sweep_interval_s = min(settings.retention_s, _LONGEST_SWEEP_INTERVAL_S)
+        with (
+            repeating(queue.recover, settings.lease_s / _RECOVERIES_PER_LEASE, "look for lost jobs"),
+            repeating(lambda: census.sweep(settings.retention_s), sweep_interval_s, "remove expired jobs"),
+        ):
+            try:
+                yield service
+            finally:
+                service.is_draining = True
+
+
+def _open_queue(store: JobStore, settings: Settings) -> JobQueue:
+    if not settings.broker_url:
+        return LocalPool(store, settings)
+    # A single machine need not wait for Celery's imports.
+    from app.jobs.celery_queue import CeleryQueue
+
+    return CeleryQueue(store, settings)

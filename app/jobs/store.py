@@ -1,122 +1,232 @@
-"""Jobs on disk: a folder for each, holding its record, its uploads and its results."""
+"""The jobs in a storage.
 
-import logging
+    jobs/ID/job.json       the job as it was accepted; the job exists for as long as this does
+    jobs/ID/in/            its uploads, until it ends
+    jobs/ID/attempts/RUN   one for each run that was begun
+    jobs/ID/RUN/           what that run made
+    jobs/ID/ended.json     the job as it ended, and the run whose results count
+    unfinished/ID          lets the queue be counted without reading a record
+    running/ID             progress
+
+Each record is written once, so a late or doubled run can neither revive a deleted job nor change an ended one.
+"""
+
 import re
 import secrets
-import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import ValidationError
 
-from app.jobs.model import Job, StoredJob
+from app.jobs.folder_storage import FolderStorage
+from app.jobs.locks import own_scratch
+from app.jobs.model import Progress, StoredJob
+from app.jobs.storage import Storage
 from app.problems import ProblemError, problem
+from app.settings import Settings
 
 _JOB_ID = re.compile(r"[0-9a-f]{36}")
-
-logger = logging.getLogger(__name__)
+_TIME_DIGITS = 16
 
 
 class JobNotFoundError(ProblemError):
     def __init__(self, job_id: str) -> None:
-        detail = f"There is no job {job_id!r}. It may have been deleted."
+        detail = f"There is no job {job_id!r}. It may have been deleted, or have expired."
         super().__init__(problem("job-not-found", detail, HTTPStatus.NOT_FOUND))
+
+
+class UnreadableJobError(JobNotFoundError):
+    """Its record is damaged, or of a later version. Such a job is left as it is."""
 
 
 @dataclass(frozen=True)
 class JobFolder:
-    """Where one job's files lie."""
+    """Where one job's uploads lie on a disk."""
 
-    path: Path
-
-    @property
-    def job_id(self) -> str:
-        return self.path.name
-
-    @property
-    def record(self) -> Path:
-        return self.path / "job.json"
-
-    @property
-    def uploads(self) -> Path:
-        return self.path / "in"
-
-    @property
-    def results(self) -> Path:
-        return self.path / "out"
-
-    @property
-    def report_json(self) -> Path:
-        return self.path / "report.json"
-
-    @property
-    def report_html(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def description(self) -> Path:
-        return self.path / "description.json"
+    job_id: str
+    uploads: Path
 
     def upload(self, number: int) -> Path:
         return self.uploads / str(number)
 
 
+def age_s(job_id: str) -> float:
+    """Since its upload began."""
+    return (time.time_ns() - int(job_id[:_TIME_DIGITS], 16)) / 1e9
+
+
 class JobStore:
-    """A job exists from the moment its record is saved. After that, only its supervisor saves it."""
-
-    def __init__(self, data_dir: Path) -> None:
-        self._root = data_dir.expanduser().absolute() / "jobs"
-        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-
-    def folder(self, job_id: str) -> JobFolder:
-        if not _JOB_ID.fullmatch(job_id):
-            raise JobNotFoundError(job_id)
-        return JobFolder(self._root / job_id)
+    def __init__(self, storage: Storage, scratch: Path) -> None:
+        self._storage = storage
+        self.scratch = scratch
 
     @contextmanager
     def new_folder(self) -> Iterator[JobFolder]:
         """A folder to upload into, which is removed if the upload fails."""
         # The time comes first, so that ids sort by age.
-        folder = self.folder(f"{time.time_ns():016x}{secrets.token_hex(10)}")
+        job_id = f"{time.time_ns():0{_TIME_DIGITS}x}{secrets.token_hex(10)}"
+        folder = JobFolder(job_id, self._storage.local(_name(job_id, "in")))
         try:
             folder.uploads.mkdir(parents=True)
             yield folder
         except BaseException:
-            shutil.rmtree(folder.path, ignore_errors=True)
+            self._storage.remove_folder(_name(job_id, "in"))
+            self.delete(job_id)
             raise
 
-    def save(self, stored: StoredJob) -> None:
-        record = self.folder(stored.job.id).record
-        draft = record.with_suffix(".draft")
-        draft.write_text(stored.model_dump_json(), encoding="utf-8")
-        draft.replace(record)
+    def keep_uploads(self, job_id: str) -> None:
+        self._storage.publish(_name(job_id, "in"))
+
+    def add(self, stored: StoredJob) -> None:
+        self._storage.create(_name(stored.job.id, "job.json"), stored.model_dump_json().encode())
+        self.mark_unfinished(stored.job.id)
+
+    def exists(self, job_id: str) -> bool:
+        try:
+            return self._storage.size(_name(job_id, "job.json")) >= 0
+        except FileNotFoundError:
+            return False
 
     def load(self, job_id: str) -> StoredJob:
-        try:
-            return StoredJob.model_validate_json(self.folder(job_id).record.read_bytes())
-        except FileNotFoundError:
-            raise JobNotFoundError(job_id) from None
+        if not (accepted := self._record(job_id, "job.json")):
+            raise JobNotFoundError(job_id)
+        # Progress is removed after the ending is written. Read in this order, no job seems to be queued again.
+        progress = self._progress(job_id)
+        if ended := self._record(job_id, "ended.json"):
+            return ended
+        if progress:
+            accepted.job = accepted.job.model_copy(update={"state": "running", **dict(progress)})
+        return accepted
 
-    def jobs(self, older_than: str | None = None) -> Iterator[Job]:
-        """Newest first."""
-        for job_id in sorted((path.name for path in self._root.iterdir()), reverse=True):
-            if older_than is not None and job_id >= older_than:
-                continue
-            try:
-                yield self.load(job_id).job
-            except JobNotFoundError:
-                continue  # Still uploading, or just deleted.
-            except ValidationError:
-                logger.warning("Job %s is left out: its record is damaged, or of a later version.", job_id)
+    def ids(self) -> set[str]:
+        """Takes in uploads that are still arriving."""
+        return self._ids_in("jobs")
+
+    def unfinished(self) -> set[str]:
+        return self._ids_in("unfinished")
+
+    def running(self) -> set[str]:
+        return self._ids_in("running")
+
+    def mark_unfinished(self, job_id: str) -> None:
+        self._storage.write(f"unfinished/{job_id}", b"")
+
+    def save_progress(self, job_id: str, progress: Progress) -> None:
+        self._storage.write(f"running/{job_id}", progress.model_dump_json().encode())
+
+    def clear_progress(self, job_id: str) -> None:
+        self._storage.remove(f"running/{job_id}")
+
+    def attempts(self, job_id: str) -> list[str]:
+        return [run for run in self._storage.names_in(_name(job_id, "attempts")) if not run.startswith(".")]
+
+    def begin_attempt(self, job_id: str, run: str) -> Path:
+        """The folder for its results."""
+        self._storage.create(_name(job_id, "attempts", run), b"")
+        results = self._storage.local(_name(job_id, run))
+        results.mkdir()
+        return results
+
+    def withdraw_attempt(self, job_id: str, run: str) -> None:
+        self._storage.remove(_name(job_id, "attempts", run))
+
+    def fetch_uploads(self, job_id: str, scratch: Path) -> JobFolder:
+        return JobFolder(job_id, self._storage.fetch(_name(job_id, "in"), scratch))
+
+    def drop_uploads(self, job_id: str) -> None:
+        self._storage.remove_folder(_name(job_id, "in"))
+
+    def keep_results(self, job_id: str, run: str) -> None:
+        self._storage.publish(_name(job_id, run))
+
+    def drop_results(self, job_id: str, run: str) -> None:
+        self._storage.remove_folder(_name(job_id, run))
+
+    def end(self, stored: StoredJob) -> None:
+        """The first ending stands."""
+        with suppress(FileExistsError):
+            self._storage.create(_name(stored.job.id, "ended.json"), stored.model_dump_json().encode())
+
+    def tidy(self, ended: StoredJob) -> None:
+        """Removes what only an unfinished job needs."""
+        job_id = ended.job.id
+        self.drop_uploads(job_id)
+        for run in self.attempts(job_id):
+            if run != ended.run:
+                self.drop_results(job_id, run)
+        self._unmark(job_id)
+
+    def open_result(self, job_id: str, name: str) -> BinaryIO:
+        with self._result(job_id, name) as stored_name:
+            return self._storage.open(stored_name)
+
+    def result_size(self, job_id: str, name: str) -> int:
+        with self._result(job_id, name) as stored_name:
+            return self._storage.size(stored_name)
+
+    def revoke(self, job_id: str) -> None:
+        """From here on the job does not exist, which makes its supervisor stop it."""
+        self._storage.remove(_name(job_id, "job.json"))
 
     def delete(self, job_id: str) -> None:
-        folder = self.folder(job_id)
+        self.revoke(job_id)
+        self._storage.remove_folder(_name(job_id))
+        self._unmark(job_id)
+
+    def check(self) -> None:
+        """Raises if nothing can be stored."""
+        self._storage.write("probe", b"ok")
+
+    def _unmark(self, job_id: str) -> None:
+        self._storage.remove(f"unfinished/{job_id}")
+        self.clear_progress(job_id)
+
+    def _ids_in(self, folder: str) -> set[str]:
+        return set(filter(_JOB_ID.fullmatch, self._storage.names_in(folder)))
+
+    def _record(self, job_id: str, name: str) -> StoredJob | None:
         try:
-            folder.record.unlink()
+            return StoredJob.model_validate_json(self._storage.read(_name(job_id, name)))
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            raise UnreadableJobError(job_id) from None
+
+    def _progress(self, job_id: str) -> Progress | None:
+        try:
+            return Progress.model_validate_json(self._storage.read(f"running/{job_id}"))
+        except (FileNotFoundError, ValidationError):  # A power cut may leave it empty.
+            return None
+
+    @contextmanager
+    def _result(self, job_id: str, name: str) -> Iterator[str]:
+        ended = self._record(job_id, "ended.json")
+        if not ended or not ended.run:
+            raise JobNotFoundError(job_id)
+        try:
+            yield _name(job_id, ended.run, name)
         except FileNotFoundError:
             raise JobNotFoundError(job_id) from None
-        shutil.rmtree(folder.path)
+
+
+def _name(job_id: str, *parts: str) -> str:
+    if not _JOB_ID.fullmatch(job_id):
+        raise JobNotFoundError(job_id)
+    return "/".join(("jobs", job_id, *parts))
+
+
+@contextmanager
+def open_store(settings: Settings) -> Iterator[JobStore]:
+    with own_scratch(settings.data_dir.expanduser().absolute() / "scratch") as scratch:
+        if settings.bucket_url:
+            # Takes half a second to import.
+            from app.jobs.bucket_storage import BucketStorage
+
+            yield JobStore(BucketStorage(settings.bucket_url, scratch), scratch)
+        else:
+            yield JobStore(FolderStorage(settings.store_folder), scratch)

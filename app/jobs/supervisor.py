@@ -1,90 +1,202 @@
-"""Runs one job in a process that can be killed, and keeps the job's record."""
+"""Takes a stored job to its end, once, however often its id is delivered."""
 
 import logging
-import multiprocessing
-import os
-import shutil
-from concurrent.futures import Future
+import math
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from multiprocessing import forkserver
-from threading import Event
+from http import HTTPStatus
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event, Lock
 
-from pebble import ProcessExpired, concurrent
-
-from app.jobs.model import Ending, StoredJob
-from app.jobs.store import JobStore
-from app.jobs.work import work
+from app.jobs.claims import Claims
+from app.jobs.model import Ending, Progress, StoredJob
+from app.jobs.process import run_in_process
+from app.jobs.store import JobNotFoundError, JobStore, UnreadableJobError
+from app.jobs.work import Assignment
 from app.problems import problem, problem_from
+from app.settings import Settings
 
-_STOP_CHECK_INTERVAL_S = 0.1
+_RETRY_PAUSE_S = 0.5
 
 logger = logging.getLogger(__name__)
 
-_context = multiprocessing.get_context("forkserver")
-# Pebble's annotations call this argument `mp_context`, but its code ignores that name and would fork this process.
-_start_work = concurrent.process(context=_context)(work)  # type: ignore[call-overload]
+
+@dataclass
+class _Run:
+    stored: StoredJob
+    taken_over: Event
+    name: str = field(default_factory=lambda: f"run-{secrets.token_hex(8)}")
+    progress: Progress | None = None
+
+    @property
+    def job_id(self) -> str:
+        return self.stored.job.id
 
 
-def start_forkserver() -> None:
-    """Starts the process that pays for the heavy imports once, and from which every job is forked."""
-    # Otherwise it would import `app` or `core` from the working directory, where a user may have their own.
-    os.environ["PYTHONSAFEPATH"] = "1"
-    # Each child imports the main script again, and that imports the command line.
-    _context.set_forkserver_preload(["core.preload", "pebble.concurrent", "app.jobs.work", "app.cli.main"])
-    forkserver.ensure_running()
+class Supervisor:
+    def __init__(self, store: JobStore, claims: Claims, settings: Settings) -> None:
+        self._store = store
+        self._claims = claims
+        self._settings = settings
+        self._stop_at = math.inf
+        self._last_attempt = Lock()
 
+    def drain(self) -> None:
+        """No job starts from now on, and those that run have a while to end."""
+        self._stop_at = min(self._stop_at, time.monotonic() + self._settings.drain_s)
 
-def supervise(store: JobStore, job_id: str, stop: Event) -> None:
-    """Returns when the job's process is gone. A job that was stopped stays unfinished, and can be run again."""
-    stored = store.load(job_id)
-    try:
-        ending = _run(store, stored, stop)
-    except Exception as error:
-        logger.exception("Job %s could not be run.", job_id)
-        ending = Ending(error=problem_from(error))
-    if ending is not None:
-        _finish(store, stored, ending)
+    def run(self, job_id: str) -> None:
+        """Returns when the job's process is gone. A job that is left unfinished is found again by `recover`."""
+        if self._is_draining:
+            return
+        try:
+            with self._claims.claim(job_id) as taken_over:
+                if taken_over is not None:
+                    self._run_claimed(job_id, taken_over)
+        except Exception:
+            logger.exception("The job could not be run, and will be tried again.", extra={"job_id": job_id})
 
+    @property
+    def _is_draining(self) -> bool:
+        return self._stop_at < math.inf
 
-def _run(store: JobStore, stored: StoredJob, stop: Event) -> Ending | None:
-    job, folder = stored.job, store.folder(stored.job.id)
-    shutil.rmtree(folder.results, ignore_errors=True)
-    job.state, job.progress, job.started_at = "running", 0, datetime.now(UTC)
-    store.save(stored)
+    def _run_claimed(self, job_id: str, taken_over: Event) -> None:
+        try:
+            stored = self._store.load(job_id)
+            if not stored.job.has_ended:
+                self._see_through(_Run(stored, taken_over))
+                stored = self._store.load(job_id)
+            if stored.job.has_ended:
+                self._store.tidy(stored)
+        except UnreadableJobError:
+            return  # A newer worker may know what to do with it.
+        except (JobNotFoundError, FileNotFoundError):
+            if self._store.exists(job_id):
+                raise
+            logger.info("The job is not in the store, so it is dropped.", extra={"job_id": job_id})
+            self._store.delete(job_id)
 
-    line, far_end = _context.Pipe()
-    with line:
-        with far_end:
-            future: Future[Ending] = _start_work(stored, folder, far_end)
+    def _see_through(self, run: _Run) -> None:
+        attempts = len(self._store.attempts(run.job_id))
+        ending: Ending | None
+        if attempts >= self._settings.max_attempts:
+            ending = _given_up(attempts)
+        else:
+            with self._turn(run, is_last=0 < attempts == self._settings.max_attempts - 1) as has_turn:
+                ending = self._attempt(run) if has_turn else None
+        if ending and self._store.exists(run.job_id):
+            self._end(run, ending)
+        elif run.taken_over.is_set():
+            self._store.withdraw_attempt(run.job_id, run.name)
+        else:
+            self._store.clear_progress(run.job_id)
+            if self._is_draining:
+                self._store.withdraw_attempt(run.job_id, run.name)
+
+    @contextmanager
+    def _turn(self, run: _Run, is_last: bool) -> Iterator[bool]:
+        """Last attempts take turns, so that a model that kills its worker uses up no other job's last one."""
+        if not is_last:
+            yield True
+            return
+        while not self._last_attempt.acquire(timeout=_RETRY_PAUSE_S):
+            if not self._is_wanted(run):
+                yield False
+                return
+        try:
+            yield not self._is_draining
+        finally:
+            self._last_attempt.release()
+
+    def _attempt(self, run: _Run) -> Ending | None:
+        logger.info("The job has started.", extra={"job_id": run.job_id})
+        is_kept = False
+        try:
+            ending = self._work(run)
+            if ending and ending.has_results:
+                self._store.keep_results(run.job_id, run.name)
+                is_kept = True
+            return ending
+        except OSError as error:
+            if not _is_disk_full(error):
+                raise
+            return Ending(error=problem_from(error))
+        finally:
+            if not is_kept:
+                self._store.drop_results(run.job_id, run.name)
+
+    def _work(self, run: _Run) -> Ending | None:
+        settings = self._settings
+        results = self._store.begin_attempt(run.job_id, run.name)
+        run.progress = Progress(started_at=datetime.now(UTC))
+        self._store.save_progress(run.job_id, run.progress)
+        with TemporaryDirectory(dir=self._store.scratch, ignore_cleanup_errors=True) as scratch:
+            uploads = self._store.fetch_uploads(run.job_id, Path(scratch))
+            assignment = Assignment(
+                run.stored, uploads, results, Path(scratch), settings.limits, settings.job_memory_bytes
+            )
+            return run_in_process(assignment, settings.job_timeout_s, lambda *done: self._tick(run, *done))
+
+    def _tick(self, run: _Run, stage: str | None, fraction: float) -> bool:
+        assert run.progress, "it is set before the process starts"
+        progress = Progress(started_at=run.progress.started_at, stage=stage, progress=fraction)
+        try:
+            if not self._is_wanted(run):
+                return False
+            if progress != run.progress:
+                self._store.save_progress(run.job_id, progress)
+                run.progress = progress
+        except Exception as error:
+            # The job needs no store until it ends, and by then the store may be back.
+            logger.debug("Progress could not be saved: %s", error, extra={"job_id": run.job_id})
+        return True
+
+    def _is_wanted(self, run: _Run) -> bool:
+        return time.monotonic() < self._stop_at and not run.taken_over.is_set() and self._store.exists(run.job_id)
+
+    def _end(self, run: _Run, ending: Ending) -> None:
         while True:
-            if stop.is_set():
-                future.cancel()
-            if line.poll(_STOP_CHECK_INTERVAL_S):
-                try:
-                    job.stage, job.progress = line.recv()
-                except EOFError:
-                    break
-                store.save(stored)
-
-    if future.cancelled():
-        return None
-    try:
-        return future.result()
-    except ProcessExpired as crash:
-        detail = (
-            f"The job's process died with exit code {crash.exitcode}: the model ran the machine out of memory, "
-            "or crashed a runtime. Try it without verification."
-        )
-        return Ending(error=problem("job-crashed", detail))
+            try:
+                self._store.end(_ended(run, ending))
+                break
+            except OSError as error:
+                if not _is_disk_full(error):
+                    raise
+                # Giving up the job's own files is likely to make room for the record.
+                ending = Ending(error=problem_from(error))
+                self._store.drop_results(run.job_id, run.name)
+                self._store.drop_uploads(run.job_id)
+                if not self._is_wanted(run):
+                    return
+                time.sleep(_RETRY_PAUSE_S)
+        if ending.traceback:
+            logger.error("The job met an internal error.\n%s", ending.traceback, extra={"job_id": run.job_id})
+        outcome = f"failed: {ending.error.title}" if ending.error else "succeeded"
+        logger.info("The job has %s.", outcome, extra={"job_id": run.job_id})
 
 
-def _finish(store: JobStore, stored: StoredJob, ending: Ending) -> None:
-    job, folder = stored.job, store.folder(stored.job.id)
+def _is_disk_full(error: OSError) -> bool:
+    return problem_from(error).status == HTTPStatus.INSUFFICIENT_STORAGE
+
+
+def _given_up(attempts: int) -> Ending:
+    detail = (
+        f"The job was begun {attempts} times (SHAPEWRIGHT_MAX_ATTEMPTS), and each time its worker died or lost the "
+        "store. The model may need more memory than the machine has. Try it without verification."
+    )
+    return Ending(error=problem("job-interrupted", detail))
+
+
+def _ended(run: _Run, ending: Ending) -> StoredJob:
+    job = run.stored.job.model_copy(update=dict(run.progress) if run.progress else {})
     job.stage, job.finished_at, job.verdict = None, datetime.now(UTC), ending.verdict
     if ending.error:
         job.state, job.error = "failed", ending.error
-        shutil.rmtree(folder.results, ignore_errors=True)
     else:
         job.state, job.progress, job.files = "succeeded", 1, ending.files
-    store.save(stored)
-    shutil.rmtree(folder.uploads)
+    return run.stored.model_copy(update={"job": job, "run": run.name if ending.has_results else None})

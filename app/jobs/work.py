@@ -1,33 +1,60 @@
 """What happens inside a job's own process."""
 
-import logging
 import os
+import resource
+import shutil
 import signal
+import tempfile
 import threading
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from http import HTTPStatus
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from app.jobs.model import Ending, StoredJob
 from app.jobs.store import JobFolder
 from app.problems import problem, problem_from
-from core.errors import InputError
 from core.files import ModelFiles
+from core.limits import Limits
 from core.report.html import render_html
 from core.report.model import Report, Verdict
 
-logger = logging.getLogger(__name__)
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that the process is told. It touches only these folders, and never the store's records."""
+
+    stored: StoredJob
+    uploads: JobFolder
+    results: Path
+    scratch: Path
+    limits: Limits
+    memory_bytes: int
 
 
-def work(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending:
+def work(assignment: Assignment, supervisor: Connection) -> Ending:
     """Runs the job, and sends `(stage, fraction)` to the supervisor as it goes."""
     # Pebble's handler is Python code, which would wait for a running model to finish.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_when_gone, args=(supervisor,), daemon=True).start()
+    # A killed process cannot remove its temporary files, so they go where the supervisor will.
+    tempfile.tempdir = str(assignment.scratch)
+    _limit_memory(assignment.memory_bytes)
     try:
-        return _run(stored, folder, supervisor)
+        return _run(assignment, supervisor)
+    except MemoryError:
+        pass  # Leaving this block frees what the traceback holds.
     except Exception as error:
-        if not isinstance(error, InputError):
-            logger.exception("Job %s failed.", stored.job.id)
-        return Ending(error=problem_from(error))
+        found = problem_from(error)
+        is_ours = found.status == HTTPStatus.INTERNAL_SERVER_ERROR
+        return Ending(error=found, traceback=traceback.format_exc() if is_ours else None)
+    detail = (
+        f"The job needs more than {assignment.memory_bytes:,} bytes of memory (SHAPEWRIGHT_JOB_MEMORY_BYTES). "
+        "Raise the limit, or try it without verification."
+    )
+    return Ending(error=problem("out-of-memory", detail))
 
 
 def _exit_when_gone(supervisor: Connection) -> None:
@@ -36,36 +63,51 @@ def _exit_when_gone(supervisor: Connection) -> None:
     os._exit(1)
 
 
-def _run(stored: StoredJob, folder: JobFolder, supervisor: Connection) -> Ending:
+def _limit_memory(memory_bytes: int) -> None:
+    # RLIMIT_AS would also count the weights, which are mapped read-only and take no memory of their own.
+    _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    limit = memory_bytes if ceiling == resource.RLIM_INFINITY else min(memory_bytes, ceiling)
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Should the whole machine run short, Linux is to kill a job and spare the server.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _run(assignment: Assignment, supervisor: Connection) -> Ending:
     # The API's process imports this module too, and must not load parsers or runtimes.
     from core.pipeline import check, inspect, optimize
 
-    inputs = stored.inputs
-    companions = {name: folder.upload(number) for name, number in inputs.companions.items()}
-    files = ModelFiles(folder.upload(inputs.model), stored.job.model, companions)
-    if stored.job.action == "inspect":
-        folder.description.write_text(inspect(files).model_dump_json(indent=2), encoding="utf-8")
+    job, inputs, results = assignment.stored.job, assignment.stored.inputs, assignment.results
+    upload = assignment.uploads.upload
+    companions = {name: upload(number) for name, number in inputs.companions.items()}
+    files = ModelFiles(upload(inputs.model), job.model, companions, limits=assignment.limits)
+    if job.action == "inspect":
+        (results / "description.json").write_text(inspect(files).model_dump_json(indent=2), encoding="utf-8")
         return Ending()
 
     def progress(stage: str, fraction: float) -> None:
         supervisor.send((stage, fraction))
 
-    if stored.job.action == "check":
-        return Ending(verdict=_save(check(files, stored.job.options, progress=progress), folder))
-    folder.results.mkdir()
+    if job.action == "check":
+        return Ending(verdict=_save(check(files, job.options, progress=progress), results))
+    (results / "out").mkdir()
     outcome = optimize(
         files,
-        stored.job.options,
-        folder.results,
-        samples={name: folder.upload(number) for name, number in inputs.samples.items()},
+        job.options,
+        results / "out",
+        samples={name: upload(number) for name, number in inputs.samples.items()},
         output_name=inputs.output_name,
         progress=progress,
     )
-    error = problem(outcome.failure.kind, outcome.failure.detail) if outcome.failure else None
-    return Ending(verdict=_save(outcome.report, folder), files=outcome.files, error=error)
+    verdict = _save(outcome.report, results)
+    if outcome.failure:
+        shutil.rmtree(results / "out", ignore_errors=True)
+        return Ending(verdict=verdict, error=problem(outcome.failure.kind, outcome.failure.detail))
+    return Ending(verdict=verdict, files=outcome.files)
 
 
-def _save(report: Report, folder: JobFolder) -> Verdict:
-    folder.report_json.write_text(report.model_dump_json(indent=2), encoding="utf-8")
-    folder.report_html.write_text(render_html(report), encoding="utf-8")
+def _save(report: Report, results: Path) -> Verdict:
+    (results / "report.json").write_text(report.model_dump_json(indent=2), encoding="utf-8")
+    (results / "report.html").write_text(render_html(report), encoding="utf-8")
     return report.verification.verdict

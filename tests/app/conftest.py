@@ -1,17 +1,37 @@
 import pytest
 
-from tests.app.server import serving
+from tests.app.services import BACKENDS
+
+# Slow, and about formats or the command line, to which the queue makes no difference.
+_POOL_ONLY = {"test_cli", "test_every_format", "test_large_upload", "test_targets"}
+
+
+def pytest_generate_tests(metafunc):
+    if "server" in metafunc.fixturenames and metafunc.definition.path.stem not in _POOL_ONLY:
+        metafunc.parametrize("server", BACKENDS, indirect=True, scope="session")
 
 
 @pytest.fixture(scope="session")
-def data_dir(tmp_path_factory):
-    return tmp_path_factory.mktemp("data")
-
-
-@pytest.fixture(scope="session")
-def server(data_dir):
-    with serving(data_dir) as server:
+def pool_server(tmp_path_factory):
+    with BACKENDS["pool"](tmp_path_factory.mktemp("pool")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def celery_server(tmp_path_factory):
+    with BACKENDS["celery"](tmp_path_factory.mktemp("celery")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def server(request):
+    return request.getfixturevalue(f"{getattr(request, 'param', 'pool')}_server")
+
+
+@pytest.fixture(scope="session")
+def data_dir(server):
+    """The folder that holds the jobs."""
+    return server.store
 
 
 @pytest.fixture

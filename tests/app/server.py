@@ -1,11 +1,12 @@
 """A real server, in a process of its own."""
 
+import os
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
@@ -38,15 +39,29 @@ def is_gone(process):
         return True
 
 
+def environment(**settings):
+    """This process's own, with these `SHAPEWRIGHT_*` settings. Unless a test says so, no endless job is waited for."""
+    settings = {"drain_s": 0, **settings}
+    return os.environ | {f"SHAPEWRIGHT_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def job_processes(process):
+    """The children of the forkserver of a server or a worker."""
+    return [job for helper in process.children() for job in helper.children() if not is_gone(job)]
+
+
 @dataclass
 class Server:
     process: psutil.Popen
     client: httpx.Client
     url: str
+    workers: list[psutil.Popen] = field(default_factory=list)
+    store: Path | None = None
 
     def job_processes(self):
-        """The forkserver's children."""
-        return [job for helper in self.process.children() for job in helper.children() if not is_gone(job)]
+        return [
+            job for process in (self.process, *self.workers) if not is_gone(process) for job in job_processes(process)
+        ]
 
     def is_up(self):
         assert self.process.poll() is None, "the server has exited"
@@ -55,18 +70,30 @@ class Server:
 
 
 @contextmanager
-def running(command, port, **popen_options):
-    url = f"http://127.0.0.1:{port}"
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL, **popen_options)
+def started(command, stop=psutil.Process.terminate, **popen_options):
+    process = psutil.Popen(command, **{"stdout": subprocess.DEVNULL, "env": environment(), **popen_options})
     try:
-        with httpx.Client(base_url=url, timeout=PATIENCE_S, trust_env=False) as client:
-            server = Server(process, client, url)
-            eventually(server.is_up)
-            yield server
+        yield process
     finally:
         with suppress(psutil.NoSuchProcess):
-            process.terminate()
+            stop(process)
         process.wait(PATIENCE_S)
+
+
+@contextmanager
+def running(command, port, **popen_options):
+    url = f"http://127.0.0.1:{port}"
+    with (
+        started(command, **popen_options) as process,
+        httpx.Client(base_url=url, timeout=PATIENCE_S, trust_env=False) as client,
+    ):
+        server = Server(process, client, url)
+        eventually(server.is_up)
+        yield server
+
+
+def working(data_dir, *flags, **popen_options):
+    return started([SHAPEWRIGHT, "worker", "--data-dir", data_dir, *flags], **popen_options)
 
 
 def serving(data_dir, *flags, program=SHAPEWRIGHT, **popen_options):

@@ -3,20 +3,24 @@
 import os
 import sys
 
+import pytest
+
 from tests.app.answers import ended, submit, unzip, upload
 from tests.app.models import ENDLESS
 from tests.app.server import eventually, free_port, is_gone, running, serving
+from tests.app.services import BACKENDS
 
 
 def verifying(server, url):
     """The process of the only running job, once that job has reached verification."""
     eventually(lambda: server.client.get(url).json()["stage"] == "verify")
-    [process] = server.job_processes()
+    [process] = eventually(lambda: len(found := server.job_processes()) == 1 and found)
     return process
 
 
-def test_delete_cancels_a_running_job_and_a_queued_one(tmp_path):
-    with serving(tmp_path, "--workers", "1") as server:
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_delete_cancels_a_running_job_and_a_queued_one(backend, tmp_path):
+    with BACKENDS[backend](tmp_path, "--workers", "1") as server:
         client = server.client
         first, second, third = submit(client, ENDLESS), submit(client, ENDLESS), submit(client)
         process = verifying(server, first)
@@ -28,7 +32,7 @@ def test_delete_cancels_a_running_job_and_a_queued_one(tmp_path):
         assert eventually(lambda: is_gone(process))
         job = ended(client, third)
         assert job["state"] == "succeeded"
-        assert [folder.name for folder in tmp_path.glob("jobs/*")] == [job["id"]]
+        assert [folder.name for folder in server.store.glob("jobs/*")] == [job["id"]]
 
 
 def test_crash_fails_that_job_alone(server):
@@ -53,7 +57,7 @@ def test_restart_keeps_results_and_runs_the_rest(tmp_path):
     with serving(tmp_path, "--workers", "2") as server:
         assert server.client.get(f"{finished}/model").content == model
         assert ended(server.client, queued)["state"] == "succeeded"
-        eventually(lambda: server.client.get(interrupted).json()["stage"] == "verify")
+        verifying(server, interrupted)
         descendants = server.process.children(recursive=True)
     assert eventually(lambda: all(map(is_gone, descendants)))
 

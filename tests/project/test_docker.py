@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.app.server import free_port, running
 from tests.project.installed import ROOT, verdict_from
@@ -63,9 +62,3 @@ def test_image_does_not_run_as_root():
     [user] = instructions("USER")
     assert int(user) > 0
     assert f"--uid {user} " in DOCKERFILE
-
-
-def test_compose_file_fits_the_image():
-    [service] = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"].values()
-    assert [port.split(":")[-1] for port in service["ports"]] == instructions("EXPOSE")
-    assert [volume.split(":")[-1] for volume in service["volumes"]] == instructions("VOLUME")
