@@ -5,11 +5,13 @@ Starlette's own limit is fixed before the settings are read, and answers in plai
 
 import json
 from collections.abc import AsyncIterator
+from typing import Any
 
 from fastapi import Request
 
-from core.errors import TooLargeError
+from core.errors import InvalidOptionsError, TooLargeError
 from core.limits import check_limit
+from core.options import Options, parse_options
 
 # Such text is parsed in the API's process, and stored in the job's record.
 _LONGEST_TEXT_BYTES = 1 << 20
@@ -35,6 +37,16 @@ def _check_size(size: int, limit: int, setting: str) -> None:
 def check_text_size(what: str, size: int) -> None:
     if size > _LONGEST_TEXT_BYTES:
         raise TooLargeError(f"{what} is longer than {_LONGEST_TEXT_BYTES:,} bytes.")
+
+
+def storable_options(given: str | dict[str, Any]) -> Options:
+    options = parse_options(given)
+    try:
+        options.model_dump_json()
+    except ValueError as error:
+        # JSON can spell half of a surrogate pair, which the job's record, in UTF-8, cannot hold.
+        raise InvalidOptionsError("The options hold text that is not valid Unicode.") from error
+    return options
 
 
 def json_text(data: bytes | bytearray) -> str:

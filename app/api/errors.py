@@ -48,9 +48,13 @@ SUBMISSION_RESPONSES: Responses = {
 def add_error_handlers(app: FastAPI) -> None:
     # What reaches the handler for `Exception` is raised again: uvicorn logs it and drops the connection. A client that
     # is still uploading would never read of a full disk, so `OSError` has a handler of its own.
-    expected = ProblemError, InputError, HTTPException, RequestValidationError, ClientDisconnect, OSError
-    for kind in (*expected, Exception):
+    for kind in (ProblemError, InputError, HTTPException, RequestValidationError, ClientDisconnect, OSError):
         app.add_exception_handler(kind, _answer)
+    app.add_exception_handler(Exception, _answer_and_close)
+
+
+async def _answer_and_close(_: Request, error: Exception) -> Response:
+    return _response(problem_from(error), {"Connection": "close"})
 
 
 async def _answer(request: Request, error: Exception) -> Response:

@@ -7,11 +7,11 @@ import json
 import re
 from typing import Any
 
-from app.api.body import check_text_size, json_text
+from app.api.body import check_text_size, json_text, storable_options
 from app.problems import InvalidRequestError
 from core.errors import InvalidOptionsError, unknown_name
 from core.limits import check_limit
-from core.options import Options, parse_options
+from core.options import Options
 
 FIELDS = {"graph": {"$ref": "#/components/schemas/Graph"}, "options": {"$ref": "#/components/schemas/Options"}}
 
@@ -31,7 +31,7 @@ def split_graph_request(body: bytearray, depth_limit: int) -> tuple[str, Options
     except ValueError as error:
         raise InvalidRequestError(f"The body is not valid JSON: {getattr(error, 'msg', error)}.") from error
     # A graph is left after the cut only if its key came twice, or was spelt with escapes.
-    return json.dumps(graph) if graph else f"{{{text[start:end]}}}", parse_options(options)
+    return json.dumps(graph) if graph else f"{{{text[start:end]}}}", storable_options(options)
 
 
 def _inside_of_graph(text: str, depth_limit: int) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from app.api.access import Owner
 from app.api.bundle import BUNDLE_RESPONSES, BundleResponse, bundle_response
 from app.api.dependencies import Jobs, OwnJob
 from app.api.links import JOBS_PATH, job_url, with_links
-from app.api.results import attachment, result_response
+from app.api.results import attachment, result_response, resumes_from
 from app.api.upload import UPLOAD_OPENAPI, submit_upload
 from app.api.waiting import long_poll
 from app.jobs.model import Job
@@ -27,7 +27,8 @@ router = APIRouter(prefix=JOBS_PATH, tags=["jobs"])
 # The type is fixed, so that a model called page.html is never shown as a page.
 _FILE_TYPE = "application/octet-stream"
 _FILE_RESPONSES: dict[int | str, dict[str, Any]] = {
-    200: {"description": "The file.", "content": {_FILE_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
+    status: {"description": description, "content": {_FILE_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
+    for status, description in [(200, "The file."), (206, "The rest of it, for `Range: bytes=START-`.")]
 }
 
 
@@ -71,22 +72,22 @@ def delete_job(job: OwnJob, jobs: Jobs, owner: Owner) -> None:
 
 
 @router.get("/{job_id}/model", response_class=Response, responses=_FILE_RESPONSES)
-async def get_model(job: OwnJob, jobs: Jobs) -> Response:
+async def get_model(request: Request, job: OwnJob, jobs: Jobs) -> Response:
     """The rewritten model, if it is a single file."""
     _require_model(job)
     if len(job.files) > 1:
         detail = f"The model is of no use without its companion files. Get them all from {job_url(job)}/bundle."
         raise ProblemError(problem("model-has-companions", detail, HTTPStatus.CONFLICT))
-    return await _download(jobs, job, job.files[0])
+    return await _download(request, jobs, job, job.files[0])
 
 
 @router.get("/{job_id}/files/{name:path}", response_class=Response, responses=_FILE_RESPONSES)
-async def get_file(job: OwnJob, name: str, jobs: Jobs) -> Response:
+async def get_file(request: Request, job: OwnJob, name: str, jobs: Jobs) -> Response:
     """One of the job's `files`."""
     _require_model(job)
     if name not in job.files:
         raise ProblemError(problem("not-found", unknown_name("file", name, job.files), HTTPStatus.NOT_FOUND))
-    return await _download(jobs, job, name)
+    return await _download(request, jobs, job, name)
 
 
 @router.get("/{job_id}/bundle", response_class=BundleResponse, responses=BUNDLE_RESPONSES)
@@ -108,8 +109,9 @@ async def get_report_page(job: OwnJob, jobs: Jobs) -> Response:
     return await result_response(jobs, job, "report.html", "text/html")
 
 
-async def _download(jobs: JobService, job: Job, name: str) -> Response:
-    return await result_response(jobs, job, f"out/{name}", _FILE_TYPE, attachment(PurePosixPath(name).name))
+async def _download(request: Request, jobs: JobService, job: Job, name: str) -> Response:
+    headers = attachment(PurePosixPath(name).name)
+    return await result_response(jobs, job, f"out/{name}", _FILE_TYPE, headers, resumes_from(request.headers))
 
 
 def _require_model(job: Job) -> None:

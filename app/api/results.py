@@ -1,6 +1,7 @@
 """A job's files, streamed from the store."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import quote
@@ -13,6 +14,8 @@ from app.jobs.service import JobService
 from app.problems import ProblemError, problem
 
 _CHUNK_BYTES = 1 << 20
+# What resuming a download asks for. HTTP lets a server answer any other range with the whole file.
+_REST_OF_FILE = re.compile(r"bytes=([0-9]{1,19})-")
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,9 @@ class Result:
     name: str
     size: int
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
         with self.jobs.open_result(self.job, self.name) as file:
+            file.seek(start)
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
 
@@ -39,11 +43,23 @@ async def find_result(jobs: JobService, job: Job, name: str) -> Result:
 
 
 async def result_response(
-    jobs: JobService, job: Job, name: str, media_type: str, headers: dict[str, str] | None = None
+    jobs: JobService, job: Job, name: str, media_type: str, headers: dict[str, str] | None = None, start: int = 0
 ) -> StreamingResponse:
     result = await find_result(jobs, job, name)
-    headers = {"Content-Length": str(result.size), "X-Content-Type-Options": "nosniff", **(headers or {})}
-    return StreamingResponse(result.chunks(), headers=headers, media_type=media_type)
+    headers = {"X-Content-Type-Options": "nosniff", **(headers or {})}
+    status = HTTPStatus.OK
+    if 0 < start < result.size:
+        status, headers["Content-Range"] = HTTPStatus.PARTIAL_CONTENT, f"bytes {start}-{result.size - 1}/{result.size}"
+    else:
+        start = 0
+    headers["Content-Length"] = str(result.size - start)
+    return StreamingResponse(result.chunks(start), status, headers, media_type)
+
+
+def resumes_from(headers: Mapping[str, str]) -> int:
+    asked = _REST_OF_FILE.fullmatch(headers.get("range", ""))
+    # No result has an ETag or a date, so no `If-Range` can match.
+    return int(asked[1]) if asked and "if-range" not in headers else 0
 
 
 def attachment(file_name: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from anyio import to_thread
 from fastapi import Request
 from fastapi.concurrency import contextmanager_in_threadpool
 
-from app.api.body import check_declared_size, check_text_size, json_text
+from app.api.body import check_declared_size, check_text_size, json_text, storable_options
 from app.api.dependencies import settings_of
 from app.api.errors import SUBMISSION_RESPONSES
 from app.api.multipart import Part, receive_parts
@@ -19,7 +19,7 @@ from app.problems import InvalidRequestError
 from core.errors import InvalidOptionsError, unknown_name
 from core.files import relative_name
 from core.limits import Limits, check_json_depth, check_limit
-from core.options import Options, parse_options
+from core.options import Options
 
 _FILE = {"type": "string", "format": "binary"}
 _FIELDS = {
@@ -113,7 +113,7 @@ def _options(form: _Form, limits: Limits) -> Options:
     except UnicodeDecodeError as error:
         raise InvalidOptionsError(f"The options are not valid JSON: {error}.") from error
     check_json_depth(text, limits.json_depth)
-    return parse_options(text) if text else Options()
+    return storable_options(text) if text else Options()
 
 
 def _companions(form: _Form) -> dict[str, int]:

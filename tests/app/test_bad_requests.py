@@ -30,6 +30,7 @@ def test_bad_model(client, content, words):
         ('{"pases": []}', "Did you mean 'passes'"),
         ('{"passes": ["decompose_sub"]}', "Did you mean 'decompose-sub'?"),
         ('{"verify": {"runs": 0}}', "verify.runs"),
+        ('{"keep": ["\\ud800"]}', "not valid Unicode"),
         ("{strict: true}", "not valid JSON"),
     ],
 )

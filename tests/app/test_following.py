@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.app.answers import detail_of, ended, submit, upload
 from tests.app.models import ENDLESS
-from tests.app.server import PATIENCE_S, eventually, is_gone, serving
+from tests.app.server import PATIENCE_S, environment, eventually, is_gone, serving
 
 
 @contextmanager
@@ -25,6 +25,10 @@ def under_way(client, method, url, **arguments):
 def events_in(response):
     assert response.headers["Content-Type"].startswith("text/event-stream")
     return (json.loads(line.removeprefix("data:")) for line in response.iter_lines() if line.startswith("data:"))
+
+
+def jobs_called(client, name):
+    return [job for job in client.get("/v1/jobs").json()["jobs"] if job["model"] == name]
 
 
 def metrics_of(client):
@@ -66,8 +70,7 @@ def test_failed_job_has_one_event_with_its_problem(client):
 def test_hanging_up_on_a_waiting_post_stops_its_job(server):
     client = server.client
     with under_way(client, "POST", "/v1/optimize", files={"model": ("abandoned.onnx", ENDLESS)}):
-        listed = lambda: client.get("/v1/jobs").json()["jobs"]  # noqa: E731
-        [job] = eventually(lambda: [job for job in listed() if job["model"] == "abandoned.onnx" and job["progress"]])
+        [job] = eventually(lambda: [job for job in jobs_called(client, "abandoned.onnx") if job["progress"]])
         processes = eventually(server.job_processes)
     assert eventually(lambda: client.get(f"/v1/jobs/{job['id']}").status_code == 404)
     assert eventually(lambda: all(map(is_gone, processes)))
@@ -83,7 +86,7 @@ def test_hanging_up_on_a_get_leaves_the_job_running(client, suffix):
 
 
 def test_stopping_server_ends_long_polls_and_events(tmp_path):
-    with serving(tmp_path, "--workers", "1") as server:
+    with serving(tmp_path, "--workers", "1", env=environment(drain_s=PATIENCE_S)) as server:
         client = server.client
         submit(client, ENDLESS)
         url = submit(client)

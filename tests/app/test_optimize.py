@@ -36,6 +36,17 @@ def test_is_a_job_too(client):
     assert client.get(f"/v1/jobs/{job_id}").json()["state"] == "succeeded"
 
 
+def test_download_can_be_resumed(client):
+    url = f"/v1/jobs/{upload(client).headers['Shapewright-Job-Id']}/model"
+    whole = client.get(url).content
+    rest = client.get(url, headers={"Range": "bytes=100-"})
+
+    assert (rest.status_code, rest.content) == (206, whole[100:])
+    assert rest.headers["Content-Range"] == f"bytes 100-{len(whole) - 1}/{len(whole)}"
+    for other in ({"Range": "bytes=0-9"}, {"Range": "bytes=999999-"}, {"Range": "bytes=9-", "If-Range": '"old"'}):
+        assert client.get(url, headers=other).content == whole
+
+
 def test_format_is_told_by_content(client):
     bundle = unzip(upload(client, model=json.dumps(graph()).encode(), name="misnamed.onnx"))
     assert report_in(bundle)["format"] == "graph-json"

@@ -1,7 +1,6 @@
 """A request over a limit is refused at once, leaves nothing behind, and the service carries on."""
 
 import json
-import os
 import socket
 import sys
 
@@ -9,7 +8,7 @@ import pytest
 
 from tests.app.answers import detail_of, submit, unzip, upload
 from tests.app.models import ENDLESS, MODEL, from_text, graph
-from tests.app.server import PATIENCE_S, eventually, serving
+from tests.app.server import PATIENCE_S, environment, eventually, serving
 
 LIMITS = {"UPLOAD_BYTES": 3 << 20, "FILES": 3, "JSON_BYTES": 10_000, "JSON_DEPTH": 8, "QUEUED_JOBS": 1, "NODES": 50}
 GRAPHS = "/v1/graphs/optimize"
@@ -23,8 +22,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def limited(folder):
-    environment = os.environ | {f"SHAPEWRIGHT_MAX_{name}": str(value) for name, value in LIMITS.items()}
-    with serving(folder, "--workers", "1", env=environment) as server:
+    settings = environment(**{f"MAX_{name}": value for name, value in LIMITS.items()})
+    with serving(folder, "--workers", "1", env=settings) as server:
         yield server.client
 
 

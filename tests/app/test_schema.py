@@ -11,7 +11,7 @@ import schemathesis
 
 from tests.app.answers import ended, submit, upload
 from tests.app.models import graph
-from tests.app.server import SHAPEWRIGHT, serving
+from tests.app.server import SHAPEWRIGHT, environment, serving
 
 KEY = "schema-key"
 CHECKS = [
@@ -26,8 +26,8 @@ CHECKS = [
 
 @pytest.fixture(scope="module")
 def keyed(tmp_path_factory):
-    environment = os.environ | {"SHAPEWRIGHT_API_KEYS": KEY}
-    with serving(tmp_path_factory.mktemp("schema"), env=environment, stderr=subprocess.DEVNULL) as server:
+    settings = environment(api_keys=KEY)
+    with serving(tmp_path_factory.mktemp("schema"), env=settings, stderr=subprocess.DEVNULL) as server:
         server.client.headers["Authorization"] = f"Bearer {KEY}"
         yield server
 
