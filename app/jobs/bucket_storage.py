@@ -36,7 +36,13 @@ class BucketStorage:
         self._s3.pipe_file(self._key(name), data)
 
     def create(self, name: str, data: bytes) -> None:
-        self._s3.pipe_file(self._key(name), data, mode="create")
+        try:
+            self._s3.pipe_file(self._key(name), data, mode="create")
+        except OSError as error:
+            # s3fs knows this refusal only as Amazon words it.
+            if getattr(error.__cause__, "response", {}).get("Error", {}).get("Code") == "PreconditionFailed":
+                raise FileExistsError(name) from error
+            raise
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):

@@ -8,6 +8,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from app.jobs.broker import Broker
+from app.jobs.bucket_storage import BucketStorage
+from app.jobs.folder_storage import FolderStorage
 from app.settings import Settings
 from tests.app.answers import detail_of, ended, report_in, submit, unzip, upload
 from tests.app.models import ENDLESS, sample, with_external_data
@@ -24,6 +26,12 @@ from tests.app.server import (
 from tests.app.services import REDIS_PASSWORD, claims_in, redis_server, s3_server
 
 
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as client_and_variables:
+        yield client_and_variables
+
+
 def verifying(client, url, since=None):
     """When the run that is now verifying began, which is not `since`."""
 
@@ -34,9 +42,9 @@ def verifying(client, url, since=None):
     return eventually(start)
 
 
-def test_bucket_shared_by_two_servers_and_two_workers_of_which_one_is_killed(tmp_path):
+def test_bucket_shared_by_two_servers_and_two_workers_of_which_one_is_killed(bucket, tmp_path):
+    s3, variables = bucket
     with ExitStack() as stack:
-        s3, variables = stack.enter_context(s3_server(tmp_path))
         broker_url = stack.enter_context(redis_server())
         env = environment(broker_url=broker_url, store_url="s3://models/team", lease_s=3) | variables
         workers = [stack.enter_context(working(tmp_path / name, "--workers", "1", env=env)) for name in "ab"]
@@ -63,7 +71,7 @@ def test_bucket_shared_by_two_servers_and_two_workers_of_which_one_is_killed(tmp
         assert other.delete(url).status_code == 204
         assert eventually(lambda: is_gone(process))
         detail_of(one.get(url), 404, "job-not-found")
-        assert eventually(lambda: s3.find("models") == ["models/team/probe"])
+        assert eventually(lambda: s3.find("models/team") == ["models/team/probe"])
         assert not list(tmp_path.glob("[cd]/scratch/*/*"))
 
         response = upload(one, parts=[("samples", ("run.npz", sample()))])
@@ -160,3 +168,23 @@ def test_worker_explains_wrong_settings(settings, words):
     assert result.returncode == 2
     assert words in " ".join(result.stderr.split())
     assert REDIS_PASSWORD not in result.stderr
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def storage(request, tmp_path, monkeypatch):
+    if request.param == "folder":
+        return FolderStorage(tmp_path)
+    for name, value in request.getfixturevalue("bucket")[1].items():
+        monkeypatch.setenv(name, value)
+    return BucketStorage("s3://models/storage", tmp_path)
+
+
+def test_first_record_stands(storage):
+    storage.create("jobs/record", b"first")
+    with pytest.raises(FileExistsError):
+        storage.create("jobs/record", b"second")
+    assert (storage.read("jobs/record"), storage.names_in("jobs")) == (b"first", ["record"])
+
+    storage.remove_folder("jobs")
+    with pytest.raises(FileNotFoundError):
+        storage.read("jobs/record")
