@@ -1,6 +1,6 @@
 """No request gets a 5xx, or a reply that the OpenAPI schema does not describe.
 
-For a longer search, set SCHEMATHESIS_EXAMPLES and SCHEMATHESIS_SEED.
+For a longer search, set SCHEMATHESIS_SECONDS and SCHEMATHESIS_SEED.
 """
 
 import os
@@ -40,21 +40,19 @@ def test_generated_requests(keyed, tmp_path):
         # Listing jobs would teach it that id, and it would delete the job.
         "[phases.fuzzing.extra-data-sources]\nresponses = false\n"
     )
-    examples = os.environ.get("SCHEMATHESIS_EXAMPLES")
+    seconds = os.environ.get("SCHEMATHESIS_SECONDS")
+    extent = ["--max-time", seconds] if seconds else ["--phases", "fuzzing", "--max-examples", "10"]
     run = subprocess.run(
         [
             *(SHAPEWRIGHT.with_name("schemathesis"), "run", f"{keyed.url}/openapi.json"),
             *("--header", f"Authorization: Bearer {KEY}", "--checks", ",".join(CHECKS)),
-            *("--phases", "coverage,fuzzing,stateful" if examples else "fuzzing", "--max-examples", examples or "10"),
+            *extent,
             *("--seed", os.environ.get("SCHEMATHESIS_SEED", "0"), "--generation-database", "none"),
             *("--suppress-health-check", "all", "--request-timeout", "120"),
         ],
         cwd=tmp_path,
-        capture_output=True,
-        text=True,
     )
-    print(run.stdout)
-    assert run.returncode == 0, run.stderr
+    assert run.returncode == 0
 
 
 def test_replies_to_real_models(keyed):
@@ -70,4 +68,5 @@ def test_replies_to_real_models(keyed):
     }
     for (path, method), reply in replies.items():
         assert reply.status_code == 200, reply.text
+        reply.request.read()  # Schemathesis wants the body, which httpx streamed.
         schema[path][method].validate_response(reply)
