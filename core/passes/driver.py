@@ -10,12 +10,14 @@ from typing import Any
 from core.errors import InvalidOptionsError
 from core.graph.contents import ints_in
 from core.graph.editor import Edit, Editor
+from core.graph.footprint import footprint
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Model
 from core.graph.proposals import Declined, DropConstants, NeedsOpset, Proposal
 from core.graph.shapes import Shape, public_dims, show
 from core.passes.broadcast.apply_new_shapes import apply_new_shapes
 from core.passes.broadcast.mark_new_shapes import mark_new_shapes
+from core.passes.pictures import PictureTaker
 from core.passes.rule import Rule
 from core.report.model import Change, EdgeChange, Skipped
 
@@ -24,6 +26,7 @@ CUT_AT = "cut-at"
 PIN_SHAPES = "pin-shapes"
 """What the report calls the changes that options make, and no rule."""
 _MOST_ROUNDS = 16
+_MOST_PICTURES = 5000
 _MOST_STEPS_A_NODE = 100
 
 
@@ -197,6 +200,8 @@ class Driver:
             raise _Enough
 
     def _apply(self, pass_name: str, node: Node, proposal: Proposal, exact: bool = True) -> None:
+        is_drawn = len(self.steps) < _MOST_PICTURES and self._most_steps is None
+        taker = PictureTaker(node, footprint(node, proposal).gone, self._model.dialect) if is_drawn else None
         edit = self._editor.apply(node, proposal)
         edges = [
             EdgeChange(
@@ -215,6 +220,7 @@ class Driver:
             removed=edit.removed,
             added=edit.added,
             modified=list(dict.fromkeys(edit.modified)),
+            picture=taker.picture(edit) if taker else None,
         )
         root, visible = _seen_from_outside(edit)
         self.steps.append(Step(change, edit.results, root.name, visible, exact))

@@ -1,11 +1,12 @@
 """The record of a run. Users store these: add fields with defaults, and never change one."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
 FormatName = Literal["onnx", "tflite", "openvino", "graph-json"]
 Verdict = Literal["identical", "close", "different", "inconclusive", "skipped"]
+Role = Literal["same", "removed", "added", "modified"]
 Dims = list[int | str | None]
 
 
@@ -36,6 +37,34 @@ class EdgeChange(_Record):
     new_shape: Dims
 
 
+class SketchNode(NamedTuple):
+    name: str
+    op: str
+    role: Role
+
+
+class SketchEdge(NamedTuple):
+    """Between two of a sketch's nodes, by their places in its list."""
+
+    source: int
+    target: int
+    shape: str
+    new_shape: str | None
+
+
+class Sketch(_Record):
+    nodes: list[SketchNode]
+    edges: list[SketchEdge]
+    omitted: int = Field(default=0, description="Nodes concerned that are not in it.")
+
+
+class Picture(_Record):
+    """Some of the nodes concerned, and their neighbours."""
+
+    before: Sketch
+    after: Sketch
+
+
 class Change(_Record):
     """One edit. The three lists name nodes and constants."""
 
@@ -47,6 +76,7 @@ class Change(_Record):
     removed: list[str] = []
     added: list[str] = []
     modified: list[str] = []
+    picture: Picture | None = Field(default=None, description="For a change at a node, among the first 5,000 changes.")
 
 
 class Skipped(_Record):

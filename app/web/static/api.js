@@ -1,0 +1,64 @@
+// Requests to the server, with the key if it wants one. Addresses are relative, so a proxy may add a prefix.
+import { byId } from "./dom.js";
+
+const KEY = "shapewright-key";
+let asking = null;
+
+export const hasKey = () => sessionStorage.getItem(KEY) !== null;
+
+function askForKey(problem) {
+  asking ??= new Promise((resolve, reject) => {
+    const dialog = byId("key-dialog");
+    byId("key-problem").textContent = problem;
+    byId("key").value = dialog.returnValue = "";
+    dialog.onclose = () => {
+      asking = null;
+      if (dialog.returnValue !== "given") return reject(new Error(problem));
+      sessionStorage.setItem(KEY, byId("key").value.trim());
+      resolve();
+    };
+    dialog.showModal();
+  });
+  return asking;
+}
+
+// XMLHttpRequest, because fetch cannot tell how far an upload is.
+function send(method, url, { body, signal, onUpload }) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const xhr = new XMLHttpRequest();
+    xhr.open(method, url);
+    xhr.responseType = "blob";
+    if (hasKey()) xhr.setRequestHeader("Authorization", `Bearer ${sessionStorage.getItem(KEY)}`);
+    if (onUpload) xhr.upload.onprogress = (event) => onUpload(event.loaded / event.total);
+    signal?.addEventListener("abort", () => xhr.abort());
+    xhr.onload = () => resolve(xhr);
+    xhr.onabort = () => reject(new DOMException("Cancelled", "AbortError"));
+    xhr.onerror = () => reject(new Error("The server cannot be reached, or it closed the connection."));
+    xhr.send(body);
+  });
+}
+
+export async function request(method, url, settings = {}) {
+  for (;;) {
+    const xhr = await send(method, url, settings);
+    if (xhr.status < 400) return xhr;
+    const isProblem = xhr.response?.type === "application/problem+json";
+    const detail = isProblem ? (await jsonOf(xhr)).detail : `The server answered ${xhr.status} ${xhr.statusText}.`;
+    if (xhr.status !== 401) throw new Error(detail);
+    await askForKey(detail);
+  }
+}
+
+export const jsonOf = async (xhr) => JSON.parse(await xhr.response.text());
+export const getJson = async (url, signal) => jsonOf(await request("GET", url, { signal }));
+export const jobUrl = (id) => `v1/jobs/${encodeURIComponent(id)}`;
+
+export async function save(url, name) {
+  const link = document.createElement("a");
+  // A link cannot carry a key. Without one, the browser streams the file to disk by itself.
+  link.href = hasKey() ? URL.createObjectURL((await request("GET", url)).response) : url;
+  link.download = name;
+  link.click();
+  if (hasKey()) setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
