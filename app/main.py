@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import metadata
 
 from fastapi import Depends, FastAPI
+from fastapi_offline import FastAPIOffline
 
 from app.api import catalog, events, graphs, health, inspect, jobs, metrics, optimize
 from app.api.access import Keyring, identify_owner
@@ -14,6 +15,7 @@ from app.api.stopping import watch_for_stop
 from app.jobs.service import open_jobs
 from app.logs import configure_logging
 from app.settings import Settings
+from app.web import add_page
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -28,13 +30,14 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             yield {"settings": chosen, "keyring": keyring, "jobs": job_service, "stopping": watch_for_stop()}
 
     package = metadata("shapewright")
-    service = FastAPI(
+    service = FastAPIOffline(
         title="Shapewright",
         summary=package["Summary"],
         version=package["Version"],
         lifespan=lifespan,
         responses=PROBLEM_RESPONSES,
         redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},  # It would send the schema's address to swagger.io.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
@@ -44,6 +47,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         service.include_router(resource.router, dependencies=[Depends(identify_owner)], responses=KEY_RESPONSES)
     for resource in (health, metrics):
         service.include_router(resource.router)
+    add_page(service)
     return service
 
 

@@ -21,6 +21,8 @@ class Job(BaseModel):
     progress: float = Field(default=0, ge=0, le=1)
     stage: str | None = Field(default=None, description="What a running job is doing.")
     model: str = Field(description="The name of the uploaded model.")
+    companions: list[str] = Field(default=[], description="The names of the uploaded `files`.")
+    samples: list[str] = Field(default=[], description="The names of the uploaded `samples`.")
     options: Options
     created_at: datetime
     started_at: datetime | None = None

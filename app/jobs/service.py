@@ -57,6 +57,7 @@ class JobService:
     ) -> Job:
         """Once this returns, the job will come to an end whatever happens."""
         job = Job(id=folder.job_id, action=action, model=model_name, options=options, created_at=datetime.now(UTC))
+        job.companions, job.samples = list(inputs.companions), list(inputs.samples)
         self._store.keep_uploads(job.id)
         with self._admission:
             # The queue may have filled during the upload.

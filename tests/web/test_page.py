@@ -51,8 +51,8 @@ def test_pins_inputs_for_a_target_and_shows_commands_that_do_the_same(page, site
     for label, size in (("x, B", "1"), ("x, S", "3"), ("x, T", "4")):
         page.get_by_label(label).fill(size)
     expect(page.get_by_label("m, T")).to_have_value("4")
-    assert "ethos-u55" not in page.get_by_label("Target").inner_text()
-    page.get_by_label("Target").select_option("no-broadcast")
+    assert "ethos-u55" not in page.get_by_label("Target", exact=True).inner_text()
+    page.get_by_label("Target", exact=True).select_option("no-broadcast")
     page.get_by_role("button", name="Rewrite").click()
     expect_verdict(page)
     got = download(page).path().read_bytes()

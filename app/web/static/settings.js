@@ -23,7 +23,7 @@ function showInputs(inputs) {
   byId("inputs").replaceChildren(...pins.flatMap(({ input, fields }) => [
     element("p", {}, element("code", {}, input.name), element("span", { className: "quiet" }, ` ${input.dtype ?? ""}`)),
     element("div", { className: "dims" }, ...(input.shape?.length
-      ? input.shape.map((dim, axis) => fields[axis] || element("span", {}, String(dim)))
+      ? input.shape.flatMap((dim, axis) => ["×", fields[axis] || element("span", {}, String(dim))]).slice(1)
       : [input.shape ? "scalar" : "unknown rank"])),
   ]));
   byId("pin-help").hidden = !pins.some(({ fields }) => fields.some(Boolean));

@@ -1,0 +1,50 @@
+"""The README's commands work, and the docs are in step with the code."""
+
+import os
+import re
+import runpy
+import shlex
+import subprocess
+from zipfile import ZipFile
+
+import pytest
+
+from tests.app.server import free_port, running
+from tests.project.installed import ROOT
+
+README = (ROOT / "README.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.usefixtures("package_index")
+def test_the_readmes_commands(tmp_path):
+    start, test, *commands = "".join(re.findall(r"```sh\n(.*?)```", README, re.DOTALL)).splitlines()
+    ((shown, printed),) = re.findall(r"```console\n\$ (.*?)\n(.*?)```", README, re.DOTALL)
+    assert test.split("#")[0].strip() in (ROOT / ".ci/run").read_text().splitlines()
+    for name in ("run.py", "examples", "tests"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    port, env = free_port(), os.environ | {"SHAPEWRIGHT_DATA_DIR": str(tmp_path / "data"), "no_proxy": "localhost"}
+
+    with running([*shlex.split(start, comments=True), "--port", str(port)], port, cwd=tmp_path, env=env):
+        for command in commands:
+            subprocess.run(command.replace("8000", str(port)), shell=True, check=True, cwd=tmp_path, env=env)
+    assert subprocess.check_output(shown, shell=True, cwd=tmp_path, text=True) == printed
+    assert (
+        ZipFile(tmp_path / "result.zip").read("gpu_silently_wrong.tflite") == (tmp_path / "fixed.tflite").read_bytes()
+    )
+    assert "Verdict: identical" in (tmp_path / "report.html").read_text()
+
+
+def test_the_reference_is_what_the_code_gives():
+    generated = runpy.run_path(str(ROOT / "docs/generate.py"))["reference"]()
+    assert (ROOT / "docs/reference.md").read_text() == generated, "Run `python docs/generate.py`."
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
