@@ -1,6 +1,8 @@
 """Turns options into an order of work, and has the driver do it."""
 
 from core.errors import InvalidOptionsError
+from core.files import ModelFiles
+from core.formats.detect import read_model
 from core.graph.model import Model
 from core.graph.operands import check_broadcasts
 from core.interface import cut_values, pinned_shapes
@@ -8,8 +10,34 @@ from core.options import Options
 from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, SIMPLIFYING, expand, select_rules
 from core.passes.driver import Driver
 from core.passes.rule import Rule
+from core.report.model import Violations
+from core.stages import Stages
+from core.targets.advice import name_the_cures, suggest_cut
+from core.targets.checker import violations_of
 from core.targets.guard import never_worse, only_as_cure
 from core.targets.profile import Target, Test
+
+
+def read_and_infer(files: ModelFiles, stages: Stages) -> Model:
+    with stages("read"):
+        model = read_model(files)
+    with stages("infer"):
+        model.infer_shapes()
+        check_broadcasts(model)
+    return model
+
+
+def rewrite(model: Model, options: Options, most_steps: int | None = None) -> tuple[Driver, Violations]:
+    """The violations before are those of the model as cut and pinned."""
+    driver, target = Driver(model, options.keep, most_steps), options.profile
+    reshape_interface(model, options, driver)
+    before = violations_of(model, target) if target else []
+    original_values = {value.name for value in model.main.values()} if before else set()
+    _run_passes(model, options, driver)
+    after = violations_of(model, target) if target else []
+    name_the_cures(before, after, driver.changes())
+    cut = suggest_cut(model.main, after, original_values) if after else []
+    return driver, Violations(before=before, after=after, suggested_cut_at=cut)
 
 
 def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
@@ -22,7 +50,7 @@ def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
         check_broadcasts(model)
 
 
-def run_passes(model: Model, options: Options, driver: Driver) -> None:
+def _run_passes(model: Model, options: Options, driver: Driver) -> None:
     target = options.profile
     if target:
         model.dialect.preferred_ops = frozenset(target.preferred_ops)

@@ -114,6 +114,11 @@ class Node:
         return values
 
 
+def is_op(node: Node | None, *ops: str) -> bool:
+    """Whether it is one of these standard ops of its format."""
+    return node is not None and not node.domain and node.op in ops
+
+
 class Graph:
     def __init__(self, name: str, source: Any = None, parent: Node | None = None) -> None:
         self.name = name

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol
 
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value
+from core.graph.hints import InputHint
 from core.graph.proposals import Declined
 from core.graph.shapes import Shape
 from core.graph.tensor import Array
@@ -23,15 +24,6 @@ class RunError(Exception):
 class Session(Protocol):
     def run(self, feeds: Feeds) -> dict[str, Any]:
         """Outputs and watched tensors by name. Equal feeds give equal results, whatever ran before."""
-
-
-@dataclass(frozen=True)
-class InputHint:
-    """What the graph tells of the values that an integer input may take."""
-
-    below: int | None = None
-    """It indexes a table with this many rows."""
-    compared_with: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

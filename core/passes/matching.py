@@ -5,16 +5,13 @@ import math
 import numpy as np
 
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.shapes import BroadcastRule
 from core.graph.vocabulary import Operation
 
+FIRST_NUMPY_OPSET = 7
+"""Before this ONNX opset, operands broadcast by other rules than those that patterns assume."""
 _MOST_ELEMENTS_SCANNED = 1 << 16
-
-
-def is_op(node: Node | None, *ops: str) -> bool:
-    """Whether it is one of these standard ops of its format."""
-    return node is not None and not node.domain and node.op in ops
 
 
 def only_reader(value: Value) -> Node | None:

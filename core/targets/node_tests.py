@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.operands import aligned_shapes, all_stretch, full_shape, stretching_ports
 from core.graph.proposals import Declined
 from core.graph.shapes import BroadcastRule, Shape, is_static, pad_left, show
-from core.passes.matching import is_op, only_reader, other_operand
+from core.passes.matching import only_reader, other_operand
 from core.targets.profile import Constraint, Test
 
 NodeTest = Callable[[Node, Constraint, Dialect], str | None]
@@ -73,8 +73,8 @@ def _max_inputs(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
 
 @_test(Test.MAX_DEPTH)
 def _max_depth(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    shape = _first_shape(node)
-    return f"it reads {show(shape)}" if shape and is_static(shape[-1:]) and shape[-1] > constraint.limit else None  # type: ignore[operator]
+    depth = (_first_shape(node) or (None,))[-1]
+    return f"it has {depth}" if isinstance(depth, int) and depth > (constraint.limit or 0) else None
 
 
 @_test(Test.CONSTANT_OPERANDS)

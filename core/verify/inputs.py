@@ -9,7 +9,8 @@ from enum import Enum, auto
 import numpy as np
 
 from core.graph.graph import Value
-from core.graph.model import InputHint, RunError
+from core.graph.hints import InputHint
+from core.graph.model import RunError
 from core.graph.shapes import ANONYMOUS, Dim
 from core.graph.tensor import Array, DType
 

@@ -14,9 +14,9 @@ from core.report.model import Fault, TensorComparison, Verification
 from core.verify.baseline import Baseline, Inconclusive, brief, record_baseline
 from core.verify.compare import Agreement, Comparison, compare
 from core.verify.fragments import FragmentChecker
-from core.verify.rewrites import Rewrites
 from core.verify.rounding import rounded_differently
 from core.verify.samples import Samples
+from core.verify.versions import Versions
 
 _WATCHED_BYTES = 768 << 20
 _GUESSED_DYNAMIC_SIZE = 16
@@ -41,11 +41,11 @@ class _Findings:
 
 class Verifier:
     def __init__(
-        self, original: Model, steps: Sequence[Step], rewrites: Rewrites, options: VerifyOptions, scratch: Path
+        self, original: Model, steps: Sequence[Step], versions: Versions, options: VerifyOptions, scratch: Path
     ) -> None:
         self._original = original
         self._steps = steps
-        self._rewrites = rewrites
+        self._versions = versions
         self._options = options
         self._scratch = scratch
         self._inexact, self._coarse = rounded_differently(original, steps)
@@ -131,7 +131,7 @@ class Verifier:
         findings = self._compare(baseline, rewritten)
         beyond = {name for name, found in findings.tensors.items() if found.agreement is Agreement.DIFFERENT}
         if beyond and beyond <= self._inexact and self._options.rtol is None:
-            twin = self._compare(baseline, self._rewrites.jittered()).tensors
+            twin = self._compare(baseline, self._versions.jittered()).tensors
             self._noise |= {name: found.error for name, found in twin.items() if name in self._inexact}
             findings.tensors = {name: self._allow_for_noise(name, found) for name, found in findings.tensors.items()}
             self._noisy |= beyond
@@ -194,7 +194,7 @@ class Verifier:
         trials = [count for index in leads for count in (index, index + 1)]
         while bad - good > 1:
             count = next((count for count in trials if good < count < bad), (good + bad) // 2)
-            if differs(self._rewrites.replayed(count)):
+            if differs(self._versions.replayed(count)):
                 bad = count
             else:
                 good = count

@@ -53,10 +53,9 @@ class OnnxDialect(OnnxVocabulary, Dialect):
 
     def unpacks(self, node: Node) -> bool:
         stored, result = node.operands[0].constant, node.output.dtype
-        widens = node.op == "Cast" and stored and result is not None and result.kind == "f"
-        return self.dequantizes(node) or bool(
-            widens and stored and result and stored.size > 1 and stored.dtype.itemsize < result.itemsize
-        )
+        if node.op == "Cast" and stored and stored.size > 1 and result is not None:
+            return result.kind == "f" and stored.dtype.itemsize < result.itemsize
+        return self.dequantizes(node)
 
     def op_name(self, node: Node) -> str | None:
         if node.domain:

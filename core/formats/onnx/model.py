@@ -10,13 +10,12 @@ from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.onnx.dialect import OnnxDialect
 from core.formats.onnx.inference.whole_model import ModelInference
-from core.formats.onnx.ops import is_op
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
 from core.formats.onnx.tensors import Storage
 from core.formats.onnx.write import Writer, opset_imports, opset_of, restore_computed, value_info, write_model
-from core.graph.contents import ints_in
 from core.graph.graph import Graph, Value
-from core.graph.model import Feeds, Fragment, InputHint, Model, Session
+from core.graph.hints import InputHint, find_hint
+from core.graph.model import Feeds, Fragment, Model, Session
 from core.graph.shapes import Shape, show
 from core.graph.tensor import Array
 
@@ -96,20 +95,7 @@ class OnnxModel(Model):
         return {value.name for value in entry.source.fixed}
 
     def input_hint(self, value: Value) -> InputHint:
-        rows: list[int] = []
-        compared: list[int] = []
-        pending = [value]
-        while pending:
-            for reader, port in pending.pop().uses:
-                if is_op(reader, *_PASSES_VALUES_ON) and port == 0:
-                    pending.append(reader.output)
-                elif is_op(reader, "Gather") and port == 1 and (table := reader.operands[0].shape):
-                    axis = reader.attrs.get("axis", 0)
-                    size = table[axis % len(table)] if isinstance(axis, int) else None
-                    rows += [size] if isinstance(size, int) else []
-                elif is_op(reader, "Equal"):
-                    compared += ints_in(reader.input(1 - port)) or []
-        return InputHint(min(rows, default=None), tuple(compared))
+        return find_hint(value, _PASSES_VALUES_ON, {"Gather": 1}, "Equal")
 
 
 def _sessions() -> dict[str, type]:

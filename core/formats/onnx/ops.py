@@ -1,6 +1,5 @@
 """What kind of op each standard ONNX op is."""
 
-from core.graph.graph import Node
 from core.graph.vocabulary import Operation
 
 VARIADIC = {"Sum": Operation.ADD, "Max": Operation.MAX, "Min": Operation.MIN, "Mean": Operation.MEAN}
@@ -30,7 +29,3 @@ SEEDED = frozenset(
 FIRST_NUMPY_OPSET = 7
 FIRST_EXPAND_OPSET = 8
 """Variadic ops broadcast from here on too."""
-
-
-def is_op(node: Node | None, *ops: str) -> bool:
-    return node is not None and not node.domain and node.op in ops

@@ -8,19 +8,9 @@ from numpy.typing import DTypeLike
 
 from core.formats.openvino.build import constant, layer, layer_like, successor_name, typed_like
 from core.formats.openvino.element_types import OPAQUE, precision_of
-from core.formats.openvino.ops import (
-    AXIS,
-    PRELU,
-    RANDOM,
-    RULE,
-    STATE_A_RULE,
-    STATEFUL,
-    is_op,
-    stated_broadcast,
-    states_rule,
-)
+from core.formats.openvino.ops import AXIS, PRELU, RANDOM, RULE, STATE_A_RULE, STATEFUL, stated_broadcast, states_rule
 from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, rewritable_constant
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Declined
 from core.graph.shapes import (
     NUMPY,

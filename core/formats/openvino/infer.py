@@ -5,8 +5,8 @@ from contextlib import suppress
 from itertools import count
 
 from core.formats.openvino.document import integer
-from core.formats.openvino.ops import KEEP_SHAPE, is_op, stated_broadcast, states_rule
-from core.graph.graph import Graph, Node, Value
+from core.formats.openvino.ops import KEEP_SHAPE, stated_broadcast, states_rule
+from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.shapes import ANONYMOUS, NUMPY, BroadcastError, Shape, is_static, output_shape
 
 _RANK_BY_VALUES = ("Squeeze", "Unsqueeze", "StridedSlice")

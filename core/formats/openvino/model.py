@@ -16,13 +16,13 @@ from core.formats.openvino.document import FIRST_OPSET_VERSION, LATEST_VERSION, 
 from core.formats.openvino.infer import name_dynamic_dims
 from core.formats.openvino.legacy_dialect import LegacyDialect, limits_in
 from core.formats.openvino.names import split_names, value_names
-from core.formats.openvino.ops import is_op, places_off_the_right
+from core.formats.openvino.ops import places_off_the_right
 from core.formats.openvino.read import Reader
 from core.formats.openvino.weights import Layout, Weights, bin_name, references
 from core.formats.openvino.write import Writer, address_of, edge_element
-from core.graph.contents import ints_in
 from core.graph.graph import Graph, Value
-from core.graph.model import Feeds, Fragment, InputHint, Model, RunError, Session
+from core.graph.hints import InputHint, find_hint
+from core.graph.model import Feeds, Fragment, Model, RunError, Session
 from core.graph.shapes import Shape, is_static
 from core.graph.tensor import Array
 
@@ -128,19 +128,7 @@ class OpenVinoModel(Model):
         return [results[name] for name in outputs]
 
     def input_hint(self, value: Value) -> InputHint:
-        rows: list[int] = []
-        compared: list[int] = []
-        pending = [value]
-        while pending:
-            for reader, port in pending.pop().uses:
-                if is_op(reader, *_PASSES_VALUES_ON) and port == 0:
-                    pending += reader.outputs
-                elif is_op(reader, "Gather") and port == 1 and (table := reader.operands[0].shape):
-                    sizes = (table[axis % len(table)] for axis in ints_in(reader.input(2)) or ())
-                    rows += [size for size in sizes if isinstance(size, int)]
-                elif is_op(reader, "Equal"):
-                    compared += ints_in(reader.input(1 - port)) or []
-        return InputHint(min(rows, default=None), tuple(compared))
+        return find_hint(value, _PASSES_VALUES_ON, {"Gather": 1}, "Equal")
 
 
 def _names(values: Sequence[Value]) -> list[str]:

@@ -38,10 +38,6 @@ KEEP_SHAPE = (
 )
 
 
-def is_op(node: Node | None, *ops: str) -> bool:
-    return node is not None and not node.domain and node.op in ops
-
-
 def states_rule(node: Node) -> bool:
     return not node.domain and node.op in STATE_A_RULE
 

@@ -22,9 +22,9 @@ from core.formats.openvino.document import (
 from core.formats.openvino.element_types import dtype_of
 from core.formats.openvino.infer import is_scalar
 from core.formats.openvino.names import INPUT_TYPES, UniqueNames, value_names
-from core.formats.openvino.ops import AXIS, CUSTOM, PRELU, RULES, is_op, rule_name, states_rule
+from core.formats.openvino.ops import AXIS, CUSTOM, PRELU, RULES, rule_name, states_rule
 from core.formats.openvino.weights import Weights, references
-from core.graph.graph import Graph, Node, Value
+from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.shapes import Dim, Shape, is_static
 from core.graph.tensor import Tensor
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 
 from core.formats.tflite.negation import uses_power_of_two_kernel
-from core.formats.tflite.ops import is_op, operation_of
+from core.formats.tflite.ops import operation_of
 from core.formats.tflite.tensors import quantization_of, signature_of
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.model import RunError
 
 _HIGHEST_BROADCAST_RANK = 8

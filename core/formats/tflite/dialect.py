@@ -6,11 +6,11 @@ import numpy as np
 
 from core.formats.tflite.builder import Builder, check_channels_stay, multiples_for
 from core.formats.tflite.negation import check_can_add, minus_one, mirror_of, negated_data
-from core.formats.tflite.ops import BUILTINS, EFFECTFUL, called_subgraphs, is_op, operation_of
+from core.formats.tflite.ops import BUILTINS, EFFECTFUL, called_subgraphs, operation_of
 from core.formats.tflite.tensors import is_variable, quantization_of, record_like
 from core.formats.tflite.vocabulary import TfliteVocabulary
 from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, rewritable_constant
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Declined
 from core.graph.shapes import Shape, is_static, pad_left
 from core.graph.tensor import Tensor

@@ -3,9 +3,9 @@
 import itertools
 import math
 
-from core.formats.tflite.ops import POINTWISE, is_op, operation_of
+from core.formats.tflite.ops import POINTWISE, operation_of
 from core.graph.contents import ints_in
-from core.graph.graph import Graph, Node, Value
+from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.shapes import ANONYMOUS, NUMPY, BroadcastError, Dim, Shape, output_shape
 
 _KEEP_SHAPE = (*POINTWISE, "CUMSUM", "L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX")

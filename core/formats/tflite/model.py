@@ -9,13 +9,14 @@ from core.formats.tflite.aborts import refuse_aborting
 from core.formats.tflite.container import Container
 from core.formats.tflite.dialect import TfliteDialect
 from core.formats.tflite.infer import refine_shapes
-from core.formats.tflite.ops import called_subgraphs, is_op
+from core.formats.tflite.ops import called_subgraphs
 from core.formats.tflite.pinning import carry_shapes
 from core.formats.tflite.read import call_depth, entry_indices, read_graphs
 from core.formats.tflite.tensors import listed, parameters_of, text
 from core.formats.tflite.write import Writer, fragment_indices
 from core.graph.graph import Graph, Value
-from core.graph.model import Feeds, Fragment, InputHint, Model, RunError, Session
+from core.graph.hints import InputHint, find_hint
+from core.graph.model import Feeds, Fragment, Model, RunError, Session
 from core.graph.shapes import Shape, is_static
 from core.graph.tensor import Array
 
@@ -102,16 +103,4 @@ class TfliteModel(Model):
         return [found[value.name] for value in fragment.outputs]
 
     def input_hint(self, value: Value) -> InputHint:
-        rows: list[int] = []
-        pending = [value]
-        while pending:
-            for reader, port in pending.pop().uses:
-                if is_op(reader, *_PASSES_VALUES_ON) and port == 0:
-                    pending += reader.outputs
-                elif is_op(reader, "GATHER" if port == 1 else "EMBEDDING_LOOKUP") and port < 2:
-                    table = reader.input(1 - port)
-                    size = (
-                        table.shape[reader.attrs.get("axis", 0) % len(table.shape)] if table and table.shape else None
-                    )
-                    rows += [size] if isinstance(size, int) else []
-        return InputHint(min(rows, default=None))
+        return find_hint(value, _PASSES_VALUES_ON, {"GATHER": 1, "EMBEDDING_LOOKUP": 0}, "EQUAL")

@@ -106,10 +106,6 @@ def called_subgraphs(options: dict[str, Any]) -> list[int]:
     return [index for entry in given for index in (entry if isinstance(entry, list) else [entry])]
 
 
-def is_op(node: Node | None, *ops: str) -> bool:
-    return node is not None and not node.domain and node.op in ops
-
-
 def operation_of(node: Node) -> Operation | None:
     """None unless the node is a well-formed operator that broadcasts its operands."""
     operation = None if node.domain else ELEMENTWISE.get(node.op)

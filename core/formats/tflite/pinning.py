@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from core.formats.tflite.ops import is_op
-from core.graph.graph import Graph, Node, Value
+from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.model import Fragment, Model, RunError
 from core.graph.shapes import is_static
 

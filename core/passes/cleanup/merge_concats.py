@@ -1,7 +1,7 @@
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
-from core.passes.matching import feeds_only, is_op, only_reader
+from core.passes.matching import feeds_only, only_reader
 from core.passes.rule import rule
 
 

@@ -1,11 +1,11 @@
 from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.editor import can_take_name
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.proposals import Replace, Rewire
 from core.graph.shapes import same_shape, show
 from core.graph.vocabulary import Kind
-from core.passes.matching import is_op, only_reader
+from core.passes.matching import only_reader
 from core.passes.rule import rule
 
 

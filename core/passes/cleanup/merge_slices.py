@@ -2,9 +2,9 @@ import numpy as np
 
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.proposals import Replace
-from core.passes.matching import feeds_only, is_op
+from core.passes.matching import feeds_only
 from core.passes.rule import rule
 
 _FIRST_INPUTS_OPSET = 10

@@ -1,11 +1,11 @@
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
 from core.graph.editor import can_take_name
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
 from core.graph.shapes import same_shape
 from core.graph.vocabulary import Kind
-from core.passes.matching import is_op, stretches, uniform_number
+from core.passes.matching import stretches, uniform_number
 from core.passes.rule import rule
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}

@@ -3,10 +3,10 @@ from collections.abc import Hashable
 from core.graph.contents import dims_in
 from core.graph.dialect import Dialect
 from core.graph.editor import can_take_name
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
 from core.graph.shapes import Shape, is_static, show
-from core.passes.matching import feeds_only, is_available, is_op
+from core.passes.matching import feeds_only, is_available
 from core.passes.rule import rule
 
 _FIRST_SHAPE_RANGE_OPSET = 15

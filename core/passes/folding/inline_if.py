@@ -1,8 +1,7 @@
 from core.graph.contents import ints_given, ints_in
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
-from core.passes.matching import is_op
 from core.passes.rule import rule
 
 # By op and port: the only rank that it takes.

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.tensor import Array
-from core.passes.matching import is_op, stretches
+from core.passes.matching import FIRST_NUMPY_OPSET, stretches
 
-_FIRST_NUMPY_OPSET = 7
 _MOST_ELEMENTS = 1 << 14
 
 
@@ -66,7 +65,7 @@ def fits(array: Array | None, like: Value) -> bool:
 
 
 def affine_of(node: Node | None, ops: Dialect) -> Affine | None:
-    if node is None or ops.opset < _FIRST_NUMPY_OPSET:
+    if node is None or ops.opset < FIRST_NUMPY_OPSET:
         return None
     with np.errstate(all="ignore"):
         found = _batch_norm(node) if is_op(node, "BatchNormalization") else _arithmetic(node)

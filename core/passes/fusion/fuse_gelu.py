@@ -1,9 +1,9 @@
 import math
 
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import NeedsOpset, Replace
-from core.passes.matching import is_number, is_op, only_reader, other_operand, scaled
+from core.passes.matching import is_number, only_reader, other_operand, scaled
 from core.passes.rule import rule
 
 _FIRST_OPSET = 20

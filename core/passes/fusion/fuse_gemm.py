@@ -1,15 +1,13 @@
 from core.graph.dialect import Dialect
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.proposals import Replace
-from core.passes.matching import feeds_only, is_op, other_operand, stretches
+from core.passes.matching import FIRST_NUMPY_OPSET, feeds_only, other_operand, stretches
 from core.passes.rule import rule
-
-_FIRST_NUMPY_OPSET = 7
 
 
 @rule("fuse-gemm", "A MatMul of two matrices and the Add after it become Gemm.", ("onnx",), exact=False)
 def fuse_gemm(node: Node, ops: Dialect) -> Replace | None:
-    if not is_op(node, "Add") or len(node.operands) != 2 or ops.opset < _FIRST_NUMPY_OPSET:
+    if not is_op(node, "Add") or len(node.operands) != 2 or ops.opset < FIRST_NUMPY_OPSET:
         return None
     for product in node.operands:
         matmul, bias = feeds_only(product, "MatMul"), other_operand(node, product)

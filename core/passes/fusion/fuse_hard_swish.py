@@ -1,13 +1,12 @@
 import math
 
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
-from core.passes.matching import is_number, is_op, only_reader, other_operand, scaled, uniform_number
+from core.passes.matching import FIRST_NUMPY_OPSET, is_number, only_reader, other_operand, scaled, uniform_number
 from core.passes.rule import rule
 
 _FIRST_OPSET = 14
-_FIRST_NUMPY_OPSET = 7
 
 
 @rule(
@@ -17,7 +16,7 @@ _FIRST_NUMPY_OPSET = 7
     exact=False,
 )
 def fuse_hard_swish(node: Node, ops: Dialect) -> Replace | None:
-    if not is_op(node, "Clip", "HardSigmoid") or node.output.dtype != "float32" or ops.opset < _FIRST_NUMPY_OPSET:
+    if not is_op(node, "Clip", "HardSigmoid") or node.output.dtype != "float32" or ops.opset < FIRST_NUMPY_OPSET:
         return None
     reader = only_reader(node.output)
     if reader is None:

@@ -6,14 +6,21 @@ import numpy as np
 
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
 from core.graph.shapes import is_static
-from core.passes.matching import feeds_only, is_number, is_op, only_reader, other_operand, stretches, uniform_number
+from core.passes.matching import (
+    FIRST_NUMPY_OPSET,
+    feeds_only,
+    is_number,
+    only_reader,
+    other_operand,
+    stretches,
+    uniform_number,
+)
 from core.passes.rule import rule
 
 _FIRST_LAYER_NORM_OPSET = 17
-_FIRST_NUMPY_OPSET = 7
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,7 @@ def fuse_layer_norm(node: Node, ops: Dialect) -> Replace | None:
     exact=False,
 )
 def fuse_instance_norm(node: Node, ops: Dialect) -> Replace | None:
-    found = _match(node) if ops.opset >= _FIRST_NUMPY_OPSET else None
+    found = _match(node) if ops.opset >= FIRST_NUMPY_OPSET else None
     if found is None or found.first_axis != 2 or found.x.shape is None:
         return None
     channels = found.x.shape[1]

@@ -1,8 +1,8 @@
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.proposals import Replace
-from core.passes.matching import feeds_only, has_plain_attributes, is_op, uniform_number
+from core.passes.matching import feeds_only, has_plain_attributes, uniform_number
 from core.passes.rule import rule
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from core.graph.dialect import Dialect, rewritable_constant
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
 from core.graph.tensor import Array, Tensor
 from core.passes.fusion.affine import affine_of, fits, floats_in, plus, times
-from core.passes.matching import feeds_only, has_plain_attributes, is_op, only_reader
+from core.passes.matching import feeds_only, has_plain_attributes, only_reader
 from core.passes.rule import rule
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm")

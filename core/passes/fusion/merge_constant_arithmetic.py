@@ -1,11 +1,11 @@
 import numpy as np
 
 from core.graph.dialect import Dialect
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.proposals import Replace
 from core.graph.vocabulary import Operation
 from core.passes.fusion.affine import affine_of, fits
-from core.passes.matching import is_op, only_reader
+from core.passes.matching import only_reader
 from core.passes.rule import rule
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")

@@ -1,8 +1,8 @@
 from core.graph.dialect import Dialect
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.proposals import Declined, Replace
 from core.graph.vocabulary import Operation
-from core.passes.matching import is_op, operation_of
+from core.passes.matching import operation_of
 from core.passes.rule import rule
 
 # These add up any number of operands, and a device may lack them even for two.

@@ -2,10 +2,9 @@ import numpy as np
 
 from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.proposals import Declined, Replace
 from core.graph.shapes import is_static
-from core.passes.matching import is_op
 from core.passes.rule import rule
 
 

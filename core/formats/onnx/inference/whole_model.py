@@ -13,11 +13,10 @@ from onnx import AttributeProto, NodeProto, TypeProto
 
 from core.errors import InvalidModelError
 from core.formats.onnx.inference.single_node import NodeInference, schema_of, shape_in
-from core.formats.onnx.ops import is_op
 from core.formats.onnx.read import bodies_of, decode_attributes, function_key
 from core.formats.onnx.tensors import dtype_of
 from core.graph.contents import contents_of, ints_in
-from core.graph.graph import Graph, Node, Value
+from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.shapes import Shape
 from core.graph.tensor import Array, DType
 from core.limits import Limits

@@ -1,0 +1,76 @@
+"""The versions of a model that the verifier runs, each as its files have it."""
+
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.files import ModelFiles
+from core.formats.detect import read_model
+from core.graph.model import Model
+from core.interface import pinned_shapes
+from core.limits import Limits
+from core.options import Options
+from core.passes.driver import Driver
+from core.rewrite import read_and_infer, reshape_interface, rewrite
+from core.stages import Stages
+from core.verify.rounding import jitter_rule
+
+# For our own output, which may have grown past a limit that the input kept.
+_NO_LIMITS = Limits(json_bytes=sys.maxsize, json_depth=1000, nodes=sys.maxsize, subgraph_depth=1000)
+
+
+def reference(files: ModelFiles, options: Options) -> Model:
+    """The original, to be run on inputs of the pinned shapes."""
+    model = read_and_infer(files, Stages())
+    for value, shape in pinned_shapes(model, options).items():
+        value.shape = shape
+    return model
+
+
+def read_back(written: Model, path: Path) -> Model:
+    """The model as its files now have it, with each value under the name that it had in the original."""
+    names = {(graph.name, written.name_in_file(v)): v.name for graph in written.graphs() for v in graph.values()}
+    model = read_model(ModelFiles(path, path.name, limits=_NO_LIMITS))
+    for graph in model.graphs():
+        for value in graph.values():
+            value.name = names.get((graph.name, value.name), value.name)
+    return model
+
+
+@dataclass(frozen=True)
+class Versions:
+    files: ModelFiles
+    options: Options
+    scratch: Path
+
+    def replayed(self, most_steps: int) -> Model:
+        """Rewritten again, but only by so many steps."""
+        model = read_and_infer(self.files, Stages())
+        rewrite(model, self.options, most_steps)
+        return self._through_files(model, "trial")
+
+    def jittered(self) -> Model:
+        """With its weights changed in their last bit."""
+        model, driver = self._reshaped()
+        driver.run([jitter_rule()])
+        return self._through_files(model, "trial")
+
+    def cut(self) -> Model:
+        """Cut and pinned, and nothing else."""
+        model = self._through_files(self._reshaped()[0], "cut")
+        model.infer_shapes()
+        return model
+
+    def _reshaped(self) -> tuple[Model, Driver]:
+        model = read_and_infer(self.files, Stages())
+        driver = Driver(model)
+        reshape_interface(model, self.options, driver)
+        return model, driver
+
+    def _through_files(self, model: Model, name: str) -> Model:
+        """In place of the last one of that name, since each may be as large as the original."""
+        folder = self.scratch / name
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        return read_back(model, folder / model.write(folder, name, rename_companions=True)[0])
