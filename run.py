@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> None:
     install("[test,lint]" if arguments[0] in ("test", "lint") else "")
     if arguments[0] == "test":
         os.chdir(ROOT)
-        become("pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments[1:])
+        become("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *arguments[1:])
     elif arguments[0] == "lint":
         failures = [subprocess.call([BIN / program, *flags], cwd=ROOT) for program, *flags in LINTERS]
         sys.exit(any(failures))
