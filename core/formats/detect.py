@@ -23,6 +23,8 @@ _NOT_MODELS = (
     (rb"GGUF", f"is a GGUF file, which holds weights and no graph. {_EXPORT}"),
     (rb'....\0\0\0\0\{"', f"is a safetensors file, which holds weights and no graph. {_EXPORT}"),
     (rb"....ORTM", "is in onnxruntime's own format. Give the `.onnx` file that it was made from"),
+    (rb"(\s*#[^\n]*\n)*\s*<\s*ir_version|ir_version:", "is ONNX as text. Save it in binary, with `onnx.save`"),
+    (_TEXT_START + rb"(```|//|/\*|#)", "starts with a comment or a Markdown fence. JSON has neither: remove it"),
     (rb"(?i)\s*<(!doctype html|html)", "is a web page. Download the file itself, not the page that shows it"),
 )
 READERS = (

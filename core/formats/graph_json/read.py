@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from difflib import get_close_matches
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import ValidationError
@@ -94,7 +95,11 @@ def read_graph(document: dict[str, Any]) -> Graph:
 
 
 def doubts_about(node: Node) -> list[str]:
-    """Extra fields pass through, but one that looks like a broadcast setting was probably meant as one."""
+    """Unknown types and extra fields pass through, but one that looks like a known one was probably meant as that."""
+    if node.domain and (near := get_close_matches(normalize("NFKC", node.op).lower(), KNOWN_TYPES, 1, 0.85)):
+        return [
+            f"Layer {node.name!r} has the unknown type {node.op!r}, and is left alone. Is it {KNOWN_TYPES[near[0]]}?"
+        ]
     if node.domain or node.op != "Eltwise":
         return []
     layer, settings = node.source.layer, ("auto_broadcast", "axis")

@@ -110,3 +110,9 @@ def test_a_stated_shape_lends_no_name_that_the_operands_lack(rewrite):
 def test_warns_of_a_broadcast_setting_that_has_no_effect(rewrite, params):
     (warning,) = rewrite(binary([2, 3, 3], [3], "mul", **params)).report.warnings
     assert f"{next(iter(params))!r}, which has no effect" in warning
+
+
+def test_warns_of_a_type_that_is_nearly_a_known_one(rewrite):
+    graph = binary([2, 3], [3])
+    graph["layers"][2]["type"] = "Eltwize"
+    assert "Is it Eltwise?" in rewrite(graph).report.warnings[0]
