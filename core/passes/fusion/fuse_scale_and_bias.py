@@ -68,7 +68,9 @@ def _from_before(conv: Node, ops: Dialect) -> Replace | None:
 
 
 def _is_tame(scale: Array | None) -> bool:
-    return scale is None or bool(np.all(np.abs(scale) <= _WIDEST_SCALE))
+    return scale is None or bool(
+        np.all((scale == 0) | ((np.abs(scale) <= _WIDEST_SCALE) & (np.abs(scale) >= 1 / _WIDEST_SCALE)))
+    )
 
 
 @dataclass(frozen=True)

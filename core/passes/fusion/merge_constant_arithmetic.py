@@ -2,10 +2,10 @@ import numpy as np
 
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, is_op
-from core.graph.proposals import Replace
+from core.graph.proposals import Declined, Replace
 from core.graph.vocabulary import Operation
 from core.passes.fusion.affine import affine_of, fits
-from core.passes.matching import only_reader
+from core.passes.matching import is_rounded_off, only_reader
 from core.passes.rule import rule
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
@@ -31,7 +31,13 @@ def merge_constant_arithmetic(node: Node, ops: Dialect) -> Replace | None:
             return None
         shifts = [part.shift for part in (earlier, whole) if part.shift is not None]
         sizes = [part.size for affine in (earlier, whole) for part in (affine.scale, affine.shift) if part is not None]
-        whole = earlier.then(whole)
+        later, whole = whole, earlier.then(whole)
+        if (
+            later.shift is not None
+            and whole.shift is not None
+            and np.any(np.abs(later.shift) > 100 * np.abs(whole.shift))
+        ):
+            return None  # The shifts cancel, and what they rounded away in between would come back.
         steps = [
             (op, part) for op, part in ((Operation.MUL, whole.scale), (Operation.ADD, whole.shift)) if part is not None
         ]
@@ -40,6 +46,8 @@ def merge_constant_arithmetic(node: Node, ops: Dialect) -> Replace | None:
         if not all(fits(part, whole.x) and part.size <= max(sizes) for _, part in steps):
             return None
         if len(steps) < length:
+            if is_rounded_off(node.output):
+                raise Declined("its result is rounded or compared, and regrouping could move it across a whole number")
             value, dtype = whole.x, whole.x.dtype
             assert dtype is not None
             for operation, part in steps:

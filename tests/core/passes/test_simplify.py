@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import onnx
 import pytest
 from hypothesis import given
@@ -180,3 +181,31 @@ def test_clean_up_in_graph_json(rewrite):
         "edges": [edge("x", "r0"), edge("r0", "r1"), edge("r1", "y"), edge("x", "r2")],
     }
     assert [layer["name"] for layer in rewrite.checked(graph, "simplify").json["layers"]] == ["x", "r1", "y"]
+
+
+@pytest.mark.parametrize("name", ["simplify", "replace-div-by-constant"])
+def test_arithmetic_before_a_floor_is_not_regrouped(rewrite, name):
+    """The number of frames in n samples."""
+    model = onnx_model("""g (int64[N] n) => (int64[N] y) <float one = {1}, float hop = {100}> {
+        f = Cast<to = 1>(n) a = Sub(f, one) b = Div(a, hop) c = Add(b, one) d = Floor(c) y = Cast<to = 7>(d) }""")
+    result = rewrite.checked(model, name)
+    assert "across a whole number" in result.reasons
+    oracle.assert_same_results(model, result.onnx, {"n": np.arange(20_000)})
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "$s = Constant<value_float = 1e-30>() $a = Mul(X, $s) Y = Conv<pads = [1, 1]>($a, @kernel)",
+        "$s = Constant<value_float = 1000.0>() $a = Add(X, $s) Y = Sub($a, $s)",
+    ],
+)
+def test_constants_that_would_underflow_or_cancel_are_left(rewrite, block):
+    assert sum(simplified(rewrite, chain([block])).ops.values()) == 2
+
+
+def test_a_node_whose_attribute_its_callers_set_is_not_run_alone(rewrite):
+    model = """<ir_version: 9, opset_import: ["" : 16, "local" : 1]>
+        g (float[2,3,4] x) => (int64[2] y) { y = local.F<s = 1>(x) }
+        <domain: "local", opset_import: ["" : 16]> F <s> (a) => (c) { b = Shape<start: int = @s>(a) c = Neg(b) }"""
+    assert rewrite.checked(model, "simplify").changes("fold-constants")
