@@ -44,9 +44,9 @@ export async function request(method, url, settings = {}) {
     const xhr = await send(method, url, settings);
     if (xhr.status < 400) return xhr;
     const isProblem = xhr.response?.type === "application/problem+json";
-    const detail = isProblem ? (await jsonOf(xhr)).detail : `The server answered ${xhr.status} ${xhr.statusText}.`;
-    if (xhr.status !== 401) throw new Error(detail);
-    await askForKey(detail);
+    const problem = isProblem ? await jsonOf(xhr) : { detail: `The server answered ${xhr.status} ${xhr.statusText}.` };
+    if (xhr.status !== 401) throw Object.assign(new Error(problem.detail), { jobId: problem.job_id });
+    await askForKey(problem.detail);
   }
 }
 

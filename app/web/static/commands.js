@@ -27,7 +27,8 @@ export function cliCommand({ model, options, samples }) {
     ...each("--opset", options.opset ? [String(options.opset)] : []),
     ...each("--samples", samples.map(asPath)),
     ...(options.strict ? ["--strict"] : []),
-    ...(options.verify.enabled ? [] : ["--no-verify"]),
+    ...Object.entries(givenOptions(options).verify ?? {}).flatMap(([name, value]) =>
+      name === "enabled" ? ["--no-verify"] : [`--${name}`, String(value)]),
   ];
   return words.map(quoted).join(" ");
 }

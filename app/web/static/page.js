@@ -54,13 +54,12 @@ function upload(route, signal, options) {
   return request("POST", route, { body, signal, onUpload });
 }
 
-// Files without a model among them join the model that is there: companions often come in a second drop.
-function sortOut(files) {
+// A model and its companions may come in two drops, in either order. Only a second model starts afresh.
+function sortOut(dropped) {
+  const earlier = chosen ? [chosen.model, ...chosen.others] : [];
+  const startsAfresh = [earlier, dropped].every((some) => some.some((file) => rankAsModel(file) >= 0));
+  const files = [...dropped, ...earlier.filter((old) => !startsAfresh && dropped.every((file) => file.name !== old.name))];
   const models = files.filter((file) => rankAsModel(file) >= 0).sort((a, b) => rankAsModel(a) - rankAsModel(b));
-  if (!models.length && chosen && rankAsModel(chosen.model) >= 0) {
-    const kept = chosen.others.filter((old) => files.every((file) => file.name !== old.name));
-    return { model: chosen.model, others: [...kept, ...files] };
-  }
   const model = models[0] ?? files.find((file) => !isSample(file)) ?? files[0];
   return { model, others: files.filter((file) => file !== model) };
 }
@@ -73,7 +72,10 @@ async function choose(files, signal) {
   byId("facts").hidden = byId("settings").hidden = true;
   history.replaceState(null, "", location.pathname);
   const [targets, passes] = await Promise.all([getJson("v1/targets", signal), getJson("v1/passes", signal)]);
-  const answer = await upload("v1/inspect", signal);
+  const answer = await upload("v1/inspect", signal).catch(async (error) => {
+    if (error.jobId) await request("DELETE", jobUrl(error.jobId));
+    throw error;
+  });
   showSettings(await jsonOf(answer), targets, passes);
   await request("DELETE", jobUrl(answer.getResponseHeader("Shapewright-Job-Id")));
 }
@@ -132,6 +134,7 @@ async function listJobs() {
 
 async function tryExample(signal) {
   const { response } = await request("GET", "static/standardize.onnx", { signal });
+  chosen = null;
   await choose([new File([response], "standardize.onnx")], signal);
   await submit(signal);
 }
