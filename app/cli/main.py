@@ -86,6 +86,10 @@ def optimize(
         typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Verify on these inputs. Repeatable."),
     ] = None,
     no_verify: Annotated[bool, typer.Option("--no-verify", help="Do not run and compare the two models.")] = False,
+    runs: Annotated[int, typer.Option(metavar="N", help="Verify on so many made-up input sets.")] = 3,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds those inputs, and the model's random ops.")] = 0,
+    rtol: Annotated[float | None, typer.Option(help="Allowed error, as a share of a tensor's magnitude.")] = None,
+    atol: Annotated[float | None, typer.Option(help="Allowed error on top of that.")] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail unless the results agree and no violation is left.")
     ] = False,
@@ -108,7 +112,7 @@ def optimize(
                 "skip": skip or [],
                 "keep": keep or [],
                 "strict": strict,
-                "verify": {"enabled": not no_verify},
+                "verify": {"enabled": not no_verify, "runs": runs, "seed": seed, "rtol": rtol, "atol": atol},
             }
         )
         run_optimize(Task(ModelFiles(model, model.name), samples or [], options, output), report, server)

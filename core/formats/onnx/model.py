@@ -15,7 +15,7 @@ from core.formats.onnx.tensors import Storage
 from core.formats.onnx.write import Writer, opset_imports, opset_of, restore_computed, value_info, write_model
 from core.graph.graph import Graph, Value
 from core.graph.hints import InputHint, find_hint
-from core.graph.model import Feeds, Fragment, Model, Session
+from core.graph.model import Feeds, Fragment, Model, RunError, Session
 from core.graph.shapes import Shape, show
 from core.graph.tensor import Array
 
@@ -77,6 +77,8 @@ class OnnxModel(Model):
         return _sessions()[runtime](model, self._storage, prepare(model, watch, seed))  # type: ignore[no-any-return]
 
     def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
+        if any(attribute.ref_attr_name for node in fragment.nodes for attribute in node.source.attribute):
+            raise RunError("an attribute is set by the function's callers")
         model = ModelProto(ir_version=max(self._proto.ir_version, FIRST_IR_WITH_DEFAULTS))
         model.opset_import.extend(helper.make_opsetid(*entry) for entry in self._inference.opsets.items())
         model.graph.name = "fragment"

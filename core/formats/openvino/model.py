@@ -99,7 +99,9 @@ class OpenVinoModel(Model):
     def why_no_runtime(self) -> str:
         if self._legacy:
             return f"No runtime reads IR version {self._version} any more."
-        return "OpenVINO is not installed. To verify IR, run `pip install 'shapewright[openvino]'`."
+        return (
+            "OpenVINO is not installed. To verify IR, install Shapewright with its extra: `pip install '.[openvino]'`."
+        )
 
     def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
         values = {value.name: value for value in entry.values()}

@@ -85,7 +85,7 @@ def test_without_the_extra_the_verdict_says_what_to_install(rewrite, monkeypatch
     monkeypatch.setitem(sys.modules, "openvino", None)
     result = rewrite(CASE)
     assert (result.verdict, result.ops) == ("inconclusive", {"Add": 1})
-    assert "shapewright[openvino]" in result.report.verification.reason
+    assert "[openvino]" in result.report.verification.reason
 
 
 def test_the_runtime_is_imported_late_and_without_telemetry(ops):
