@@ -7,7 +7,8 @@ from core.report.model import Report, TensorComparison
 def test_a_name_stays_text_in_the_page(rewrite):
     page = render_html(rewrite('g (float[3] a) => (float[3] y) { ["<script>x"] y = Sub(a, a) }').report)
     assert "<script>x" not in page
-    assert "&lt;script&gt;x" in page
+    data = page.partition('<script id="data" type="application/json">')[2].partition("</script>")[0]
+    assert "<script>x" in json.dumps(json.loads(data))
 
 
 def test_a_stored_report_opens_again(rewrite):
