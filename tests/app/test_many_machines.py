@@ -78,6 +78,21 @@ def test_bucket_shared_by_two_servers_and_two_workers_of_which_one_is_killed(buc
         assert report_in(unzip(response))["verification"]["verdict"] == "identical"
 
 
+def test_bucket_that_stops_answering_is_a_503_and_not_a_lost_job(tmp_path):
+    with ExitStack() as s3_running:
+        _, variables = s3_running.enter_context(s3_server(tmp_path))
+        env = environment(store_url="s3://models/team") | variables | {"AWS_MAX_ATTEMPTS": "1"}
+        with serving(tmp_path / "api", env=env, stderr=subprocess.DEVNULL) as server:
+            client = server.client
+            url = submit(client)
+            ended(client, url)
+            s3_running.close()
+
+            for response in (client.get(url), client.get(f"{url}/bundle"), client.get("/v1/jobs"), upload(client)):
+                assert "127.0.0.1" not in detail_of(response, 503, "store-unreachable")
+            assert (client.get("/readyz").status_code, client.get("/healthz").status_code) == (503, 200)
+
+
 def test_redis_restarts_empty(tmp_path):
     port = free_port()
     with ExitStack() as stack, (tmp_path / "log").open("a") as log:
