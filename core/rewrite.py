@@ -12,7 +12,7 @@ from core.passes.driver import Driver
 from core.passes.rule import Rule
 from core.report.model import Violations
 from core.stages import Stages
-from core.targets.advice import name_the_cures, suggest_cut
+from core.targets.advice import name_the_cures, needs_pinning, suggest_cut
 from core.targets.checker import violations_of
 from core.targets.guard import never_worse, only_as_cure
 from core.targets.profile import Target, Test
@@ -36,7 +36,8 @@ def rewrite(model: Model, options: Options, most_steps: int | None = None) -> tu
     _run_passes(model, options, driver)
     after = violations_of(model, target) if target else []
     name_the_cures(before, after, driver.changes())
-    cut = suggest_cut(model.main, after, original_values) if after else []
+    may_cut = target and after and not needs_pinning(model.main, target, after)
+    cut = suggest_cut(model.main, after, original_values) if may_cut else []
     return driver, Violations(before=before, after=after, suggested_cut_at=cut)
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from core.graph.graph import Graph, Node
+from core.graph.shapes import is_static
 from core.report.model import Change, Violation
+from core.targets.profile import Target, Test
 
 _LIGHT_SHARE = 0.1
 
@@ -22,6 +24,13 @@ def name_the_cures(before: Sequence[Violation], after: Sequence[Violation], chan
             violation.remedy = (
                 violation.remedy or f"`optimize` with this `target` cures it, by {' and '.join(cured_by)}."
             )
+
+
+def needs_pinning(graph: Graph, target: Target, violations: Sequence[Violation]) -> bool:
+    """Until the inputs are pinned, nearly every node is refused, which says nothing of where to cut."""
+    static = {constraint.name for constraint in target.constraints if constraint.test is Test.STATIC_SHAPES}
+    is_refused = any(violation.constraint in static for violation in violations)
+    return is_refused and not all(is_static(value.shape) for value in graph.inputs)
 
 
 def suggest_cut(graph: Graph, violations: Sequence[Violation], known: Collection[str]) -> list[str]:

@@ -89,6 +89,15 @@ def test_suggests_the_cut_before_refused_post_processing(rewrite):
     assert rewrite.check(model, profile(test="no-ops", ops=["MatMul"])).violations.suggested_cut_at == []
 
 
+@pytest.mark.parametrize(("batch", "cut"), [("B", []), ("1", ["s"])])
+def test_suggests_no_cut_for_what_pinning_cures(rewrite, batch, cut):
+    model = f"""g (float[{batch},4] x) => (int64[2,N] y) <float[4,2] w = {{1, 2, 3, 4, 5, 6, 7, 8}}> {{
+        t = MatMul(x, w) r = Relu(t) s = Softmax(r) y = NonZero(s) }}"""
+    violations = rewrite.check(model, profile(test="static-shapes")).violations
+    assert violations.after
+    assert violations.suggested_cut_at == cut
+
+
 def test_one_sided_broadcast_in_a_users_profile(rewrite):
     target = profile(test="one-sided-broadcast", cured_by=["one-sided-broadcast"])
     result = rewrite.checked(CASES / "sub_two_sided.onnxtxt", target=target, strict=True)
