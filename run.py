@@ -16,6 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / "bin"
+USE_EXTRAS = "[openvino]"
+DEVELOP_EXTRAS = "[openvino,test,lint]"
 LINTERS = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]
 
 
@@ -33,9 +35,9 @@ def install(extras: str) -> None:
         sys.exit("The installation failed: see pip's message above.")
     for stale in VENV.glob("installed-*"):
         stale.unlink()
-    # The extras come on top of the plain installation.
     stamp.touch()
-    stamp.with_name(stamp.name.removesuffix(extras)).touch()
+    # Whichever was installed, it has what a user needs.
+    stamp.with_name(stamp.name.removesuffix(extras) + USE_EXTRAS).touch()
 
 
 def become(program: str, *arguments: str) -> None:
@@ -48,7 +50,7 @@ def main(arguments: list[str]) -> None:
         sys.exit("Shapewright needs Python 3.11 or later.")
     if not arguments:
         sys.exit(__doc__)
-    install("[test,lint]" if arguments[0] in ("test", "lint") else "")
+    install(DEVELOP_EXTRAS if arguments[0] in ("test", "lint") else USE_EXTRAS)
     if arguments[0] == "test":
         os.chdir(ROOT)
         become("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *arguments[1:])

@@ -14,6 +14,8 @@ _VERDICT_STYLES = {"identical": "bold green", "close": "bold green", "different"
 def print_summary(report: Report) -> None:
     say(f"Nodes: {report.summary.nodes_before} -> {report.summary.nodes_after}")
     changes = Counter(change.pass_name for change in report.changes)
+    if not changes:
+        say("  No pass changed anything.")
     for name in changes:
         say(f"  {name}: {_counted(changes[name], 'change')}")
     for skipped in report.skipped[:_MOST_SKIPPED_LISTED]:
