@@ -8,6 +8,14 @@ from core.graph.proposals import Declined
 from core.graph.shapes import Broadcast, BroadcastError, BroadcastRule, Shape, align, output_shape, pad_left
 
 
+def broadcasting(node: Node, dialect: Dialect) -> Elementwise | None:
+    """The node as an elementwise op, if it has several operands and a rule that lets their shapes differ."""
+    elementwise = dialect.elementwise(node)
+    if elementwise is None or len(node.inputs) < 2 or elementwise.broadcast.rule is BroadcastRule.NONE:
+        return None
+    return elementwise
+
+
 def operand_shapes(node: Node, dialect: Dialect) -> list[Shape]:
     """Declines if a rank is not known."""
     shapes = []

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
-from core.graph.operands import aligned_shapes, all_stretch, full_shape, stretching_ports
+from core.graph.operands import aligned_shapes, all_stretch, broadcasting, full_shape, stretching_ports
 from core.graph.proposals import Declined
 from core.graph.shapes import BroadcastRule, Shape, is_static, pad_left, show
 from core.passes.matching import only_reader, other_operand
@@ -176,8 +176,8 @@ def _broadcast_test(name: Test) -> Callable[[Callable[[Node, list[Shape], list[i
 
     def register(is_wrong: Callable[[Node, list[Shape], list[int]], bool]) -> NodeTest:
         def test(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-            elementwise = ops.elementwise(node)
-            if elementwise is None or len(node.inputs) < 2 or elementwise.broadcast.rule is BroadcastRule.NONE:
+            elementwise = broadcasting(node, ops)
+            if elementwise is None:
                 return None
             try:
                 shapes, aligned = aligned_shapes(node, elementwise, ops)

@@ -1,8 +1,8 @@
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
-from core.graph.operands import aligned_shapes, full_shape, stretching_ports
+from core.graph.operands import aligned_shapes, broadcasting, full_shape, stretching_ports
 from core.graph.proposals import Reshaped, Rewire
-from core.graph.shapes import NO_BROADCAST, BroadcastRule, pad_left, show
+from core.graph.shapes import NO_BROADCAST, pad_left, show
 from core.passes.broadcast.apply_new_shapes import reshape_operand
 from core.passes.rule import rule
 
@@ -13,8 +13,8 @@ from core.passes.rule import rule
 )
 def explicit_broadcast(node: Node, ops: Dialect) -> Rewire | None:
     """[4, 1, 3] + [5, 1]  ->  [4, 5, 3] + [4, 5, 3]"""
-    elementwise = ops.elementwise(node)
-    if elementwise is None or len(node.inputs) < 2 or elementwise.broadcast.rule is BroadcastRule.NONE:
+    elementwise = broadcasting(node, ops)
+    if elementwise is None:
         return None
     shapes, aligned = aligned_shapes(node, elementwise, ops)
     full = full_shape(node, shapes, elementwise.broadcast)

@@ -1,6 +1,6 @@
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
-from core.graph.operands import aligned_shapes
+from core.graph.operands import aligned_shapes, broadcasting
 from core.graph.proposals import Reshaped, Rewire
 from core.graph.shapes import NUMPY, BroadcastRule, show
 from core.passes.rule import rule
@@ -13,8 +13,8 @@ from core.passes.rule import rule
 )
 def mark_new_shapes(node: Node, ops: Dialect) -> Rewire | None:
     """[1, 2, 2, 3] + [3]  ->  [1, 2, 2, 3] + ([3], to be seen as [1, 1, 1, 3])"""
-    elementwise = ops.elementwise(node)
-    if elementwise is None or len(node.inputs) < 2 or elementwise.broadcast.rule is BroadcastRule.NONE:
+    elementwise = broadcasting(node, ops)
+    if elementwise is None:
         return None
     shapes, aligned = aligned_shapes(node, elementwise, ops)
     edges = [
