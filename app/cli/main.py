@@ -24,6 +24,7 @@ _CutAt = Annotated[
 ]
 _Report = Annotated[Path | None, typer.Option(metavar="FILE.json|FILE.html", help="Write the full report here.")]
 _Server = Annotated[str | None, typer.Option(metavar="URL", help="Have this server do the work.")]
+_Workers = Annotated[int | None, typer.Option(min=1, help="Jobs that run at once.", show_default="2")]
 _TARGET = typer.Option(metavar="NAME|FILE", help="A device or runtime, or a profile of your own in TOML or JSON.")
 
 
@@ -36,7 +37,7 @@ def shapewright() -> None:
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
-    workers: Annotated[int | None, typer.Option(min=1, help="Jobs that run at once.", show_default="2")] = None,
+    workers: _Workers = None,
     data_dir: Annotated[
         Path | None, typer.Option(file_okay=False, help="Where jobs are kept.", show_default="~/.shapewright")
     ] = None,
@@ -50,7 +51,7 @@ def serve(
 
 @cli.command()
 def worker(
-    workers: Annotated[int | None, typer.Option(min=1, help="Jobs that run at once.", show_default="2")] = None,
+    workers: _Workers = None,
     data_dir: Annotated[
         Path | None, typer.Option(file_okay=False, help="Where running jobs lie.", show_default="~/.shapewright")
     ] = None,
