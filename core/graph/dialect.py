@@ -52,6 +52,10 @@ class Dialect(Vocabulary, ABC):
     def has_side_effects(self, node: Node) -> bool:
         """Whether the node may matter although nobody reads it. True for an op that the dialect does not know."""
 
+    def why_malformed(self, node: Node) -> str | None:
+        """How the node breaks its op's definition, worded to follow its name: "lacks an operand"."""
+        return None
+
     def op_name(self, node: Node) -> str | None:
         """What the report counts the node as. None for a node that only marks an input or output."""
         return node.op

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from core.errors import InvalidOptionsError
+from core.errors import InputError, InvalidOptionsError
+from core.graph.accuracy import EXACT
 from core.graph.contents import ints_in
+from core.graph.dialect import Dialect
 from core.graph.editor import Edit, Editor
 from core.graph.footprint import footprint
 from core.graph.graph import Graph, Node, Value
@@ -28,6 +30,7 @@ PIN_SHAPES = "pin-shapes"
 _MOST_ROUNDS = 16
 _MOST_PICTURES = 5000
 _MOST_STEPS_A_NODE = 100
+_WIDEST_PATTERN = 8
 
 
 @dataclass(frozen=True)
@@ -152,9 +155,13 @@ class Driver:
             except NeedsOpset as need:
                 self._upgrade_for(node, need.version)
                 return True
-            except (IndexError, TypeError, ValueError) as error:
-                # Such as a missing operand or an axis out of range. A rule changes nothing, so the graph is whole.
-                raise Declined(f"the node is not as the rule expects its op to be ({error!r})") from error
+            except (Declined, InputError, MemoryError):
+                raise
+            except Exception as error:
+                # A rule may take its nodes to be well formed. If they are, the error is a bug of ours.
+                if (fault := _malformed_near(node, self._model.dialect)) is None:
+                    raise
+                raise Declined(f"the model is not as the rule expects: {fault}") from error
             if proposal is None:
                 return False
             self._editor.check(proposal.at or node, proposal)
@@ -165,7 +172,7 @@ class Driver:
         self._stop_if_enough()
         if len(self.steps) > self._endless:
             raise RuntimeError(f"The passes do not come to an end: {rule.name} is still rewriting {node.name!r}.")
-        self._apply(rule.name, proposal.at or node, proposal, rule.exact)
+        self._apply(rule.name, proposal.at or node, proposal, rule.bound == EXACT)
         self._shapes_may_be_stale |= rule.refines_shapes and not was_known
         self._revisit([node])
         return True
@@ -231,6 +238,16 @@ class Driver:
             if node not in self._queued and node.graph is not None and not node.is_sink:
                 self._queued.add(node)
                 self._pending.appendleft(node)
+
+
+def _malformed_near(node: Node, dialect: Dialect) -> str | None:
+    """Looks as far around the node as a rule's pattern reaches."""
+    near = {node: None}
+    for _ in range(_WIDEST_PATTERN):
+        for other in list(near):
+            near |= {value.producer: None for value in other.operands if value.producer}
+            near |= {reader: None for value in other.outputs for reader in value.readers if not reader.is_sink}
+    return next((f"{n.op} {n.name!r} {fault}" for n in near if (fault := dialect.why_malformed(n))), None)
 
 
 def _bodies_first(graph: Graph) -> Iterator[Node]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from core.graph.accuracy import EXACT, Bound
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node
 from core.graph.proposals import DropConstants, Proposal
@@ -19,8 +20,7 @@ class Rule:
     propose: Propose | None
     """Returns None for a node that the rule is not meant for, and raises `Declined` for one that it must leave."""
     formats: tuple[FormatName, ...] | None = None
-    exact: bool = True
-    """False if the result may be rounded differently."""
+    bound: Bound = EXACT
     refines_shapes: bool = False
     """Whether inference may know more once this rule has fired."""
     for_constants: Callable[[Graph, Dialect], Iterable[DropConstants]] | None = None

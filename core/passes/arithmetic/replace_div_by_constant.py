@@ -1,5 +1,6 @@
 import numpy as np
 
+from core.graph.accuracy import LAST_BITS
 from core.graph.dialect import Dialect, rewritable_constant
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, Replace
@@ -8,7 +9,7 @@ from core.passes.matching import is_rounded_off, operation_of, stretches, unifor
 from core.passes.rule import rule
 
 
-@rule("replace-div-by-constant", "`x / c` becomes `x * (1 / c)`, for real numbers.", exact=False)
+@rule("replace-div-by-constant", "`x / c` becomes `x * (1 / c)`, for real numbers.", bound=LAST_BITS)
 def replace_div_by_constant(node: Node, ops: Dialect) -> Replace | None:
     if operation_of(node, ops) is not Operation.DIV or not node.operands[1].constant:
         return None

@@ -1,3 +1,4 @@
+from core.graph.accuracy import LAST_BITS
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
 from core.graph.proposals import Replace
@@ -5,7 +6,7 @@ from core.graph.vocabulary import Kind, Operation
 from core.passes.rule import rule
 
 
-@rule("replace-reciprocal", "A reciprocal becomes `1 / x`.", exact=False)
+@rule("replace-reciprocal", "A reciprocal becomes `1 / x`.", bound=LAST_BITS)
 def replace_reciprocal(node: Node, ops: Dialect) -> Replace | None:
     if ops.kind(node) is not Kind.RECIPROCAL:
         return None

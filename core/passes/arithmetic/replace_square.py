@@ -1,3 +1,4 @@
+from core.graph.accuracy import LAST_BITS
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
 from core.graph.proposals import Declined, Replace
@@ -6,7 +7,7 @@ from core.passes.matching import operation_of, stretches, uniform_number
 from core.passes.rule import rule
 
 
-@rule("replace-square", "A square, or a power of 2, becomes `x * x`.", exact=False)
+@rule("replace-square", "A square, or a power of 2, becomes `x * x`.", bound=LAST_BITS)
 def replace_square(node: Node, ops: Dialect) -> Replace | None:
     if operation_of(node, ops) is Operation.POW:
         x, exponent = node.operands

@@ -1,5 +1,6 @@
 import math
 
+from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import NeedsOpset, Replace
@@ -9,7 +10,7 @@ from core.passes.rule import rule
 _FIRST_OPSET = 20
 
 
-@rule("fuse-gelu", "The Erf and Tanh spellings of Gelu become Gelu, from opset 20 on.", ("onnx",), exact=False)
+@rule("fuse-gelu", "The Erf and Tanh spellings of Gelu become Gelu, from opset 20 on.", ("onnx",), bound=REGROUPED)
 def fuse_gelu(node: Node, ops: Dialect) -> Replace | None:
     return _fuse(node, ops) if ops.opset >= _FIRST_OPSET else None
 
@@ -18,7 +19,7 @@ def fuse_gelu(node: Node, ops: Dialect) -> Replace | None:
     "erf-to-gelu",
     "The Erf spelling of Gelu becomes Gelu, and the opset is raised to 20 for it.",
     ("onnx",),
-    exact=False,
+    bound=REGROUPED,
 )
 def erf_to_gelu(node: Node, ops: Dialect) -> Replace | None:
     fused = _fuse(node, ops) if is_op(node, "Erf") else None

@@ -1,3 +1,4 @@
+from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, is_op
 from core.graph.proposals import Replace
@@ -5,7 +6,7 @@ from core.passes.matching import FIRST_NUMPY_OPSET, feeds_only, other_operand, s
 from core.passes.rule import rule
 
 
-@rule("fuse-gemm", "A MatMul of two matrices and the Add after it become Gemm.", ("onnx",), exact=False)
+@rule("fuse-gemm", "A MatMul of two matrices and the Add after it become Gemm.", ("onnx",), bound=REGROUPED)
 def fuse_gemm(node: Node, ops: Dialect) -> Replace | None:
     if not is_op(node, "Add") or len(node.operands) != 2 or ops.opset < FIRST_NUMPY_OPSET:
         return None

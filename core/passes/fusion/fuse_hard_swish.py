@@ -1,5 +1,6 @@
 import math
 
+from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
@@ -13,7 +14,7 @@ _FIRST_OPSET = 14
     "fuse-hard-swish",
     "`x * clip(x + 3, 0, 6) / 6` becomes HardSwish from opset 14 on, and `x * HardSigmoid(x)` before it.",
     ("onnx",),
-    exact=False,
+    bound=REGROUPED,
 )
 def fuse_hard_swish(node: Node, ops: Dialect) -> Replace | None:
     if not is_op(node, "Clip", "HardSigmoid") or node.output.dtype != "float32" or ops.opset < FIRST_NUMPY_OPSET:

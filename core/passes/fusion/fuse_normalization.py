@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from core.graph.accuracy import REGROUPED
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
@@ -31,7 +32,12 @@ class _Normalization:
     epsilon: float
 
 
-@rule("fuse-layer-norm", "A spelt-out layer norm becomes LayerNormalization, from opset 17 on.", ("onnx",), exact=False)
+@rule(
+    "fuse-layer-norm",
+    "A spelt-out layer norm becomes LayerNormalization, from opset 17 on.",
+    ("onnx",),
+    bound=REGROUPED,
+)
 def fuse_layer_norm(node: Node, ops: Dialect) -> Replace | None:
     found = _match(node) if ops.opset >= _FIRST_LAYER_NORM_OPSET else None
     if found is None or not is_static(sizes := (found.x.shape or ())[found.first_axis :]):
@@ -57,7 +63,7 @@ def fuse_layer_norm(node: Node, ops: Dialect) -> Replace | None:
     "fuse-instance-norm",
     "A spelt-out norm over all axes after the channels becomes InstanceNormalization.",
     ("onnx",),
-    exact=False,
+    bound=REGROUPED,
 )
 def fuse_instance_norm(node: Node, ops: Dialect) -> Replace | None:
     found = _match(node) if ops.opset >= FIRST_NUMPY_OPSET else None

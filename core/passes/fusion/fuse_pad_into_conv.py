@@ -1,3 +1,4 @@
+from core.graph.accuracy import REGROUPED
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, is_op
@@ -6,7 +7,7 @@ from core.passes.matching import feeds_only, has_plain_attributes, uniform_numbe
 from core.passes.rule import rule
 
 
-@rule("fuse-pad-into-conv", "A Pad with zeros becomes the padding of the Conv after it.", ("onnx",), exact=False)
+@rule("fuse-pad-into-conv", "A Pad with zeros becomes the padding of the Conv after it.", ("onnx",), bound=REGROUPED)
 def fuse_pad_into_conv(node: Node, ops: Dialect) -> Replace | None:
     pad = feeds_only(node.input(0), "Pad") if is_op(node, "Conv") else None
     if (

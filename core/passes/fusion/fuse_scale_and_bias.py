@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect, rewritable_constant
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
@@ -22,7 +23,7 @@ _WIDEST_SCALE = 1e12
     "BatchNormalization, and a constant scale or bias for each channel, go into the weights of the Conv, "
     "ConvTranspose or Gemm before them, or of the Conv after them.",
     ("onnx",),
-    exact=False,
+    bound=REGROUPED,
 )
 def fuse_scale_and_bias(node: Node, ops: Dialect) -> Replace | None:
     if is_op(node, "Conv"):

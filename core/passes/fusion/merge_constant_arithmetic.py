@@ -1,5 +1,6 @@
 import numpy as np
 
+from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, is_op
 from core.graph.proposals import Declined, Replace
@@ -17,7 +18,7 @@ _LARGEST_SHIFT = 1e3
     "merge-constant-arithmetic",
     "A chain of Mul, Div, Add and Sub with constants becomes at most one Mul and one Add.",
     ("onnx",),
-    exact=False,
+    bound=REGROUPED,
 )
 def merge_constant_arithmetic(node: Node, ops: Dialect) -> Replace | None:
     """(x * a + b) * c  ->  x * (a * c) + b * c"""

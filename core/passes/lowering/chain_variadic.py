@@ -1,3 +1,4 @@
+from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, is_op
 from core.graph.proposals import Declined, Replace
@@ -9,7 +10,9 @@ from core.passes.rule import rule
 _SUMS = ("Sum", "Mean", "ADD_N")
 
 
-@rule("chain-variadic", "A sum, mean, maximum or minimum of many operands becomes a chain of binary ops.", exact=False)
+@rule(
+    "chain-variadic", "A sum, mean, maximum or minimum of many operands becomes a chain of binary ops.", bound=REGROUPED
+)
 def chain_variadic(node: Node, ops: Dialect) -> Replace | None:
     """sum(a, b, c)  ->  (a + b) + c"""
     operation = Operation.ADD if is_op(node, "ADD_N") else operation_of(node, ops)

@@ -1,5 +1,6 @@
 import numpy as np
 
+from core.graph.accuracy import LAST_BITS
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Declined, Replace
@@ -11,7 +12,7 @@ from core.passes.rule import rule
     "requantize-directly",
     "8-bit integers that pass through floats only to be quantized again go straight into QUANTIZE.",
     ("tflite",),
-    exact=False,
+    bound=LAST_BITS,
 )
 def requantize_directly(node: Node, ops: Dialect) -> Replace | None:
     """quantize(cast(pixels))  ->  quantize(pixels, seen with scale 1)"""

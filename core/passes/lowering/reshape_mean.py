@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 
+from core.graph.accuracy import REGROUPED
 from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, is_op
@@ -10,7 +11,7 @@ from core.graph.shapes import is_static
 from core.passes.rule import rule
 
 
-@rule("reshape-mean", "A MEAN is reshaped to one batch, and to reduce the width alone.", ("tflite",), exact=False)
+@rule("reshape-mean", "A MEAN is reshaped to one batch, and to reduce the width alone.", ("tflite",), bound=REGROUPED)
 def reshape_mean(node: Node, ops: Dialect) -> Replace | None:
     """mean([2, 8, 6, 4], axis 2)  ->  reshape(mean([1, 16, 6, 4], axis 2))"""
     if not is_op(node, "MEAN"):
