@@ -4,26 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar
 
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value
 from core.graph.hints import InputHint
 from core.graph.proposals import Declined
+from core.graph.session import Feeds, Session, Setup
 from core.graph.shapes import Shape
 from core.graph.tensor import Array
 from core.report.model import FormatName
+from core.sandbox import RunError
 
-Feeds = Mapping[str, Array]
-
-
-class RunError(Exception):
-    """A runtime refused a model or its inputs. Running out of memory is a `MemoryError` instead."""
-
-
-class Session(Protocol):
-    def run(self, feeds: Feeds) -> dict[str, Any]:
-        """Outputs and watched tensors by name. Equal feeds give equal results, whatever ran before."""
+__all__ = ["Feeds", "Fragment", "Model", "RunError", "Session", "Setup"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +26,8 @@ class Fragment:
     nodes: Sequence[Node]
     inputs: Sequence[Value]
     outputs: Sequence[Value]
+    opset: int = 0
+    """The version of the operator set that its nodes are spelt in, if that may not be the model's any more."""
 
     @property
     def constants(self) -> list[Value]:
@@ -88,6 +83,14 @@ class Model(ABC):
         """What the value will be called when the written file is read, if the format cannot keep its name."""
         return value.name
 
+    def why_invalid(self, written: Path) -> str | None:
+        """What the format's own checker finds in the written file, and did not find in the one that was read."""
+        return None
+
+    def lost_from(self, original: "Model", is_pinned: bool) -> str | None:
+        """A sentence on what the original has and this model, as read back, lacks. Results are compared elsewhere."""
+        return None
+
     # Running: always the files as they were read, never the edited graph.
 
     @abstractmethod
@@ -95,12 +98,16 @@ class Model(ABC):
         """Names, with versions, of what may run this model. The first that loads the original runs both."""
 
     @abstractmethod
-    def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
-        """Loads one entry so that the values named in `watch` come out too, or raises `RunError`."""
+    def open(self, entry: Graph, setup: Setup) -> Session:
+        """Loads one entry, or raises `RunError`."""
 
     @abstractmethod
+    def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
+        """Loads the fragment for inputs of the shapes and types of these, or raises `RunError`."""
+
     def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
-        """The fragment's outputs, or a `RunError`."""
+        results = self.open_fragment(fragment, feeds, runtime).run(feeds)
+        return [results[value.name] for value in fragment.outputs]
 
     def _evaluate(self, node: Node) -> list[Array]:
         runtimes = self.fragment_runtimes()
@@ -120,6 +127,18 @@ class Model(ABC):
 
     def shows_inner_tensors(self, runtime: str) -> bool:
         return True
+
+    def optimizes(self, runtime: str) -> bool:
+        """Whether `Setup.is_optimized` makes a difference to this runtime."""
+        return False
+
+    def always_fuses(self, runtime: str) -> bool:
+        """Whether even an exact change may be rounded differently here, since other nodes are fused after it."""
+        return False
+
+    def branches(self, entry: Graph) -> set[str]:
+        """The nodes that choose between two bodies at run time, and that `Setup.flipped` can name."""
+        return set()
 
     def can_watch(self, value: Value) -> bool:
         """Whether a session can give this inner value back."""

@@ -8,7 +8,7 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from core.graph.graph import Graph
-from core.graph.model import Feeds, Model, RunError, Session
+from core.graph.model import Feeds, Model, RunError, Session, Setup
 from core.graph.shapes import show
 from core.options import VerifyOptions
 from core.verify.compare import says_something
@@ -60,7 +60,7 @@ def record_baseline(
                 continue
             watch = []
         try:
-            session = model.open(entry, [*watch, *inner_outputs], runtime, options.seed)
+            session = model.open(entry, Setup(runtime, options.seed, [*watch, *inner_outputs]))
         except RunError as error:
             refusals.append(f"{runtime} cannot load the original: {brief(error)}.")
             continue

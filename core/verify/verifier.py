@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from core.graph.graph import Graph
-from core.graph.model import Model, RunError
+from core.graph.model import Model, RunError, Setup
 from core.options import VerifyOptions
 from core.passes.driver import Step
 from core.report.model import Fault, TensorComparison, Verification
@@ -166,7 +166,7 @@ class Verifier:
         computed -= {value.name for value in entry.outputs}
         watch = [name for name in (*baseline.watched, *baseline.outputs) if name in computed]
         try:
-            session = model.open(entry, watch, baseline.runtime, self._options.seed)
+            session = model.open(entry, Setup(baseline.runtime, self._options.seed, watch))
             for feeds, expected in baseline.runs():
                 actual = session.run({value.name: feeds[value.name] for value in entry.inputs if value.name in feeds})
                 for name in (*watch, *baseline.outputs):

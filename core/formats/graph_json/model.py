@@ -10,9 +10,8 @@ from core.formats.graph_json.read import doubts_about, parse, read_graph
 from core.formats.graph_json.run import RUNTIME, Evaluator
 from core.formats.graph_json.write import needs_output_layer, output_layer_name, write_graph
 from core.graph.graph import Graph, Value
-from core.graph.model import Feeds, Fragment, Model, Session
+from core.graph.model import Feeds, Fragment, Model, Session, Setup
 from core.graph.shapes import Dim, Shape
-from core.graph.tensor import Array
 
 
 class GraphJsonModel(Model):
@@ -47,10 +46,10 @@ class GraphJsonModel(Model):
     def runtimes(self) -> Sequence[str]:
         return [RUNTIME]
 
-    def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
+    def open(self, entry: Graph, setup: Setup) -> Session:
         values = {value.name: value for value in entry.values()}
-        return Evaluator(Fragment(entry.ordered(), entry.inputs, [*entry.outputs, *(values[name] for name in watch)]))
+        watched = [values[name] for name in setup.watch]
+        return Evaluator(Fragment(entry.ordered(), entry.inputs, [*entry.outputs, *watched]))
 
-    def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
-        results = Evaluator(fragment).run(feeds)
-        return [results[value.name] for value in fragment.outputs]
+    def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
+        return Evaluator(fragment)

@@ -1,6 +1,7 @@
 """An ONNX file as a `Model`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +9,19 @@ from onnx import ModelProto, TypeProto, helper
 
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
+from core.formats.onnx.checker import new_checker_error
 from core.formats.onnx.dialect import OnnxDialect
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
 from core.formats.onnx.tensors import Storage
 from core.formats.onnx.write import Writer, opset_imports, opset_of, restore_computed, value_info, write_model
-from core.graph.graph import Graph, Value
+from core.graph.contents import ints_in
+from core.graph.graph import Graph, Value, is_op
 from core.graph.hints import InputHint, find_hint
-from core.graph.model import Feeds, Fragment, Model, RunError, Session
+from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
+from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape, show
-from core.graph.tensor import Array
+from core.sandbox import FORKED
 
 _PASSES_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Slice", "Expand")
 
@@ -63,24 +67,35 @@ class OnnxModel(Model):
         opset = self._inference.opsets[""]
         return write_model(self._proto, self.roots, opset, self._storage, folder / name, rename_companions)
 
+    def why_invalid(self, written: Path) -> str | None:
+        return new_checker_error(self._storage.path, written)
+
     def runtimes(self) -> Sequence[str]:
         return list(_sessions())
 
-    def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
+    def optimizes(self, runtime: str) -> bool:
+        return runtime == self.runtimes()[0]
+
+    def branches(self, entry: Graph) -> set[str]:
+        undecided = (node for node in entry.nodes if is_op(node, "If") and ints_in(node.input(0)) is None)
+        return {node.output.name for node in undecided if node.outputs and node.operands}
+
+    def open(self, entry: Graph, setup: Setup) -> Session:
         model = ModelProto()
         model.CopyFrom(self._proto)
-        return self._open(model, watch, runtime, seed)
+        return self._open(model, setup)
 
-    def _open(self, model: ModelProto, watch: Sequence[str], runtime: str, seed: int) -> Session:
-        from core.formats.onnx.run import prepare
+    def _open(self, model: ModelProto, setup: Setup) -> Session:
+        from core.formats.onnx.run import make_runnable
 
-        return _sessions()[runtime](model, self._storage, prepare(model, watch, seed))  # type: ignore[no-any-return]
+        return SandboxedSession(FORKED, partial(_sessions()[setup.runtime], make_runnable(model, self._storage, setup)))
 
-    def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
+    def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
         if any(attribute.ref_attr_name for node in fragment.nodes for attribute in node.source.attribute):
             raise RunError("an attribute is set by the function's callers")
         model = ModelProto(ir_version=max(self._proto.ir_version, FIRST_IR_WITH_DEFAULTS))
-        model.opset_import.extend(helper.make_opsetid(*entry) for entry in self._inference.opsets.items())
+        opsets = self._inference.opsets | ({"": fragment.opset} if fragment.opset else {})
+        model.opset_import.extend(helper.make_opsetid(*entry) for entry in opsets.items())
         model.graph.name = "fragment"
         writer = Writer(model.ir_version)
         for node in fragment.nodes:
@@ -90,8 +105,7 @@ class OnnxModel(Model):
             writer.fill_tensor(model.graph.initializer.add(), value.constant, value.name)
         restore_computed(model, writer.computed)
         model.graph.input.extend(value_info(Value(name, array.dtype, array.shape)) for name, array in feeds.items())
-        results = self._open(model, [value.name for value in fragment.outputs], runtime, 0).run(feeds)
-        return [results[value.name] for value in fragment.outputs]
+        return self._open(model, Setup(runtime, watch=[value.name for value in fragment.outputs]))
 
     def optional_inputs(self, entry: Graph) -> set[str]:
         return {value.name for value in entry.source.fixed}

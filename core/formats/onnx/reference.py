@@ -10,9 +10,10 @@ from onnx import ModelProto
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
+from core.formats.byte_ranges import FileRange
 from core.formats.onnx.ops import FIRST_NUMPY_OPSET
-from core.formats.onnx.run import hold_weights
-from core.formats.onnx.tensors import Storage
+from core.formats.onnx.run import Runnable, hold
+from core.formats.onnx.tensors import all_tensors, external_fields, is_external
 from core.formats.onnx.write import opset_of
 from core.graph.model import Feeds, RunError
 from core.graph.tensor import Array
@@ -49,8 +50,12 @@ def _legacy_op(name: str) -> type[OpRun]:
 class ReferenceSession:
     RUNTIME = f"onnx.reference {onnx.__version__}"
 
-    def __init__(self, model: ModelProto, storage: Storage, is_random: bool) -> None:
-        hold_weights(model, storage)
+    def __init__(self, runnable: Runnable) -> None:
+        model = ModelProto.FromString(runnable.model)
+        for tensor in filter(is_external, all_tensors(model)):
+            fields = external_fields(tensor)
+            path = runnable.weights_folder / fields["location"]
+            hold(tensor, FileRange(path, int(fields["offset"]), int(fields["length"])).read())
         legacy = [_legacy_op(name) for name in _LEGACY_OPS] if opset_of(model) < FIRST_NUMPY_OPSET else []
         self._evaluator = _guarded(lambda: ReferenceEvaluator(model, new_ops=legacy))
 

@@ -2,8 +2,9 @@
 
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,46 @@ from core.formats.onnx.ops import SEEDED
 from core.formats.onnx.read import bodies_of, standard_domain
 from core.formats.onnx.tensors import Storage, all_tensors, refer_to
 from core.formats.onnx.wire import LARGE_BYTES
-from core.graph.model import Feeds, RunError
+from core.graph.model import Feeds, RunError, Setup
 
 _THREADS = min(os.cpu_count() or 1, 4)
 _FATAL_ONLY = 4
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _OUT_OF_MEMORY = ("bad_alloc", "Failed to allocate memory", "Cannot allocate memory", "pthread_create failed")
 
 
-def prepare(model: ModelProto, watch: Sequence[str], seed: int) -> bool:
-    """Makes watched tensors outputs, and seeds random ops. Returns whether there are any."""
+@dataclass(frozen=True)
+class Runnable:
+    """All that the runtime's process needs."""
+
+    model: bytes
+    weights_folder: Path
+    is_random: bool
+    is_optimized: bool
+
+
+def make_runnable(model: ModelProto, storage: Storage, setup: Setup) -> Runnable:
+    """Changes `model`."""
     outputs = {output.name for output in model.graph.output}
-    for name in watch:
+    for name in setup.watch:
         if name not in outputs:
             model.graph.output.add(name=name)
+    if setup.flipped:
+        _flip_conditions(model.graph, setup.flipped)
+    is_random, folder = _seed_random_ops(model, setup.seed), _refer_to_weights(model, storage)
+    return Runnable(model.SerializeToString(), folder, is_random, setup.is_optimized)
+
+
+def _flip_conditions(graph: GraphProto, first_outputs: Collection[str]) -> None:
+    for index in reversed(range(len(graph.node))):
+        node = graph.node[index]
+        if node.op_type == "If" and node.output and node.output[0] in first_outputs:
+            condition, node.input[0] = node.input[0], f"{node.output[0]}/flipped condition"
+            graph.node.insert(index, helper.make_node("Not", [condition], [node.input[0]]))
+
+
+def _seed_random_ops(model: ModelProto, seed: int) -> bool:
+    """Returns whether there are any."""
     random = [node for node in _all_nodes(model) if node.op_type in SEEDED and not standard_domain(node.domain)]
     opset = max((entry.version for entry in model.opset_import if not standard_domain(entry.domain)), default=1)
     for node in random:
@@ -46,13 +74,7 @@ def _all_nodes(model: ModelProto) -> Iterator[NodeProto]:
             pending += [body for _, body in bodies_of(node)]
 
 
-def hold_weights(model: ModelProto, storage: Storage) -> None:
-    for proto in all_tensors(model):
-        if place := storage.range_of(proto):
-            _hold(proto, place.read())
-
-
-def _hold(proto: TensorProto, data: bytes) -> None:
+def hold(proto: TensorProto, data: bytes) -> None:
     proto.ClearField("external_data")
     proto.ClearField("data_location")
     proto.raw_data = data
@@ -67,7 +89,7 @@ def _refer_to_weights(model: ModelProto, storage: Storage) -> Path:
             continue
         # Shape inference cannot read an external tensor.
         if len(place) < LARGE_BYTES:
-            _hold(proto, place.read())
+            hold(proto, place.read())
         else:
             refer_to(proto, real[place.path].relative_to(folder).as_posix(), place.offset, place.length)
     return folder
@@ -88,19 +110,19 @@ def _as_run_error() -> Iterator[None]:
 class OrtSession:
     RUNTIME = f"onnxruntime {onnxruntime.__version__}"
 
-    def __init__(self, model: ModelProto, storage: Storage, is_random: bool) -> None:
-        folder = _refer_to_weights(model, storage)
+    def __init__(self, runnable: Runnable) -> None:
         options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not runnable.is_optimized:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.disable_prepacking", "1")
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = _THREADS
         options.enable_cpu_mem_arena = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.add_session_config_entry("session.disable_prepacking", "1")
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+        options.add_session_config_entry(_WEIGHTS_FOLDER, str(runnable.weights_folder))
         self._options = options
-        self._model = model.SerializeToString()
-        self._is_random = is_random
+        self._model = runnable.model
+        self._is_random = runnable.is_random
         self._session: Any = self._load()
 
     def _load(self) -> Any:

@@ -30,7 +30,15 @@ _ELTWISE: dict[str, Callable[[Array, Array], Any]] = {
 }
 
 
-def run_fragment(fragment: Fragment, feeds: Feeds) -> list[Array]:
+class LegacySession:
+    def __init__(self, fragment: Fragment) -> None:
+        self._fragment = fragment
+
+    def run(self, feeds: Feeds) -> dict[str, Any]:
+        return _run_fragment(self._fragment, feeds)
+
+
+def _run_fragment(fragment: Fragment, feeds: Feeds) -> dict[str, Array]:
     try:
         arrays = {value: value.constant.array() for value in fragment.constants if value.constant}
         arrays |= {value: feeds[value.name] for value in fragment.inputs}
@@ -41,7 +49,7 @@ def run_fragment(fragment: Fragment, feeds: Feeds) -> list[Array]:
             if result.shape != node.output.shape:
                 raise RunError(f"{node.op} {node.name!r} gives {list(result.shape)}, which its port does not state")
             arrays[node.output] = result
-        return [arrays[value] for value in fragment.outputs]
+        return {value.name: arrays[value] for value in fragment.outputs}
     except (ValueError, TypeError, LookupError, Declined) as error:
         raise RunError(str(error)) from error
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 
-import numpy as np
 from lxml import etree
 
 from core.errors import InvalidOptionsError
@@ -12,7 +11,7 @@ from core.files import ModelFiles
 from core.formats.byte_ranges import write_chunks
 from core.formats.openvino import legacy_run, run
 from core.formats.openvino.dialect import OpenVinoDialect
-from core.formats.openvino.document import FIRST_OPSET_VERSION, LATEST_VERSION, Element, child, layers_of, number, parse
+from core.formats.openvino.document import FIRST_OPSET_VERSION, LATEST_VERSION, child, layers_of, number, parse
 from core.formats.openvino.infer import name_dynamic_dims
 from core.formats.openvino.legacy_dialect import LegacyDialect, limits_in
 from core.formats.openvino.names import split_names, value_names
@@ -22,9 +21,9 @@ from core.formats.openvino.weights import Layout, Weights, bin_name, references
 from core.formats.openvino.write import Writer, address_of, edge_element
 from core.graph.graph import Graph, Value
 from core.graph.hints import InputHint, find_hint
-from core.graph.model import Feeds, Fragment, Model, RunError, Session
+from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
 from core.graph.shapes import Shape, is_static
-from core.graph.tensor import Array
+from core.sandbox import FRESH
 
 _PASSES_VALUES_ON = ("Convert", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "StridedSlice", "Broadcast")
 
@@ -60,7 +59,7 @@ class OpenVinoModel(Model):
         dynamic = [value for node in self.main.nodes for value in node.outputs if not is_static(value.shape)]
         pins = {index: shapes[value] for index, value in enumerate(self._parameters) if value in shapes}
         try:
-            found = run.result_shapes(*self._with_results(dynamic), pins)
+            found = FRESH.call(run.result_shapes, self._with_results(dynamic), pins)
         except RunError as error:
             raise InvalidOptionsError(f"The model does not take the pinned shapes: {error}") from error
         for value, shape in (*shapes.items(), *zip(dynamic, found[len(found) - len(dynamic) :], strict=True)):
@@ -103,12 +102,18 @@ class OpenVinoModel(Model):
             "OpenVINO is not installed. To verify IR, install Shapewright with its extra: `pip install '.[openvino]'`."
         )
 
-    def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
-        values = {value.name: value for value in entry.values()}
-        net, weights = self._with_results([values[name] for name in watch])
-        return run.OpenVinoSession(net, weights, _names(entry.inputs), [*_names(entry.outputs), *watch], runtime)
+    def optimizes(self, runtime: str) -> bool:
+        return run.is_plugin(runtime)
 
-    def _with_results(self, values: Sequence[Value]) -> tuple[Element, Array]:
+    def always_fuses(self, runtime: str) -> bool:
+        return run.is_plugin(runtime)
+
+    def open(self, entry: Graph, setup: Setup) -> Session:
+        values = {value.name: value for value in entry.values()}
+        stored = self._with_results([values[name] for name in setup.watch])
+        return run.open_session(stored, _names(entry.inputs), [*_names(entry.outputs), *setup.watch], setup)
+
+    def _with_results(self, values: Sequence[Value]) -> run.StoredNet:
         """The file's own net with these as further results, and its weights."""
         net = deepcopy(self._net)
         first_id = 1 + max(number(layer, "id") for layer in layers_of(net))
@@ -116,18 +121,16 @@ class OpenVinoModel(Model):
             fields = {"id": str(layer_id), "name": f"{value.name}/watched", "type": "Result", "version": "opset1"}
             etree.SubElement(child(etree.SubElement(child(net, "layers"), "layer", fields), "input"), "port", id="0")
             child(net, "edges").append(edge_element((*address_of(value.source.element), layer_id, 0)))
-        path = self._weights.path
-        return net, np.memmap(path, np.uint8, "c") if path else np.zeros(0, np.uint8)
+        return run.StoredNet.of(net, self._weights.path.absolute() if self._weights.path else b"")
 
-    def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
+    def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
         if self._legacy:
-            return legacy_run.run_fragment(fragment, feeds)
+            return legacy_run.LegacySession(fragment)
         net, layout = etree.Element("net", name="fragment", version=str(LATEST_VERSION)), Layout(self._weights)
         inputs, outputs = _names(fragment.inputs), _names(fragment.outputs)
         Writer(LATEST_VERSION, layout).fill_fragment(net, fragment, [feeds[name].shape for name in inputs])
-        data = bytearray().join(chunk if isinstance(chunk, bytes) else chunk.read() for chunk in layout.place(net))
-        results = run.OpenVinoSession(net, np.frombuffer(data, np.uint8), inputs, outputs, runtime).run(feeds)
-        return [results[name] for name in outputs]
+        data = b"".join(chunk if isinstance(chunk, bytes) else chunk.read() for chunk in layout.place(net))
+        return run.open_session(run.StoredNet.of(net, data), inputs, outputs, Setup(runtime))
 
     def input_hint(self, value: Value) -> InputHint:
         return find_hint(value, _PASSES_VALUES_ON, {"Gather": 1}, "Equal")

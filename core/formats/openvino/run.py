@@ -1,11 +1,13 @@
-"""Runs IR in OpenVINO. The package is an extra, and is imported only when a model is opened."""
+"""Runs IR in OpenVINO. The package is an extra, and is imported only in the sandbox."""
 
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from importlib import import_module, metadata, util
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +15,18 @@ from lxml import etree
 
 from core.formats.openvino.document import Element
 from core.formats.openvino.ops import RANDOM
-from core.graph.model import Feeds, RunError
+from core.graph.model import Feeds, RunError, Session, Setup
+from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape
 from core.graph.tensor import Array
+from core.sandbox import FRESH
 
 _REFERENCE = "reference evaluator"
 # `import openvino` brings in its converter, and that its telemetry. The runtime needs neither.
 _BLOCKED = ("openvino.tools.ovc", "openvino_telemetry")
 # Left alone, the plugin computes in bf16 or f16 where the processor can, and quantizes activations.
-_EXACT = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+_IN_FLOAT32 = {"INFERENCE_PRECISION_HINT": "f32"}
+_EXACT = _IN_FLOAT32 | {"EXECUTION_MODE_HINT": "ACCURACY", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
 _OUT_OF_MEMORY = ("bad_alloc", "Failed to allocate", "Cannot allocate")
 
 
@@ -30,6 +35,10 @@ def runtimes(with_plugin: bool) -> list[str]:
         return []
     name = f"openvino {metadata.version('openvino')}"
     return [f"{name} CPU"] * with_plugin + [f"{name} {_REFERENCE}"]
+
+
+def is_plugin(runtime: str) -> bool:
+    return not runtime.endswith(_REFERENCE)
 
 
 @cache
@@ -58,38 +67,57 @@ def _refusals() -> Iterator[None]:
         raise RunError(str(error)) from error
 
 
-def _read(net: Element, weights: Array) -> Any:
-    held = weights if weights.size else np.zeros(1, np.uint8)
-    tensor = import_openvino().Tensor(held, shared_memory=weights.size > 0)
-    return _core().read_model(etree.tostring(net, encoding="unicode"), tensor)
+@dataclass(frozen=True)
+class StoredNet:
+    """A model in a form that can be sent to the sandbox."""
+
+    xml: str
+    weights: Path | bytes
+    is_random: bool
+
+    @classmethod
+    def of(cls, net: Element, weights: Path | bytes) -> "StoredNet":
+        is_random = any(layer.get("type") in RANDOM for layer in net.iter("layer"))
+        return cls(etree.tostring(net, encoding="unicode"), weights, is_random)
+
+    @cached_property
+    def _data(self) -> Array:
+        """Kept, since a model that was read points into it."""
+        if isinstance(self.weights, Path):
+            return np.memmap(self.weights, np.uint8, "c")
+        return np.frombuffer(bytearray(self.weights or bytes(1)), np.uint8)
+
+    def read(self) -> Any:
+        return _core().read_model(self.xml, import_openvino().Tensor(self._data, shared_memory=True))
 
 
-def result_shapes(net: Element, weights: Array, inputs: Mapping[int, Shape]) -> list[Shape | None]:
+def result_shapes(net: StoredNet, inputs: Mapping[int, Shape]) -> list[Shape | None]:
     """What OpenVINO infers for each Result, once the Parameters at these places have these shapes."""
     with _refusals():
-        model = _read(net, weights)
+        model = net.read()
         sizes = {index: [dim if isinstance(dim, int) else -1 for dim in shape] for index, shape in inputs.items()}
         model.reshape({index: import_openvino().PartialShape(dims) for index, dims in sizes.items()})
         found = [output.partial_shape for output in model.outputs]
     return [tuple(d.get_length() if d.is_static else None for d in s) if s.rank.is_static else None for s in found]
 
 
-class OpenVinoSession:
-    def __init__(
-        self, net: Element, weights: Array, inputs: Sequence[str], outputs: Sequence[str], runtime: str
-    ) -> None:
-        """`inputs` and `outputs` name the Parameters and Results in their order, since a tensor may have no name."""
-        self._inputs, self._outputs = inputs, outputs
-        self._weights = weights  # The model points into it.
-        # A compiled model's random generators go on from one request to the next.
-        self._is_random = any(layer.get("type") in RANDOM for layer in net.iter("layer"))
+def open_session(net: StoredNet, inputs: Sequence[str], outputs: Sequence[str], setup: Setup) -> Session:
+    """`inputs` and `outputs` name the Parameters and Results in their order, since a tensor may have no name."""
+    # Not a fork: OpenVINO's threads would be missing in it, had the caller used OpenVINO before.
+    return SandboxedSession(FRESH, partial(_OpenVinoSession, net, inputs, outputs, setup))
+
+
+class _OpenVinoSession:
+    def __init__(self, net: StoredNet, inputs: Sequence[str], outputs: Sequence[str], setup: Setup) -> None:
+        self._net, self._inputs, self._outputs = net, inputs, outputs
+        self._settings = _IN_FLOAT32 if setup.is_optimized else _EXACT
         with _refusals():
             self._ov = import_openvino()
-            self._model = _read(net, weights)
-            self._compiled = None if runtime.endswith(_REFERENCE) else self._compile()
+            self._model = net.read()
+            self._compiled = self._compile() if is_plugin(setup.runtime) else None
 
     def _compile(self) -> Any:
-        return _core().compile_model(self._model, "CPU", _EXACT)
+        return _core().compile_model(self._model, "CPU", self._settings)
 
     def run(self, feeds: Feeds) -> dict[str, Any]:
         with _refusals():
@@ -98,7 +126,8 @@ class OpenVinoSession:
             return {name: _array(tensor) for name, tensor in zip(self._outputs, results, strict=True)}
 
     def _infer(self, given: list[Any]) -> list[Any]:
-        compiled: Any = self._compile() if self._is_random else self._compiled
+        # A compiled model's random generators go on from one request to the next.
+        compiled: Any = self._compile() if self._net.is_random else self._compiled
         request = compiled.create_infer_request()  # A new one starts with its variables reset.
         request.infer(given, share_outputs=True)
         return [request.get_output_tensor(index) for index in range(len(self._outputs))]

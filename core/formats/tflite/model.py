@@ -1,6 +1,7 @@
 """A TFLite file as a `Model`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from core.errors import InvalidOptionsError
@@ -16,9 +17,10 @@ from core.formats.tflite.tensors import listed, parameters_of, text
 from core.formats.tflite.write import Writer, fragment_indices
 from core.graph.graph import Graph, Value
 from core.graph.hints import InputHint, find_hint
-from core.graph.model import Feeds, Fragment, Model, RunError, Session
+from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
+from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape, is_static
-from core.graph.tensor import Array
+from core.sandbox import FORKED
 
 _PASSES_VALUES_ON = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE")
 
@@ -70,8 +72,11 @@ class TfliteModel(Model):
     def shows_inner_tensors(self, runtime: str) -> bool:
         return runtime in self.fragment_runtimes()
 
-    def open(self, entry: Graph, watch: Sequence[str], runtime: str, seed: int) -> Session:
-        from core.formats.tflite.run import Call, LiteRtSession
+    def optimizes(self, runtime: str) -> bool:
+        return runtime in self.fragment_runtimes()
+
+    def open(self, entry: Graph, setup: Setup) -> Session:
+        from core.formats.tflite.run import WITH_DELEGATE, Call, load_whole
 
         refuse_aborting(self.nodes())
         indices = {value.name: value.source.index for value in entry.values() if value.source}
@@ -79,16 +84,17 @@ class TfliteModel(Model):
         keys = {signature.subgraphIndex: signature.signatureKey for signature in signatures}
         call = Call(
             inputs={value.name: indices[value.name] for value in entry.inputs},
-            results={name: indices[name] for name in (*(value.name for value in entry.outputs), *watch)},
-            has_inner_results=bool(watch),
+            results={name: indices[name] for name in (*(value.name for value in entry.outputs), *setup.watch)},
+            has_inner_results=bool(setup.watch),
             subgraph=entry.source.index,
             signature=text(keys.get(entry.source.index)),
         )
-        session = LiteRtSession(self._container.path, call, runtime)
-        session.check_loads(all(is_static(value.source.shape) for value in entry.inputs))
-        return session
+        runtime = WITH_DELEGATE if setup.is_optimized else setup.runtime
+        has_fixed_sizes = all(is_static(value.source.shape) for value in entry.inputs)
+        path = self._container.path.absolute()
+        return SandboxedSession(FORKED, partial(load_whole, path, call, runtime, has_fixed_sizes))
 
-    def run_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> list[Array]:
+    def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
         from core.formats.tflite.run import Call, LiteRtSession
 
         refuse_aborting(fragment.nodes)
@@ -99,8 +105,7 @@ class TfliteModel(Model):
         indices = fragment_indices(fragment)
         inputs, results = ({v.name: indices[v] for v in values} for values in (fragment.inputs, fragment.outputs))
         content = Writer(self._container).fragment(fragment, feeds)
-        found = LiteRtSession(content, Call(inputs, results), runtime).run(feeds)
-        return [found[value.name] for value in fragment.outputs]
+        return SandboxedSession(FORKED, partial(LiteRtSession, content, Call(inputs, results), runtime))
 
     def input_hint(self, value: Value) -> InputHint:
         return find_hint(value, _PASSES_VALUES_ON, {"GATHER": 1, "EMBEDDING_LOOKUP": 0}, "EQUAL")

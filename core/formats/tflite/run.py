@@ -84,6 +84,12 @@ class LiteRtSession:
         )
 
 
+def load_whole(path: Path, call: Call, runtime: str, is_static: bool) -> LiteRtSession:
+    session = LiteRtSession(path, call, runtime)
+    session.check_loads(is_static)
+    return session
+
+
 def _invoke(interpreter: Any, arrays: Mapping[int, Any]) -> None:
     for index, array in arrays.items():
         interpreter.resize_tensor_input(index, array.shape)

@@ -1,0 +1,181 @@
+"""Runs native runtimes in a child process, so that a crash or a hang in one is an error and not our end."""
+
+import faulthandler
+import gc
+import os
+import pickle
+import resource
+import select
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+_Result = TypeVar("_Result")
+_SOCKET_BYTES = 4 << 20
+
+
+class RunError(Exception):
+    """A runtime refused a model or its inputs. Running out of memory is a `MemoryError` instead."""
+
+
+class CrashError(RunError):
+    pass
+
+
+class HangError(RunError):
+    pass
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What one call may take. None is no limit but the job's own."""
+
+    seconds: float | None = None
+    bytes: int | None = None
+
+
+UNLIMITED = Allowance()
+_allowance = ContextVar("allowance", default=UNLIMITED)
+
+
+@contextmanager
+def allowing(allowance: Allowance) -> Iterator[None]:
+    token = _allowance.set(allowance)
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
+
+
+class Sandbox:
+    """One child, started when it is first needed and again after it died. It ends when this process does."""
+
+    def __init__(self, can_fork: bool) -> None:
+        """Forking saves the imports. It does not suit a runtime that may have started threads in this process."""
+        self._can_fork = can_fork
+        self._child: _Child | None = None
+        self.holds: object = None
+        """For callers to note what they have left in the child. It is None again once that child is gone."""
+        os.register_at_fork(after_in_child=self._forget)
+
+    def call(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        """The function's result or error. It, its arguments and its result must be fit to pickle."""
+        allowance = _allowance.get()
+        child = self._child = self._child or _Child(self._can_fork)
+        try:
+            failure, result = child.ask((function, arguments, allowance.bytes), allowance.seconds)
+        except BaseException as error:
+            self._forget()
+            cause = child.end()
+            if isinstance(error, TimeoutError):
+                raise HangError(f"the runtime gave no answer in {allowance.seconds:.0f} seconds") from None
+            if isinstance(error, EOFError | ConnectionError | pickle.UnpicklingError):
+                raise CrashError(f"the runtime crashed ({cause})") from None
+            raise
+        if failure:
+            raise failure
+        return result  # type: ignore[no-any-return]
+
+    def _forget(self) -> None:
+        self._child = self.holds = None
+
+
+class _Child:
+    def __init__(self, can_fork: bool) -> None:
+        self._line, far_line = socket.socketpair()
+        # Nothing is sent on this one. The child sees it close when we die, however that happens.
+        self._lifeline, far_lifeline = socket.socketpair()
+        with far_line, far_lifeline:
+            for end in (self._line, far_line):
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+            self._pid = os.fork()
+            if not self._pid:
+                _become_child(far_line.fileno(), far_lifeline.fileno(), can_fork)
+
+    def ask(self, request: object, seconds: float | None) -> Any:
+        with self._line.makefile("rwb") as stream:
+            pickle.dump(request, stream, pickle.HIGHEST_PROTOCOL)
+            stream.flush()
+            answer = select.poll()
+            answer.register(self._line, select.POLLIN)
+            if not answer.poll(None if seconds is None else 1000 * seconds):
+                raise TimeoutError
+            return pickle.load(stream)
+
+    def end(self) -> str:
+        """Says how it ended."""
+        os.kill(self._pid, signal.SIGKILL)
+        code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        self._line.close()
+        self._lifeline.close()
+        return str(signal.strsignal(-code)) if code < 0 else f"exit code {code}"
+
+
+def _become_child(line: int, lifeline: int, can_fork: bool) -> NoReturn:
+    try:
+        gc.freeze()  # The parent's garbage must not close a file of ours that has taken its number.
+        faulthandler.disable()
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in range(3):
+            os.dup2(nowhere, stream)
+        kept = [2, *sorted((line, lifeline)), os.sysconf("SC_OPEN_MAX")]
+        for after, before in pairwise(kept):
+            os.closerange(after + 1, before)
+        if can_fork:
+            serve(line, lifeline)
+        for number in (line, lifeline):
+            os.set_inheritable(number, True)
+        script = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as us; us.serve({line}, {lifeline})"
+        os.execv(sys.executable, [sys.executable, "-c", script])
+    finally:
+        os._exit(1)
+
+
+def serve(line: int, lifeline: int) -> NoReturn:
+    """The child's whole life."""
+    gc.enable()
+    threading.Thread(target=lambda: (os.read(lifeline, 1), os._exit(0)), daemon=True).start()
+    with socket.socket(fileno=line).makefile("rwb") as stream:
+        while True:
+            pickle.dump(_answer(*pickle.load(stream)), stream, pickle.HIGHEST_PROTOCOL)
+            stream.flush()
+
+
+def _answer(function: Callable[..., Any], arguments: tuple[Any, ...], more_bytes: int | None) -> tuple[Any, Any]:
+    limits = resource.getrlimit(resource.RLIMIT_DATA)
+    try:
+        if more_bytes is not None:
+            _limit_growth(more_bytes, *limits)
+        return None, function(*arguments)
+    except RunError as error:
+        return RunError(str(error)), None
+    except MemoryError as error:
+        return MemoryError(str(error)), None
+    except Exception:
+        return RuntimeError(f"In the runtime's process:\n{traceback.format_exc()}"), None
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, limits)
+
+
+def _limit_growth(more_bytes: int, soft: int, hard: int) -> None:
+    with suppress(FileNotFoundError):  # Only Linux tells.
+        in_use = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+        if soft == resource.RLIM_INFINITY or in_use + more_bytes < soft:
+            resource.setrlimit(resource.RLIMIT_DATA, (in_use + more_bytes, hard))
+
+
+FORKED = Sandbox(can_fork=True)
+FRESH = Sandbox(can_fork=False)
