@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError, field_validator
 
 from core.errors import InvalidOptionsError, explain, unknown_name
+from core.graph.accuracy import Accuracy
 from core.passes.catalog import check_pass_names
 from core.strict_model import NoUnknownFields
 from core.targets.catalog import built_in_targets
@@ -41,6 +42,11 @@ class Options(NoUnknownFields):
     dims: dict[str, _Size] = Field({}, description="Pins named dimensions.")
     cut_at: list[str] = Field([], description="Cuts the model so that these tensors are its outputs.")
     opset: int | None = Field(None, ge=1, description="Raises an ONNX model to this opset first.")
+    accuracy: Accuracy = Field(
+        "rounding",
+        description="`exact`: equal bits. `rounding`: each change is within float rounding or one quantization step, "
+        "for finite inputs. `approximate`: also changes with a stated bound.",
+    )
     strict: bool = Field(
         False, description="Fail unless the verdict is `identical` or `close` and no violation is left."
     )

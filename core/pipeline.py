@@ -17,7 +17,7 @@ from core.report.describe import describe
 from core.report.description import Description
 from core.report.model import Report, Summary, TargetInfo, Verification, Violations
 from core.report.summary import Census, summarize
-from core.report.warnings import warnings_for
+from core.report.warnings import jump_warning, warnings_for
 from core.rewrite import check_target_fits, read_and_infer, rewrite
 from core.stages import Progress, Stages
 from core.verify.samples import Samples, read_samples
@@ -61,8 +61,10 @@ def optimize(
     after = Census.of(model, [out_dir / name for name in written])
     report = _report(model, options, summarize(before, after), violations, "Verification was turned off.")
     report.passes, report.skipped = driver.passes, driver.skipped()
-    report.changes = driver.changes()
+    report.changes, report.withdrawn = driver.changes(), driver.withdrawn()
     report.warnings = warnings_for(model, names, options, report.changes)
+    if jump := driver.vetting.distant_jump():
+        report.warnings.append(jump_warning(jump))
     if options.verify.enabled:
         with stages("verify"):
             rewritten = read_back(model, out_dir / written[0])

@@ -10,6 +10,7 @@ from core.options import Options
 from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, SIMPLIFYING, expand, select_rules
 from core.passes.driver import Driver
 from core.passes.rule import Rule
+from core.passes.vetting import Trial, Vetting, Withdrawals
 from core.report.model import Violations
 from core.stages import Stages
 from core.targets.advice import name_the_cures, needs_pinning, suggest_cut
@@ -27,9 +28,16 @@ def read_and_infer(files: ModelFiles, stages: Stages) -> Model:
     return model
 
 
-def rewrite(model: Model, options: Options, most_steps: int | None = None) -> tuple[Driver, Violations]:
+def rewrite(
+    model: Model,
+    options: Options,
+    withdrawals: Withdrawals | None = None,
+    trial: Trial | None = None,
+    most_steps: int | None = None,
+) -> tuple[Driver, Violations]:
     """The violations before are those of the model as cut and pinned."""
-    driver, target = Driver(model, options.keep, most_steps), options.profile
+    vetting = Vetting(model, options.accuracy, withdrawals, trial)
+    driver, target = Driver(model, options.keep, most_steps, vetting), options.profile
     reshape_interface(model, options, driver)
     before = violations_of(model, target) if target else []
     original_values = {value.name for value in model.main.values()} if before else set()

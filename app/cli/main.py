@@ -82,6 +82,9 @@ def optimize(
     dims: _Dims = None,
     cut_at: _CutAt = None,
     opset: Annotated[int | None, typer.Option(metavar="N", help="Raise an ONNX model to this opset first.")] = None,
+    accuracy: Annotated[
+        str, typer.Option(metavar="exact|rounding|approximate", help="How far a change may move a result.")
+    ] = "rounding",
     samples: Annotated[
         list[Path] | None,
         typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Verify on these inputs. Repeatable."),
@@ -112,6 +115,7 @@ def optimize(
                 "passes": passes or None,
                 "skip": skip or [],
                 "keep": keep or [],
+                "accuracy": accuracy,
                 "strict": strict,
                 "verify": {"enabled": not no_verify, "runs": runs, "seed": seed, "rtol": rtol, "atol": atol},
             }

@@ -2,11 +2,12 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 
 from app.cli.terminal import say
-from core.report.model import Report, Verification, Violation
+from core.report.model import Report, Skipped, Verification, Violation, Withdrawn
 
-_MOST_SKIPPED_LISTED = 10
+_MOST_NODES_LISTED = 10
 _MOST_VIOLATIONS_LISTED = 3
 _VERDICT_STYLES = {"identical": "bold green", "close": "bold green", "different": "bold red"}
 
@@ -18,15 +19,20 @@ def print_summary(report: Report) -> None:
         say("  No pass changed anything.")
     for name in changes:
         say(f"  {name}: {_counted(changes[name], 'change')}")
-    for skipped in report.skipped[:_MOST_SKIPPED_LISTED]:
-        say(f"Skipped: {skipped.node} ({skipped.pass_name}): {skipped.reason}", "yellow")
-    if (unlisted := len(report.skipped) - _MOST_SKIPPED_LISTED) > 0:
-        say(f"Skipped: {unlisted} more, which --report lists", "yellow")
+    _print_left_alone("Skipped", report.skipped)
+    _print_left_alone("Withdrawn", report.withdrawn)
     if report.target:
         counts = f"{len(report.violations.before)} -> {len(report.violations.after)}"
         say(f"Violations of {report.target.name}: {counts}", "yellow" if report.violations.after else "green")
     print_findings(report)
     say(_verdict_line(report.verification), _VERDICT_STYLES.get(report.verification.verdict, "bold yellow"))
+
+
+def _print_left_alone(label: str, entries: Sequence[Skipped | Withdrawn]) -> None:
+    for entry in entries[:_MOST_NODES_LISTED]:
+        say(f"{label}: {entry.node} ({entry.pass_name}): {entry.reason}", "yellow")
+    if (unlisted := len(entries) - _MOST_NODES_LISTED) > 0:
+        say(f"{label}: {unlisted} more, which --report lists", "yellow")
 
 
 def print_findings(report: Report) -> None:

@@ -1,6 +1,6 @@
 """How far a change may move a result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 Accuracy = Literal["exact", "rounding", "approximate"]
@@ -24,6 +24,10 @@ class Bound:
         if self.error or self.steps > 1:
             return "approximate"
         return "rounding" if self.roundings or self.steps else "exact"
+
+    def applied_to(self, floats: bool, quantized: bool) -> "Bound":
+        """The part of the promise that concerns a change with such results. Plain integers are always exact."""
+        return replace(self if floats else Bound(), steps=self.steps if quantized else 0)
 
     def meets(self, asked: Accuracy) -> bool:
         return get_args(Accuracy).index(self.accuracy) <= get_args(Accuracy).index(asked)

@@ -21,7 +21,8 @@ from core.passes.broadcast.apply_new_shapes import apply_new_shapes
 from core.passes.broadcast.mark_new_shapes import mark_new_shapes
 from core.passes.pictures import PictureTaker
 from core.passes.rule import Rule
-from core.report.model import Change, EdgeChange, Skipped
+from core.passes.vetting import Place, TakenBack, Vetting
+from core.report.model import Change, EdgeChange, Skipped, Withdrawn
 
 RAISE_OPSET = "raise-opset"
 CUT_AT = "cut-at"
@@ -45,16 +46,23 @@ class Step:
     """The same for the outermost graph: for a change in a body, the outputs of the node that owns it."""
     exact: bool = True
 
+    @property
+    def place(self) -> Place:
+        return Place(self.change.pass_name, self.change.graph, self.change.node)
+
 
 class _Enough(Exception):  # noqa: N818 - a signal, not an error
     pass
 
 
 class Driver:
-    def __init__(self, model: Model, keep: Sequence[str] = (), most_steps: int | None = None) -> None:
+    def __init__(
+        self, model: Model, keep: Sequence[str] = (), most_steps: int | None = None, vetting: Vetting | None = None
+    ) -> None:
         """`most_steps` stops early, to find the step at which two models part."""
         self.steps: list[Step] = []
         self.passes: list[str] = []
+        self.vetting = vetting or Vetting(model, "rounding")
         self._model = model
         self._editor = Editor(model, keep)
         self._most_steps = most_steps
@@ -71,7 +79,7 @@ class Driver:
             for _ in range(_MOST_ROUNDS):
                 self._shapes_may_be_stale = False
                 self._run_round(rules)
-                if not self._shapes_may_be_stale:
+                if not (self.vetting.has_lost_a_jump() or self._shapes_may_be_stale):
                     break
                 self._model.infer_shapes()
 
@@ -97,6 +105,11 @@ class Driver:
 
     def _drop(self, pass_name: str, proposal: DropConstants) -> None:
         self._stop_if_enough()
+        try:
+            for value in proposal.constants:
+                self.vetting.check_not_withdrawn(Place(pass_name, value.graph.name if value.graph else "", value.name))
+        except TakenBack:
+            return
         if edit := self._editor.drop_constants(proposal):
             names = {"removed": edit.removed, "added": edit.added, "modified": list(dict.fromkeys(edit.modified))}
             self._note(pass_name, edit.graph, edit.removed[0], proposal.description, **names)
@@ -133,7 +146,8 @@ class Driver:
 
     def changes(self) -> list[Change]:
         """Leaves out the marks that were to be carried out and could not be: the file has no trace of them."""
-        stuck = {(s.graph, s.node) for s in self.skipped() if s.pass_name == apply_new_shapes.name}
+        left: list[Skipped | Withdrawn] = [*self.skipped(), *self.withdrawn()]
+        stuck = {(s.graph, s.node) for s in left if s.pass_name == apply_new_shapes.name}
         idle = set() if self._model.dialect.stores_new_shapes else {(mark_new_shapes.name, *place) for place in stuck}
         return [c for c in (step.change for step in self.steps) if (c.pass_name, c.graph, c.node) not in idle]
 
@@ -145,6 +159,9 @@ class Driver:
             for name, reason in reasons.items()
         ]
 
+    def withdrawn(self) -> list[Withdrawn]:
+        return [Withdrawn(**place._asdict(), reason=reason) for place, reason in self.vetting.withdrawn.items()]
+
     def _try(self, rule: Rule, node: Node) -> bool:
         assert rule.propose is not None
         if node in self._declined:
@@ -153,6 +170,7 @@ class Driver:
             try:
                 proposal = rule.propose(node, self._model.dialect)
             except NeedsOpset as need:
+                self.vetting.check_accuracy(rule, node)
                 self._upgrade_for(node, need.version)
                 return True
             except (Declined, InputError, MemoryError):
@@ -165,6 +183,9 @@ class Driver:
             if proposal is None:
                 return False
             self._editor.check(proposal.at or node, proposal)
+            bound = self.vetting.approve(rule, proposal.at or node, proposal)
+        except TakenBack:
+            return False
         except Declined as declined:
             self._declined.setdefault(node, {})[rule.name] = str(declined)
             return False
@@ -172,7 +193,7 @@ class Driver:
         self._stop_if_enough()
         if len(self.steps) > self._endless:
             raise RuntimeError(f"The passes do not come to an end: {rule.name} is still rewriting {node.name!r}.")
-        self._apply(rule.name, proposal.at or node, proposal, rule.bound == EXACT)
+        self._apply(rule.name, proposal.at or node, proposal, bound == EXACT)
         self._shapes_may_be_stale |= rule.refines_shapes and not was_known
         self._revisit([node])
         return True
@@ -182,6 +203,7 @@ class Driver:
             raise Declined("`keep` names it")
         if version not in self._refused_opsets:
             try:
+                self.vetting.check_not_withdrawn(Place(RAISE_OPSET, self._model.main.name, asking.name))
                 self._upgrade(version, asking.name)
                 return self._revisit([asking])
             except Declined as declined:
@@ -231,6 +253,7 @@ class Driver:
         )
         root, visible = _seen_from_outside(edit)
         self.steps.append(Step(change, edit.results, root.name, visible, exact))
+        self.vetting.note_rewired(edit.revisit)
         self._revisit(edit.revisit)
 
     def _revisit(self, nodes: Sequence[Node]) -> None:

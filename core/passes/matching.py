@@ -12,17 +12,6 @@ from core.graph.vocabulary import Operation
 FIRST_NUMPY_OPSET = 7
 """Before this ONNX opset, operands broadcast by other rules than those that patterns assume."""
 _MOST_ELEMENTS_SCANNED = 1 << 16
-_MOST_VALUES_FOLLOWED = 64
-# In lower case and without underscores, which makes the formats' spellings meet.
-_STEPS = {
-    *("floor", "ceil", "ceiling", "round", "sign", "mod", "floormod", "floordiv", "range", "resize", "castlike"),
-    *("equal", "notequal", "less", "lessequal", "lessorequal", "greater", "greaterequal", "greaterorequal"),
-}
-_KEEP_WHOLE_NUMBERS = {
-    *("add", "sub", "mul", "div", "neg", "abs", "min", "max", "minimum", "maximum", "clip", "relu", "cast", "where"),
-    *("identity", "reshape", "squeeze", "unsqueeze", "expanddims", "expand", "tile", "transpose", "concat"),
-    *("concatenation", "pack", "slice", "stridedslice", "gather", "split", "cumsum", "sum", "reducesum", "reducemax"),
-}
 
 
 def only_reader(value: Value) -> Node | None:
@@ -102,17 +91,3 @@ def is_available(value: Value, reader: Node, or_same_turn: bool = False) -> bool
     if graph is None or value.producer is None:
         return graph is not None
     return value.producer.order < reader.order + or_same_turn
-
-
-def is_rounded_off(value: Value) -> bool:
-    """Whether the value soon meets a floor, a comparison or a cast to integers, where its last bit can decide."""
-    pending, seen = [value], {value}
-    while pending and len(seen) < _MOST_VALUES_FOLLOWED:
-        for reader in pending.pop().readers:
-            op = reader.op.lower().replace("_", "")
-            if op in _STEPS or (op == "cast" and reader.output.dtype is not None and reader.output.dtype.kind != "f"):
-                return True
-            if op in _KEEP_WHOLE_NUMBERS:
-                pending += [output for output in reader.outputs if output not in seen]
-                seen.update(reader.outputs)
-    return False

@@ -1,13 +1,14 @@
 """The report as one page that opens offline."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from core.report.layout import lay_out
-from core.report.model import Change, Report, Sketch, Violation
+from core.report.model import Change, Report, Sketch, Skipped, Violation, Withdrawn
 
 
 def _with_code(text: str) -> Markup:
@@ -34,18 +35,23 @@ _MEANINGS = {
 
 def render_html(report: Report) -> str:
     ops = sorted(report.summary.ops.items(), key=lambda item: (-abs(item[1].after - item[1].before), -item[1].before))
-    skipped: dict[tuple[str, str], list[str]] = {}
-    for skip in report.skipped:
-        skipped.setdefault((skip.pass_name, skip.reason), []).append(skip.node)
     return _PAGE.render(
         report=report,
         meaning=_MEANINGS[report.verification.verdict],
         ops=ops,
         most=max((max(count.before, count.after) for _, count in ops), default=1),
         constraints=_by_constraint(report),
-        skipped=skipped,
+        skipped=_by_reason(report.skipped),
+        withdrawn=_by_reason(report.withdrawn),
         data=_changes(report.changes),
     )
+
+
+def _by_reason(entries: Sequence[Skipped | Withdrawn]) -> dict[tuple[str, str], list[str]]:
+    nodes: dict[tuple[str, str], list[str]] = {}
+    for entry in entries:
+        nodes.setdefault((entry.pass_name, entry.reason), []).append(entry.node)
+    return nodes
 
 
 def _by_constraint(report: Report) -> dict[str, tuple[list[Violation], list[Violation]]]:

@@ -88,6 +88,15 @@ class Skipped(_Record):
     reason: str
 
 
+class Withdrawn(_Record):
+    """A change that verification took back."""
+
+    pass_name: str = Field(alias="pass")
+    graph: str
+    node: str
+    reason: str
+
+
 class Violation(_Record):
     """A node that the target refuses or miscomputes, or one statement about the whole model."""
 
@@ -129,7 +138,11 @@ class Verification(_Record):
     verdict: Verdict
     runtime: str | None = None
     reason: str | None = None
-    runs: int = Field(default=0, description="Input sets that both models ran on.")
+    runs: int = Field(default=0, description="Ordinary input sets or samples that both models ran on.")
+    edge_runs: int = Field(default=0, description="Further input sets: other sizes and branches, and edge values.")
+    optimized_runs: int = Field(
+        default=0, description="Runs of the written file as it stands, with the runtime's own optimizations on."
+    )
     outputs: list[TensorComparison] = []
     inner_tensors: int = Field(default=0, description="Rewritten inner tensors that were compared too.")
     changes_checked_alone: int = Field(
@@ -148,6 +161,7 @@ class Report(_Record):
     summary: Summary
     changes: list[Change] = []
     skipped: list[Skipped] = []
+    withdrawn: list[Withdrawn] = []
     violations: Violations = Violations()
     verification: Verification
     warnings: list[str] = []

@@ -12,6 +12,13 @@ from core.passes.driver import RAISE_OPSET
 from core.report.model import Change
 
 
+def jump_warning(jump: str) -> str:
+    return (
+        f"Changes that round in another way come before {jump}, with trained weights between. Where values there "
+        "nearly tie, it may decide otherwise, as it may on another processor. Set `accuracy` to exact to rule that out."
+    )
+
+
 def warnings_for(model: Model, names: Collection[str], options: Options, changes: Sequence[Change]) -> list[str]:
     """`names` are those of the original's nodes and values."""
     warnings = list(model.warnings)

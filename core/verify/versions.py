@@ -47,7 +47,7 @@ class Versions:
     def replayed(self, most_steps: int) -> Model:
         """Rewritten again, but only by so many steps."""
         model = read_and_infer(self.files, Stages())
-        rewrite(model, self.options, most_steps)
+        rewrite(model, self.options, most_steps=most_steps)
         return self._through_files(model, "trial")
 
     def jittered(self) -> Model:

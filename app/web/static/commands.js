@@ -4,7 +4,8 @@ const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replac
 const fileField = (field, name) => `${field}=@${/[,;"]/.test(name) ? JSON.stringify(name) : name}`;
 const asPath = (name) => (name.startsWith("-") ? `./${name}` : name);
 
-function givenOptions({ verify, ...options }) {
+function givenOptions({ verify, accuracy, ...options }) {
+  if (accuracy !== "rounding") options.accuracy = accuracy;
   const isGiven = (name, value) => value && (name === "passes" || typeof value !== "object" || Object.keys(value).length);
   const defaults = { enabled: true, runs: 3, seed: 0, rtol: null, atol: null };
   const changed = Object.entries(verify).filter(([name, value]) => value !== defaults[name]);
@@ -25,6 +26,7 @@ export function cliCommand({ model, options, samples }) {
     ...each("--dim", pairs(options.dims)),
     ...each("--cut-at", options.cut_at),
     ...each("--opset", options.opset ? [String(options.opset)] : []),
+    ...each("--accuracy", givenOptions(options).accuracy ? [options.accuracy] : []),
     ...each("--samples", samples.map(asPath)),
     ...(options.strict ? ["--strict"] : []),
     ...Object.entries(givenOptions(options).verify ?? {}).flatMap(([name, value]) =>

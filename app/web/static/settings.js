@@ -80,6 +80,7 @@ export function chosenOptions() {
     passes: target && !passes.length ? null : passes,
     input_shapes: Object.fromEntries(shapes),
     dims: Object.fromEntries(dims),
+    accuracy: byId("accuracy").value,
     verify: { enabled: byId("verify").checked },
   };
 }

@@ -5,7 +5,7 @@ from core.graph.dialect import Dialect, rewritable_constant
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, Replace
 from core.graph.vocabulary import Operation
-from core.passes.matching import is_rounded_off, operation_of, stretches, uniform_number
+from core.passes.matching import operation_of, stretches, uniform_number
 from core.passes.rule import rule
 
 
@@ -14,8 +14,6 @@ def replace_div_by_constant(node: Node, ops: Dialect) -> Replace | None:
     if operation_of(node, ops) is not Operation.DIV or not node.operands[1].constant:
         return None
     x, divisor = node.operands
-    if is_rounded_off(node.output):
-        raise Declined("its result is rounded or compared, and a reciprocal could move it across a whole number")
     factor = _quantized_reciprocal(x, divisor, ops) if ops.is_quantized(divisor) else _reciprocal(divisor, ops)
     return Replace([ops.binary(Operation.MUL, x, factor, node, f"{node.name}/Mul")], "Multiplied by the reciprocal")
 

@@ -3,10 +3,10 @@ import numpy as np
 from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, is_op
-from core.graph.proposals import Declined, Replace
+from core.graph.proposals import Replace
 from core.graph.vocabulary import Operation
 from core.passes.fusion.affine import affine_of, fits
-from core.passes.matching import is_rounded_off, only_reader
+from core.passes.matching import only_reader
 from core.passes.rule import rule
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
@@ -47,8 +47,6 @@ def merge_constant_arithmetic(node: Node, ops: Dialect) -> Replace | None:
         if not all(fits(part, whole.x) and part.size <= max(sizes) for _, part in steps):
             return None
         if len(steps) < length:
-            if is_rounded_off(node.output):
-                raise Declined("its result is rounded or compared, and regrouping could move it across a whole number")
             value, dtype = whole.x, whole.x.dtype
             assert dtype is not None
             for operation, part in steps:
