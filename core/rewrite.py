@@ -61,6 +61,7 @@ def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
 
 def _run_passes(model: Model, options: Options, driver: Driver) -> None:
     target = options.profile
+    model.dialect.is_pinned = bool(options.input_shapes or options.dims)
     if target:
         model.dialect.preferred_ops = frozenset(target.preferred_ops)
         limits = [c.limit for c in target.constraints if c.test is Test.MAX_RANK and c.limit and c.cured_by]

@@ -34,6 +34,12 @@ class Dialect(Vocabulary, ABC):
     stores_new_shapes: ClassVar[bool] = False
     """Whether the file can hold a `new_shape`. Elsewhere a mark is a note between two passes."""
 
+    bodies_read_outer_values: ClassVar[bool] = True
+    """Otherwise a body has only its own inputs and constants."""
+
+    is_pinned = False
+    """Whether the user has settled the inputs' sizes, so that a change may rely on them."""
+
     preferred_ops: frozenset[str] = frozenset()
     """Where the format has two ops for one job, those that the target takes better."""
 
@@ -80,6 +86,20 @@ class Dialect(Vocabulary, ABC):
 
     def check_new_shape(self, shape: Shape) -> None:
         """Declines a mark that the file could not hold."""
+
+    def check_can_reshape(self, node: Node, port: int) -> None:
+        """Declines where runtimes need this operand in the form that it has."""
+
+    def check_can_stretch(self, node: Node) -> None:
+        """Declines where runtimes need the node to do its own broadcasting."""
+
+    def may_be_resized(self, value: Value) -> bool:
+        """Whether even its static sizes can change, since the format's users give a model other input sizes."""
+        return False
+
+    def stretch_once_resized(self, node: Node, operands: Sequence[Value]) -> list[int]:
+        """The ports of operands that have a 1 which stays, where another operand's 1 may grow."""
+        return []
 
     # Builders
 
@@ -128,6 +148,9 @@ class Dialect(Vocabulary, ABC):
 
     def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:
         """Makes the node state this rule, if it has a field for one."""
+
+    def inherit(self, new: Node, origin: Node) -> None:
+        """Hands what the file notes about a node on to one that is made for it."""
 
     def set_opset(self, version: int) -> None:
         raise NotImplementedError

@@ -19,6 +19,8 @@ class Edit:
     graph: Graph
     position: int
     order: int = 0
+    origin: Node | None = None
+    """The node that the proposal was for."""
     removed: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     modified: list[str] = field(default_factory=list)
@@ -58,7 +60,7 @@ class Editor:
 
     def apply(self, node: Node, proposal: Proposal) -> Edit:
         assert node.graph is not None
-        edit = Edit(node.graph, node.position, node.order, results=[value.name for value in node.outputs if value.name])
+        edit = Edit(node.graph, node.position, node.order, node, results=[v.name for v in node.outputs if v.name])
         read_before = node.reads()
         if isinstance(proposal, Rewire):
             self._rewire(node, proposal, edit)
@@ -227,6 +229,8 @@ class Editor:
 
     def _attach_node(self, node: Node, edit: Edit, share: bool) -> None:
         node.inputs = [value and edit.attached.get(value, value) for value in node.inputs]
+        if edit.origin:
+            self._dialect.inherit(node, edit.origin)
         if share and node.shared_as is not None:
             key = (edit.graph, node.op, node.shared_as, *node.inputs)
             twin = self._shared.get(key)
