@@ -30,6 +30,8 @@ class ModelFiles:
     companions: Mapping[str, Path] | None = None
     """Uploaded companions by the user's names. None means that they lie beside the model."""
     limits: Limits = field(default_factory=Limits)
+    _taken_for: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """By upload: the name under which the model has asked for it."""
 
     def companion(self, reference: str) -> Path:
         """The file that the model refers to by this name."""
@@ -44,6 +46,12 @@ class ModelFiles:
                 return beside
             raise MissingFileError(f"{self.name} needs the file {name!r}. Put it beside the model.")
         # Browsers and curl send a file's name without its folder.
-        if uploaded := self.companions.get(name) or self.companions.get(PurePosixPath(name).name):
-            return uploaded
-        raise MissingFileError(f"{self.name} needs the file {name!r}. Upload it as `files`.")
+        upload = name if name in self.companions else PurePosixPath(name).name
+        if upload not in self.companions:
+            raise MissingFileError(f"{self.name} needs the file {name!r}. Upload it as `files`.")
+        if (other := self._taken_for.setdefault(upload, name)) != name:
+            raise MissingFileError(
+                f"{self.name} needs the files {other!r} and {name!r}, and the one upload {upload!r} cannot be both. "
+                f"Upload each under its whole name, as in -F 'files=@{name};filename={name}'."
+            )
+        return self.companions[upload]
