@@ -5,6 +5,7 @@ from typing import Any
 
 from core.formats.graph_json.infer import broadcast_of, infer, resolve, seen_shape
 from core.formats.graph_json.layers import OPERATIONS, PARAMS, Record
+from core.formats.graph_json.parameters import COEFF, coefficients, unknown_parameters
 from core.graph.dialect import Dialect, Elementwise
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined
@@ -31,16 +32,25 @@ class GraphJsonDialect(Dialect):
         return None if node.op == "Output" else node.op
 
     def kind(self, node: Node) -> Kind | None:
-        return None if node.domain or node.new_shapes else _KINDS.get(node.op)
+        return None if node.domain or node.new_shapes or _why_not_understood(node) else _KINDS.get(node.op)
 
     def signature(self, node: Node) -> Hashable | None:
-        return None if self.has_side_effects(node) else (node.op, repr(node.attrs), repr(node.new_shapes))
+        if self.has_side_effects(node) or _why_not_understood(node):
+            return None
+        return node.op, repr(node.attrs), repr(node.new_shapes), coefficients(node)
+
+    def annotation(self, value: Value) -> Hashable:
+        return value if unknown_parameters(value) else None
 
     def binary(self, operation: Operation, a: Value, b: Value, like: Node, name: str, is_last: bool = True) -> Value:
+        _check_understood(like)
+        if set(coefficients(like) or ()) - {1}:
+            raise Declined(f"it weighs its operands by `{COEFF}`")
         spelt = next(spelt for spelt, known in OPERATIONS.items() if known is operation)
         return _layer("Eltwise", [a, b], name, {"operation": spelt}).output
 
     def rebuild(self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str) -> Value:
+        _check_understood(node)
         return _layer(node.op, [value for value in inputs if value], name, node.source.layer.get("params") or {}).output
 
     def seen_shape(self, node: Node, port: int) -> Shape | None:
@@ -53,7 +63,12 @@ class GraphJsonDialect(Dialect):
     def reshape(self, value: Value, shape: Shape, name: str) -> Value:
         if value.constant:
             shape = resolve(value.shape, shape, f"The new shape of {value.name!r}")
-        return super().reshape(value, shape, name)
+        build = self.reshape_node if unknown_parameters(value) else super().reshape
+        return build(value, shape, name)
+
+    def broadcast(self, value: Value, shape: Shape, peers: Sequence[Value], name: str) -> Value:
+        build = self.broadcast_node if unknown_parameters(value) else super().broadcast
+        return build(value, shape, peers, name)
 
     def reshape_node(self, value: Value, shape: Shape, name: str) -> Value:
         self.check_new_shape(shape)
@@ -67,6 +82,7 @@ class GraphJsonDialect(Dialect):
         return _layer("Broadcast", [value], name, {"shape": list(shape)}, shared=True).output
 
     def negate(self, value: Value, like: Node, name: str) -> Value:
+        _check_understood(like)
         dtype = like.output.dtype
         if dtype is not None and dtype.kind in "ub":
             raise Declined(f"{dtype} has no -1, and wrapping around is not the same on every device")
@@ -82,6 +98,20 @@ class GraphJsonDialect(Dialect):
         params = {key: value for key, value in node.source.layer["params"].items() if key != "axis"}
         node.source.layer = node.source.layer | {"params": params | {"auto_broadcast": str(broadcast.rule)}}
         node.attrs |= {"auto_broadcast": broadcast.rule, "axis": None}
+
+
+def _why_not_understood(node: Node) -> str | None:
+    owners: list[Node | Value] = [node, *(value for value in node.operands if value.constant)]
+    for owner in owners:
+        if unknown := unknown_parameters(owner):
+            who = "it" if owner is node else f"its operand {owner.name!r}"
+            return f"{who} has the parameter `{unknown[0]}`, whose meaning is not known here"
+    return None
+
+
+def _check_understood(node: Node) -> None:
+    if reason := _why_not_understood(node):
+        raise Declined(reason)
 
 
 def written(shape: Shape) -> list[int | str]:

@@ -14,6 +14,7 @@ from core.errors import InvalidModelError, explain, unknown_name
 from core.files import ModelFiles
 from core.formats.graph_json import schema
 from core.formats.graph_json.layers import KNOWN_TYPES, PARAMS, TAKE_MANY, Record
+from core.formats.graph_json.parameters import unknown_parameters
 from core.graph.graph import Graph, Node, Value
 from core.graph.shapes import Shape, is_static, show
 from core.graph.tensor import Array, DType, Tensor
@@ -100,18 +101,29 @@ def doubts_about(node: Node) -> list[str]:
         return [
             f"Layer {node.name!r} has the unknown type {node.op!r}, and is left alone. Is it {KNOWN_TYPES[near[0]]}?"
         ]
-    if node.domain or node.op != "Eltwise":
+    if node.domain or node.op == "Output":
         return []
+    stray = _stray_broadcast_fields(node) if node.op == "Eltwise" else []
+    misplaced = [
+        f"Eltwise {node.name!r} has the field {key!r}, which has no effect: it broadcasts by the rule "
+        f"'{node.attrs['auto_broadcast']}'. To place an operand, put `auto_broadcast: pdpd` and `axis` in `params`."
+        for key in stray
+    ]
+    return misplaced + [
+        f"{node.op} {node.name!r} has the parameter {key!r}, which is not known here in this form. The layer is not "
+        "folded, merged or replaced, and is verified as if it lacked that parameter."
+        for key in unknown_parameters(node)
+        if key not in stray
+    ]
+
+
+def _stray_broadcast_fields(node: Node) -> list[str]:
     layer, settings = node.source.layer, ("auto_broadcast", "axis")
     params = layer["params"]
     stray = [key for key in (*layer, *(params.keys() - settings)) if get_close_matches(key.lower(), settings, 1, 0.75)]
     if params.get("axis") not in (None, -1) and "auto_broadcast" not in params:
         stray.append("axis")
-    return [
-        f"Eltwise {node.name!r} has the field {key!r}, which has no effect: it broadcasts by the rule "
-        f"'{node.attrs['auto_broadcast']}'. To place an operand, put `auto_broadcast: pdpd` and `axis` in `params`."
-        for key in sorted(stray)
-    ]
+    return sorted(stray)
 
 
 def _edge(edge: schema.Edge) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from core.formats.graph_json.parameters import coefficients
 from core.graph.graph import Node, Value
 from core.graph.model import Feeds, Fragment, RunError
 from core.graph.shapes import Dim
@@ -78,6 +79,8 @@ def _concrete(shape: Sequence[Dim], sizes: dict[Dim, int]) -> list[int]:
 def _evaluate(node: Node, operands: list[Array], sizes: dict[Dim, int]) -> Any:
     first, attrs = operands[0], node.attrs
     if node.op == "Eltwise":
+        if weights := coefficients(node):
+            first, *_ = operands = [_weighted(*pair) for pair in zip(operands, weights, strict=True)]
         rest = [_placed(first, operand, attrs["auto_broadcast"], attrs["axis"]) for operand in operands[1:]]
         return reduce(lambda a, b: np.asarray(_FUNCTIONS[attrs["operation"]](a, b)), rest, first)
     if node.op == "Power":
@@ -89,6 +92,11 @@ def _evaluate(node: Node, operands: list[Array], sizes: dict[Dim, int]) -> Any:
     if node.op == "Broadcast":
         return np.broadcast_to(first, _concrete(attrs["shape"], sizes))
     return first
+
+
+def _weighted(operand: Array, weight: float) -> Array:
+    factor = np.array(weight if operand.dtype.kind == "f" else int(weight)).astype(operand.dtype)
+    return np.asarray(operand * factor)
 
 
 def _placed(a: Array, b: Array, rule: str, axis: int | None) -> Array:
