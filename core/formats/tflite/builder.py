@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from core.formats.tflite.kernels import check_has_kernel
 from core.formats.tflite.ops import OperatorRecord, new_code, new_operator, options_of
 from core.formats.tflite.tensors import (
     is_variable,
@@ -40,9 +41,13 @@ class Builder:
         **options: Any,
     ) -> Value:
         """`like` lends its type and quantization. A `shared` node is built once for all who need it."""
+        if op in ("ADD", "SUB") and like.dtype == "int16":
+            # Without options, the runtime reads every field as 0, and not as the schema's default.
+            options.setdefault("potScaleInt16", False)
         operator = new_operator(op, options)
         output = Value(name, like.dtype, shape, source=record_like(like, shape))
         node = Node(op, name, list(inputs), [output], attrs=options_of(operator))
+        check_has_kernel(node)
         node.source = OperatorRecord(operator, new_code(op, lowest_version(node)))
         # A variable may have changed between two of its readers.
         if shared and not any(map(is_variable, node.operands)):

@@ -5,9 +5,10 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from core.formats.tflite.builder import Builder, check_channels_stay, multiples_for
+from core.formats.tflite.malformed import why_malformed
 from core.formats.tflite.negation import check_can_add, minus_one, mirror_of, negated_data
 from core.formats.tflite.ops import BUILTINS, EFFECTFUL, called_subgraphs, operation_of
-from core.formats.tflite.tensors import is_variable, quantization_of, record_like
+from core.formats.tflite.tensors import is_variable, quantization_of, record_like, signature_of
 from core.formats.tflite.vocabulary import TfliteVocabulary
 from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, rewritable_constant
 from core.graph.graph import Node, Value, is_op
@@ -31,6 +32,9 @@ class TfliteDialect(TfliteVocabulary, Dialect):
             return True
         return any(map(is_variable, (*node.operands, *node.outputs)))
 
+    def why_malformed(self, node: Node) -> str | None:
+        return why_malformed(node)
+
     def op_name(self, node: Node) -> str | None:
         return f"{node.domain}.{node.op}" if node.domain else node.op
 
@@ -44,7 +48,9 @@ class TfliteDialect(TfliteVocabulary, Dialect):
     def signature(self, node: Node) -> Hashable | None:
         if self.has_side_effects(node) or any(value.dtype is None for value in node.outputs):
             return None
-        return node.op, repr(node.attrs), *((value.dtype, quantization_of(value)) for value in node.outputs)
+        # The StableHLO operators take their results' shapes from the file.
+        shapes = repr([signature_of(value.shape) for value in node.outputs]) if "STABLEHLO" in node.op else None
+        return node.op, repr(node.attrs), shapes, *((value.dtype, quantization_of(value)) for value in node.outputs)
 
     def annotation(self, value: Value) -> Hashable:
         return quantization_of(value)
@@ -90,9 +96,7 @@ class TfliteDialect(TfliteVocabulary, Dialect):
         )
 
     def add(self, a: Value, b: Value, like: Node, name: str) -> Value:
-        # Without options, the runtime reads every field as 0, and not as the schema's default.
-        options = {"potScaleInt16": False} if like.output.dtype == "int16" else {}
-        options |= {key: like.attrs[key] for key in ("fusedActivationFunction", "potScaleInt16") if key in like.attrs}
+        options = {key: like.attrs[key] for key in ("fusedActivationFunction", "potScaleInt16") if key in like.attrs}
         total = self.build.op("ADD", [a, b], name, shape=like.output.shape, like=like.output, **options)
         assert total.producer is not None
         total.producer.new_shapes = dict(like.new_shapes)

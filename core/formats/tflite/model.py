@@ -43,8 +43,8 @@ class TfliteModel(Model):
     def pin(self, shapes: Mapping[Value, Shape]) -> None:
         for value, shape in shapes.items():
             value.shape = shape
+        refine_shapes(self.roots)
         for graph in dict.fromkeys(value.graph for value in shapes if value.graph):
-            refine_shapes(graph)
             try:
                 carry_shapes(self, graph)
             except RunError as error:

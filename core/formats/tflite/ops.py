@@ -39,6 +39,7 @@ POINTWISE = (
     *("LOGICAL_NOT", "LOGISTIC", "NEG", "QUANTIZE", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "ROUND", "RSQRT"),
     *("SIGN", "SIN", "SQRT", "SQUARE", "TANH"),
 )
+SIZED_BY_DATA = ("WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "SEGMENT_SUM", "SKIP_GRAM")
 SUBGRAPH_FIELDS = (
     *("subgraph", "thenSubgraphIndex", "elseSubgraphIndex", "condSubgraphIndex", "bodySubgraphIndex"),
     *("initSubgraphIndex", "decompositionSubgraphIndex", "comparatorSubgraphIndex", "updateComputationSubgraphIndex"),

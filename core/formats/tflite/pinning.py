@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from core.formats.tflite.ops import SIZED_BY_DATA
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.model import Fragment, Model, RunError
 from core.graph.shapes import is_static
 
-_SIZED_BY_DATA = ("WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "SEGMENT_SUM", "SKIP_GRAM")
 # The operands whose values say how large the result is. For any other op that is not listed, none does.
 _SIZING_PORTS = {
     **dict.fromkeys(("FILL", "SPLIT", "TRANSPOSE_CONV", "CONV_3D_TRANSPOSE"), (0,)),
@@ -31,7 +31,7 @@ def carry_shapes(model: Model, graph: Graph) -> None:
     for node in graph.ordered():
         ports = _SIZING_PORTS.get(node.op, ())
         follows = all(value in (known if port in ports else sized) for port, value in enumerate(node.inputs) if value)
-        if follows and not model.dialect.has_side_effects(node) and not is_op(node, *_SIZED_BY_DATA):
+        if follows and not model.dialect.has_side_effects(node) and not is_op(node, *SIZED_BY_DATA):
             nodes[node] = None
             sized.update(node.outputs)
             if is_op(node, "SHAPE", "RANK") or known.issuperset(node.operands):

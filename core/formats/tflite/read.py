@@ -57,7 +57,11 @@ def read_graphs(container: Container) -> list[Graph]:
     keys = {signature.subgraphIndex: signature.signatureKey for signature in model.signatureDefs or []}
     given = [text(keys.get(index) or subgraph.name) for index, subgraph in enumerate(model.subgraphs)]
     names, entries = unique_names(["main", *given[1:]], "subgraph"), entry_indices(model)
-    return [_SubgraphReader(container, index, name).read(index in entries) for index, name in enumerate(names)]
+    graphs = [_SubgraphReader(container, index, name).read(index in entries) for index, name in enumerate(names)]
+    refine_shapes(graphs)
+    for value in (value for graph in graphs for value in (*graph.values(), *graph.source.loose) if value.source):
+        value.source.shape = value.shape
+    return graphs
 
 
 class _SubgraphReader:
@@ -87,9 +91,6 @@ class _SubgraphReader:
         for value in values:
             if value.graph is None:
                 self._add_stored(value)
-        refine_shapes(graph)
-        for value in values:
-            value.source.shape = value.shape
         return graph
 
     def _pinned(self) -> list[int]:

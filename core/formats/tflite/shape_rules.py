@@ -1,12 +1,11 @@
-"""Adds what the stated shapes leave open: which dynamic dimensions are equal, and which tensors are scalars."""
+"""The shapes that operators give, as far as they hold for every size of the operands."""
 
-import itertools
 import math
 
 from core.formats.tflite.ops import POINTWISE, operation_of
 from core.graph.contents import ints_in
-from core.graph.graph import Graph, Node, Value, is_op
-from core.graph.shapes import ANONYMOUS, NUMPY, BroadcastError, Dim, Shape, output_shape
+from core.graph.graph import Node, is_op
+from core.graph.shapes import ANONYMOUS, NUMPY, BroadcastError, Dim, Shape, is_static, output_shape
 
 _KEEP_SHAPE = (*POINTWISE, "CUMSUM", "L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX")
 _KEEP_BATCH = (
@@ -15,27 +14,15 @@ _KEEP_BATCH = (
 _REDUCE = ("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
 
 
-def refine_shapes(graph: Graph) -> None:
-    """The runtime computes every inner shape anew, so a derived dimension outranks a stated one."""
-    names = (f"{ANONYMOUS}{graph.source.index}.{number}" for number in itertools.count())
-
-    def settle(value: Value, derived: Shape | None = None) -> None:
-        if derived is not None:
-            stated = value.shape if value.shape is not None and value.rank == len(derived) else derived
-            value.shape = tuple(old if new is None else new for old, new in zip(stated, derived, strict=True))
-        if value.shape is not None:
-            value.shape = tuple(next(names) if dim is None else dim for dim in value.shape)
-
-    for value in graph.inputs:
-        settle(value)
-    for node in graph.nodes:
-        derived = _derive(node)
-        for output in node.outputs:
-            settle(output, derived)
+def rank_depends_on_sizes(node: Node) -> bool:
+    """Without axes, a SQUEEZE also drops a dynamic dimension whenever that is 1."""
+    if not is_op(node, "SQUEEZE") or node.attrs.get("squeezeDims") or not node.operands:
+        return False
+    return (shape := node.operands[0].shape) is not None and not is_static(shape)
 
 
-def _derive(node: Node) -> Shape | None:
-    """The shape of each of the node's outputs, with None for a dimension that is left as stated."""
+def derive(node: Node) -> Shape | None:
+    """The shape of each of the node's outputs. A dimension that is None is left as stated, and `?` is dynamic."""
     if operation_of(node):
         shapes = [value.shape for value in node.operands if value.shape is not None]
         try:
@@ -43,28 +30,30 @@ def _derive(node: Node) -> Shape | None:
         except BroadcastError:
             return None
     first = node.input(0)
+    if first and is_op(node, "RESHAPE", "BROADCAST_TO") and (target := _constant_target(node)) is not None:
+        return _reshaped(first.shape, target)
     if node.domain or first is None or (shape := first.shape) is None:
         return None
     if node.op in _KEEP_SHAPE:
         return shape
     if node.op in _KEEP_BATCH and len(shape) == 4:
-        return (shape[0], None, None, None)
+        size = ints_in(node.input(1)) if node.op.startswith("RESIZE") else None
+        return (shape[0], *size, shape[3]) if size and len(size) == 2 else (shape[0], None, None, None)
     if node.op == "RANK" or (node.op == "UNPACK" and len(shape) == 1):
         return ()
-    if node.op == "SQUEEZE" and set(shape) <= {1} and len(node.attrs.get("squeezeDims") or shape) == len(shape):
-        return ()
+    if node.op == "SQUEEZE" and not rank_depends_on_sizes(node):
+        named = node.attrs.get("squeezeDims") or [axis for axis, dim in enumerate(shape) if dim == 1]
+        return tuple(dim for axis, dim in enumerate(shape) if axis not in named and axis - len(shape) not in named)
     if node.op == "STRIDED_SLICE" and not (node.attrs.get("ellipsisMask") or node.attrs.get("newAxisMask")):
         return tuple(None for axis in range(len(shape)) if not node.attrs.get("shrinkAxisMask", 0) >> axis & 1)
     if node.op == "GATHER" and len(shape) == 1 and (indices := node.input(1)):
         return indices.shape
-    given = ints_in(node.input(1)) if is_op(node, "RESHAPE", "EXPAND_DIMS", "TILE", "TRANSPOSE", *_REDUCE) else None
+    given = ints_in(node.input(1)) if is_op(node, "EXPAND_DIMS", "TILE", "TRANSPOSE", *_REDUCE) else None
     return None if given is None else _derive_from_list(node, shape, given)
 
 
 def _derive_from_list(node: Node, shape: Shape, given: list[int]) -> Shape | None:
     rank = len(shape)
-    if node.op == "RESHAPE":
-        return _reshaped(shape, given) if node.operands[1].rank == 1 else None
     if node.op == "EXPAND_DIMS" and len(given) == 1:
         axis = given[0] % (rank + 1)
         return (*shape[:axis], 1, *shape[axis:])
@@ -81,12 +70,26 @@ def _derive_from_list(node: Node, shape: Shape, given: list[int]) -> Shape | Non
 
 
 def _times(dim: Dim, multiple: int) -> Dim:
-    return dim * multiple if isinstance(dim, int) else dim if multiple == 1 else None
+    return dim * multiple if isinstance(dim, int) else dim if multiple == 1 else ANONYMOUS if multiple else 0
 
 
-def _reshaped(shape: Shape, target: list[int]) -> Shape:
-    dynamic = [dim for dim in shape if not isinstance(dim, int)]
-    held = math.prod(dim for dim in shape if isinstance(dim, int))
-    placed = math.prod(dim for dim in target if dim >= 0)
-    left_open = dynamic[0] if len(dynamic) == 1 and held == placed else None
+def _constant_target(node: Node) -> list[int] | None:
+    target = node.input(1)
+    if target and target.rank == 1 and (node.op != "RESHAPE" or target.dtype == "int32"):
+        return ints_in(target)
+    # A RESHAPE without such an operand goes by its options, where old converters wrote a scalar's shape as [0].
+    given = node.attrs.get("newShape") if target is None or target.shape is not None else None
+    return [] if given == [0] else given
+
+
+def _reshaped(shape: Shape | None, target: list[int]) -> Shape:
+    left_open: Dim = None
+    if shape is not None:
+        dynamic = [dim for dim in shape if not isinstance(dim, int)]
+        held = math.prod(dim for dim in shape if isinstance(dim, int))
+        placed = math.prod(dim for dim in target if dim >= 0)
+        if dynamic:
+            left_open = dynamic[0] if len(dynamic) == 1 and held == placed != 0 else ANONYMOUS
+        elif placed:
+            left_open = held // placed
     return tuple(dim if dim >= 0 else left_open for dim in target)

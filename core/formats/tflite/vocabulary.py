@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from core.formats.tflite.builder import Builder
 from core.formats.tflite.ops import ELEMENTWISE, POINTWISE
-from core.formats.tflite.tensors import quantization_of, quantized_record
+from core.formats.tflite.tensors import is_variable, quantization_of, quantized_record
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined
@@ -33,7 +33,7 @@ class TfliteVocabulary(Vocabulary):
 
     def kind(self, node: Node) -> Kind | None:
         kind = None if node.domain or len(node.outputs) != 1 or not node.input(0) else _KINDS.get(node.op)
-        if kind is None:
+        if kind is None or is_variable(node.operands[0]):  # A later reader may find a variable changed.
             return None
         before, after = quantization_of(node.operands[0]), quantization_of(node.output)
         if any(found and found.axis is not None for found in (before, after)):

@@ -19,6 +19,8 @@ def reshape_mean(node: Node, ops: Dialect) -> Replace | None:
     data, axes = node.operands[0], ints_in(node.input(1))
     if axes is None or not is_static(shape := data.shape) or not is_static(result := node.output.shape):
         raise Declined("its axes or shapes are not constant; pin the shapes with `input_shapes`")
+    if 0 in shape:
+        raise Declined("its operand is empty")
     reduced = sorted({axis % len(shape) for axis in axes if shape and shape[axis] > 1})
     if not reduced:
         return None

@@ -18,8 +18,6 @@ def split_shrinking_slice(node: Node, ops: Dialect) -> Replace | None:
     ranges = _ranges(node)
     if ranges is None or not all(ranges):
         raise Declined("its bounds or its operand's shape are not constant, or it is empty")
-    if any(taken.step < 0 for taken in ranges):
-        raise Declined("it runs backwards")
     shape = tuple(map(len, ranges))
     lists: list[tuple[int, ...]]
     if any(taken.step > 1 and len(taken) > 1 for taken in ranges):
@@ -40,21 +38,26 @@ def _ranges(node: Node) -> list[range] | None:
     begin, end, strides = (ints_in(node.input(port)) for port in (1, 2, 3))
     if not is_static(shape) or not is_static(node.output.shape) or not (begin and end and strides) or 0 in strides:
         return None
+    if min(strides) < 0:
+        raise Declined("it runs backwards")
 
     def is_set(mask: str, index: int) -> bool:
         return bool(node.attrs.get(mask, 0) >> index & 1)
 
     entries = [i for i in range(len(begin)) if is_set("ellipsisMask", i) or not is_set("newAxisMask", i)]
-    cuts: list[slice] = []
+    ranges: list[range] = []
     for i in entries:
+        rest = shape[len(ranges) :]
         if is_set("ellipsisMask", i):
-            cuts += [slice(None)] * (len(shape) - len(entries) + 1)
+            ranges += map(range, rest[: len(shape) - len(entries) + 1])
             continue
-        start = None if is_set("beginMask", i) else begin[i]
-        stop = begin[i] + end[i] if node.attrs.get("offset") else end[i]
+        if not rest:
+            raise Declined("it has more bounds than its operand has axes")
+        start = 0 if is_set("beginMask", i) else slice(begin[i], None).indices(rest[0])[0]
         if is_set("shrinkAxisMask", i):
-            cuts.append(slice(start, (start or 0) + 1 or None))
+            ranges.append(range(rest[0])[start : start + 1])
         else:
-            cuts.append(slice(start, None if is_set("endMask", i) else stop, strides[i]))
-    cuts += [slice(None)] * (len(shape) - len(cuts))
-    return [range(size)[cut] for size, cut in zip(shape, cuts, strict=False)]
+            # With `offset`, the end counts from where the slice really starts.
+            stop = start + end[i] if node.attrs.get("offset") else end[i]
+            ranges.append(range(rest[0])[start : None if is_set("endMask", i) else stop : strides[i]])
+    return ranges + [range(size) for size in shape[len(ranges) :]]
