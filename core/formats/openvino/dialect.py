@@ -7,8 +7,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from core.formats.openvino.build import constant, layer, layer_like, successor_name, typed_like
-from core.formats.openvino.element_types import OPAQUE, precision_of
+from core.formats.openvino.element_types import OPAQUE, is_float, precision_of
+from core.formats.openvino.malformed import why_malformed
 from core.formats.openvino.ops import AXIS, PRELU, RANDOM, RULE, STATE_A_RULE, STATEFUL, stated_broadcast, states_rule
+from core.formats.openvino.quantized import is_dequantization_step
+from core.formats.openvino.resizing import Dependence, Dependences, has_fixed_target
+from core.formats.openvino.runtime_info import copy_runtime_info, hints_of, layer_of_origin
 from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, rewritable_constant
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Declined
@@ -29,10 +33,14 @@ from core.graph.vocabulary import Kind, Operation
 
 _KINDS = {**dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze"), Kind.RESHAPE), "ShapeOf": Kind.SHAPE}
 _CHANNEL_AXIS = 1
-_FLOATS = ("FP16", "BF16", "FP32", "FP64")
 
 
 class OpenVinoDialect(Dialect):
+    bodies_read_outer_values = False
+
+    def __init__(self) -> None:
+        self._dependences = Dependences()
+
     def elementwise(self, node: Node) -> Elementwise | None:
         if is_op(node, *PRELU):
             return Elementwise(Operation.PRELU, _slope_placement(node))
@@ -44,20 +52,32 @@ class OpenVinoDialect(Dialect):
         inner = (other for body in node.subgraphs for other in body.nodes)
         return bool(node.domain) or node.op in (*STATEFUL, *RANDOM) or any(map(self.has_side_effects, inner))
 
+    def why_malformed(self, node: Node) -> str | None:
+        return why_malformed(node)
+
     def kind(self, node: Node) -> Kind | None:
-        return None if node.domain or len(node.outputs) != 1 or not node.inputs else _KINDS.get(node.op)
+        kind = None if node.domain else _KINDS.get(node.op)
+        if kind is None or why_malformed(node) or hints_of(node.source.element):
+            return None
+        # A reshape that follows its operand's sizes may be idle, or undo another, only at today's.
+        if kind is Kind.RESHAPE and self.may_be_resized(node.output):
+            return kind if has_fixed_target(node) or all(map(has_fixed_target, node.output.readers)) else None
+        return kind
 
     def signature(self, node: Node) -> Hashable | None:
-        # A layer's rt_info can forbid folding, or ask for a precision.
         has_notes = node.source.element.find("rt_info") is not None
         if has_notes or node.subgraphs or self.has_side_effects(node) or any(map(_is_opaque, node.operands)):
             return None
-        return node.op, node.source.element.get("version"), *sorted(node.attrs.items())
+        return self._scope_of(node), node.op, node.source.element.get("version"), *sorted(node.attrs.items())
+
+    def _scope_of(self, node: Node) -> Hashable:
+        return None if self.bodies_read_outer_values else node.graph
+
+    def annotation(self, value: Value) -> Hashable:
+        return hints_of(layer_of_origin(value))
 
     def unpacks(self, node: Node) -> bool:
-        return is_op(node, "FakeQuantize", "FakeConvert") or (
-            is_op(node, "Convert") and precision_of(node.output) in _FLOATS
-        )
+        return self.quantizes(node) or (is_op(node, "Convert") and is_float(node.output))
 
     def quantizes(self, node: Node) -> bool:
         return is_op(node, "FakeQuantize", "FakeConvert")
@@ -74,6 +94,36 @@ class OpenVinoDialect(Dialect):
             if not same_shape(condition.shape, then.shape):
                 raise Declined("under the pdpd rule a Select places its condition by the second operand, not the first")
         return super().seen_shape(node, port)
+
+    def check_can_reshape(self, node: Node, port: int) -> None:
+        value = node.operands[port]
+        if _is_opaque(value) or not (rewritable_constant(value) or _behind_convert(value)):
+            self._check_is_no_dequantization(node)
+
+    def check_can_stretch(self, node: Node) -> None:
+        self._check_is_no_dequantization(node)
+        if is_op(node, *PRELU):
+            _check_slope_alone_stretches(node)
+
+    def _check_is_no_dequantization(self, node: Node) -> None:
+        if is_dequantization_step(node, self._dependences):
+            raise Declined(
+                "it dequantizes compressed weights or activations, and OpenVINO's plugins keep those in few bits "
+                "only while it has this form"
+            )
+
+    def may_be_resized(self, value: Value) -> bool:
+        return not self.is_pinned and self._dependences.of(value) is not Dependence.NOTHING
+
+    def stretch_once_resized(self, node: Node, operands: Sequence[Value]) -> list[int]:
+        stops_broadcasting = states_rule(node) and _can_say_none(node)
+        return self._dependences.with_ones_that_stay(operands) if stops_broadcasting and not self.is_pinned else []
+
+    def inherit(self, new: Node, origin: Node) -> None:
+        if not new.source.element.get("id"):  # Any other is modelled on a layer of the file, and has that one's.
+            copy_runtime_info(origin.source.element, new.source.element)
+        if new.shared_as is not None:
+            new.shared_as = new.shared_as, hints_of(new.source.element)
 
     def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:
         if states_rule(node):
@@ -92,7 +142,7 @@ class OpenVinoDialect(Dialect):
         return super().reshape(value, shape, name)
 
     def broadcast(self, value: Value, shape: Shape, peers: Sequence[Value], name: str) -> Value:
-        if _is_opaque(value):
+        if _is_opaque(value) or any(map(self.may_be_resized, peers)):
             return self.broadcast_node(value, shape, peers, name)
         if (tensor := _behind_convert(value)) and is_static(shape):
             static = shape
@@ -103,30 +153,33 @@ class OpenVinoDialect(Dialect):
 
     def reshape_node(self, value: Value, shape: Shape, name: str) -> Value:
         output = typed_like(value, name, shape)
-        if is_static(shape):
-            target = constant(np.array(shape, np.int64), f"{name}/shape")
-            return layer("Reshape", [value, target], output, {"special_zero": "false"}, shared_as=shape)
-        if not (axes := None if value.shape is None else inserted_axes(value.shape, shape)):
+        # Unlike a Reshape's target, an Unsqueeze holds no sizes, so the model can still be resized.
+        if axes := None if value.shape is None else inserted_axes(value.shape, shape):
+            inserted = constant(np.array(axes, np.int64), f"{name}/axes")
+            return layer("Unsqueeze", [value, inserted], output, {}, shared_as=shape)
+        if not is_static(shape):
             raise Declined(f"{show(value.shape)} is dynamic, and {show(shape)} differs from it by more than new axes")
-        inserted = constant(np.array(axes, np.int64), f"{name}/axes")
-        return layer("Unsqueeze", [value, inserted], output, {}, shared_as=shape)
+        return _fixed_reshape(value, shape, name)
+
+    def single_reshape(self, value: Value, shape: Shape, name: str, like: Node) -> Value | None:
+        return _fixed_reshape(value, shape, name) if is_static(shape) and 0 not in shape else None
 
     def broadcast_node(self, value: Value, shape: Shape, peers: Sequence[Value], name: str) -> Value:
-        if is_static(shape):
+        resizable = [peer for peer in peers if self.may_be_resized(peer)]
+        if is_static(shape) and not resizable:
             target = constant(np.array(shape, np.int64), f"{name}/shape")
-            return _broadcast(value, target, "numpy", name, shape)
-        if full := next((peer for peer in peers if same_shape(peer.shape, shape)), None):
-            return _broadcast(value, _shape_of(full, name), "numpy", name, shape)
+            return _broadcast(value, target, "bidirectional" if self.may_be_resized(value) else "numpy", name, shape)
+        if full := next((peer for peer in resizable or peers if same_shape(peer.shape, shape)), None):
+            peers = [full]
         # Only at run time is it known which operand stretches, so the value meets each of the others in turn.
         *earlier, last = peers
         for peer in earlier:
             rank = max(value.rank or 0, peer.rank or 0)
-            value = _broadcast(value, _shape_of(peer, name), "bidirectional", f"{name}/partly", (None,) * rank)
-        return _broadcast(value, _shape_of(last, name), "bidirectional", name, shape)
+            value = _broadcast_to_meet(value, peer, f"{name}/partly", (None,) * rank)
+        return _broadcast_to_meet(value, last, name, shape)
 
     def negate(self, value: Value, like: Node, name: str) -> Value:
-        if _unpacks_weights(like.operands[0]):
-            raise Declined("it takes the zero point from compressed weights, which OpenVINO would then store unpacked")
+        self._check_is_no_dequantization(like)
         if precision_of(value) == "BF16":
             return layer("Negative", [value], typed_like(value, name, value.shape), {})
         dtype = next((v.dtype for v in (value, *like.operands, like.output) if v.dtype is not None), None)
@@ -184,6 +237,17 @@ def _check_slope(node: Node) -> None:
         raise Declined(f"the slope {show(slope)} does not fit into the data {show(data)}") from error
 
 
+def _check_slope_alone_stretches(node: Node) -> None:
+    data, slope = (value.shape for value in node.operands)
+    if data is not None and slope is not None:
+        _, placed = align([data, slope], _slope_placement(node))
+        if any(not isinstance(size, int) and other not in (1, size) for size, other in zip(data, placed, strict=True)):
+            raise Declined(
+                f"the data {show(data)} may be smaller than the slope {show(slope)} at run time, and the CPU plugin "
+                "then stretches the data; pin the shapes with `input_shapes`"
+            )
+
+
 def _is_opaque(value: Value) -> bool:
     return value.constant is not None and value.constant.dtype == OPAQUE
 
@@ -200,12 +264,21 @@ def _behind_convert(value: Value) -> Tensor | None:
     return tensor if tensor and (len(value.uses) <= 1 or tensor.nbytes <= CONSTANT_GROWTH_BYTES) else None
 
 
-def _unpacks_weights(value: Value) -> bool:
-    source = _converted_constant(value)
-    is_narrow = (
-        source is not None and precision_of(source) != "BF16" and (source.dtype is None or source.dtype.itemsize == 1)
-    )
-    return is_narrow and precision_of(value) in _FLOATS
+def _fixed_reshape(value: Value, shape: tuple[int, ...], name: str) -> Value:
+    target = constant(np.array(shape, np.int64), f"{name}/shape")
+    output = typed_like(value, name, shape)
+    return layer("Reshape", [value, target], output, {"special_zero": "false"}, shared_as=shape)
+
+
+def _broadcast_to_meet(value: Value, peer: Value, name: str, shape: Shape) -> Value:
+    is_slope = same_shape(peer.shape, shape) and any(is_op(node, *PRELU) and port == 0 for node, port in peer.uses)
+    return _broadcast(value, _shape_of(peer, name), _mode_for(is_slope), name, shape)
+
+
+def _mode_for(is_slope: bool) -> str:
+    """For dynamic shapes, the CPU plugin cannot compile `numpy` in an attention block, and miscomputes the other
+    mode as a PReLU's slope."""
+    return "numpy" if is_slope else "bidirectional"
 
 
 def _shape_of(value: Value, name: str) -> Value:

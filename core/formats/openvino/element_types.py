@@ -15,6 +15,9 @@ _DTYPES: dict[str, DType] = {name.lower(): dtype for *names, dtype in _TYPES for
 _ELEMENT_TYPES: dict[DType, str] = {dtype: name for name, _, dtype in _TYPES}
 _PRECISIONS: dict[DType, str] = {dtype: name for _, name, dtype in _TYPES}
 
+_FLOATS = ("FP16", "BF16", "FP32", "FP64")
+_NOT_NARROW = (*_FLOATS, "I32", "I64", "U32", "U64", "BOOL", "STRING", "UNSPECIFIED")
+
 OPAQUE = np.dtype("V1")
 """Stands in a constant's tensor for a type that NumPy lacks, such as u4 or bf16. The value's own type is None."""
 
@@ -34,3 +37,12 @@ def element_type_of(value: Value) -> str:
         return _ELEMENT_TYPES[value.dtype]
     precision = precision_of(value)
     return {"BIN": "u1", "UNSPECIFIED": "dynamic"}.get(precision, precision.lower())
+
+
+def is_float(value: Value) -> bool:
+    return precision_of(value) in _FLOATS
+
+
+def is_narrow(value: Value) -> bool:
+    """Whether it has a type that real numbers are quantized to: an integer of up to 16 bits, or a float of up to 8."""
+    return precision_of(value) not in _NOT_NARROW

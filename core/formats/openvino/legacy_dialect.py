@@ -46,6 +46,11 @@ class LegacyDialect(Dialect):
     def has_side_effects(self, node: Node) -> bool:
         return node.op not in _PURE
 
+    def why_malformed(self, node: Node) -> str | None:
+        if node.op == "Eltwise" and (len(node.inputs) < 2 or len(node.outputs) != 1):
+            return f"has {len(node.inputs)} input ports and {len(node.outputs)} output ports"
+        return None
+
     def op_name(self, node: Node) -> str | None:
         return f"Eltwise({operation_of(node)})" if node.op == "Eltwise" else node.op
 
@@ -77,6 +82,8 @@ class LegacyDialect(Dialect):
     def negate(self, value: Value, like: Node, name: str) -> Value:
         if like.attrs.get("coeff"):
             raise Declined("it has `coeff`, which a sum applies and a subtraction may not")
+        if unknown := sorted(like.attrs.keys() - {"operation", "coeff"}):
+            raise Declined(f"it has the parameter `{unknown[0]}`, whose meaning is not known here")
         if value.dtype is None or value.dtype.kind != "f":
             raise Declined(f"Power computes in floating point, and the operand is {precision_of(value)}")
         attrs = {"power": "1", "scale": "-1", "shift": "0"}

@@ -21,6 +21,7 @@ from core.formats.openvino.document import (
 )
 from core.formats.openvino.element_types import element_type_of, precision_of
 from core.formats.openvino.names import INPUT_TYPES, escaped
+from core.formats.openvino.runtime_info import copy_runtime_info, layer_of_origin
 from core.formats.openvino.weights import Layout, references
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Fragment
@@ -104,6 +105,8 @@ class Writer:
             layer = etree.Element("layer", id="", name=_known_as(value) or value.name, type=kind)
             layer.attrib.update({"precision": precision_of(value)} if self._legacy else {"version": "opset1"})
             is_current = False
+            if value.derived_from and (origin := layer_of_origin(value.derived_from)) is not None:
+                copy_runtime_info(origin, layer)
         if not is_current and not self._legacy:
             data = child(layer, "data")
             data.set("element_type", data.get("element_type") or element_type_of(value))

@@ -22,6 +22,7 @@ def explicit_broadcast(node: Node, ops: Dialect) -> Rewire | None:
     changed = [port for port, shape in enumerate(shapes) if port in stretching or shape != aligned[port]]
     if not changed and not elementwise.states_rule:
         return None
+    ops.check_can_stretch(node)
 
     placed = []
     for port, value in enumerate(node.operands):
@@ -31,10 +32,12 @@ def explicit_broadcast(node: Node, ops: Dialect) -> Rewire | None:
             value = reshape_operand(node, port, aligned[port], ops)
         placed.append(value)
     inputs = dict(enumerate(placed))
-    for port in stretching:
+    following = [port for port in ops.stretch_once_resized(node, placed) if port not in stretching]
+    for port in (*stretching, *following):
         peers = placed[:port] + placed[port + 1 :]
         inputs[port] = ops.broadcast(placed[port], full, peers, f"Broadcast_for:{node.name}-{port}")
     steps = [f"Broadcast operand {port} from {show(shapes[port])} to {show(full)}" for port in changed]
+    steps += [f"Operand {port} follows the other's shape, should the model be resized" for port in following]
     return Rewire(
         "; ".join(steps) or "The operands have one shape: set the broadcast rule to none",
         inputs,

@@ -26,6 +26,7 @@ def mark_new_shapes(node: Node, ops: Dialect) -> Rewire | None:
         return None
     for edge in edges:
         ops.check_new_shape(edge.new_shape)
+        ops.check_can_reshape(node, edge.port)
     # A stored mark takes effect at once, and a pdpd axis would then place the operand a second time.
     drop_axis = ops.stores_new_shapes and elementwise.broadcast.rule is BroadcastRule.PDPD
     return Rewire(

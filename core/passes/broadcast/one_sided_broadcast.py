@@ -19,6 +19,7 @@ def one_sided_broadcast(node: Node, ops: Dialect) -> Rewire | None:
     full = full_shape(node, shapes, elementwise.broadcast)
     if not all_stretch(shapes):
         return None
+    ops.check_can_stretch(node)
     port = max(range(len(shapes)), key=lambda p: math.prod(dim if isinstance(dim, int) else 2 for dim in shapes[p]))
     peers = node.operands
     stretched = ops.broadcast(peers.pop(port), full, peers, f"Broadcast_for:{node.name}-{port}")

@@ -18,7 +18,9 @@ def _duplicates(root: Graph, ops: Dialect) -> Iterator[DropConstants]:
     alike: dict[Hashable, list[Value]] = {}
     for value in (value for graph in root.with_bodies() for value in graph.constants):
         if value.constant and value.uses and not value.is_output:
-            alike.setdefault((value.constant.dtype, value.constant.shape, ops.annotation(value)), []).append(value)
+            scope = None if ops.bodies_read_outer_values else value.graph
+            key = (scope, value.constant.dtype, value.constant.shape, ops.annotation(value))
+            alike.setdefault(key, []).append(value)
     for values in (values for values in alike.values() if len(values) > 1):
         by_sample: dict[bytes, list[Value]] = {}
         with suppress(Declined):  # Data of a type that cannot be read.

@@ -22,6 +22,8 @@ def fold_constants(node: Node, ops: Dialect) -> Replace | None:
         return Replace([contents], f"Its result is always {known}") if node.output.uses else None
     operands = node.operands
     if ops.kind(node) is Kind.SHAPE and is_static(known_shape := operands[0].shape) and node.output.dtype is not None:
+        if ops.may_be_resized(operands[0]):
+            raise Declined("the model could no longer be given other input sizes; settle them with `input_shapes`")
         return Replace(
             [ops.constant(known_shape, node.output.dtype, node.name)], f"The shape is always {list(known_shape)}"
         )

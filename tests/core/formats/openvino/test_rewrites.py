@@ -20,7 +20,7 @@ def test_subtraction_keeps_its_operand_order_tensor_names_and_rt_info(rewrite, o
     result = rewrite.checked(ir.edited(path, rewrite.new_folder(), rule, rule + note))
 
     layers = ir.layers(result.path)
-    assert result.ops == {"Reshape": 1, "Multiply": 1, "Add": 1, "ReLU": 1}
+    assert result.ops == {"Unsqueeze": 1, "Multiply": 1, "Add": 1, "ReLU": 1}
     assert ir.dims(layers["Reshape_for:sub-0"], "output") == [[1, 3]]
     assert layers["sub/Add"].find("output/port").get("names") == r"difference,with\,comma"
     assert layers["sub/Add"].find("rt_info/attribute").get("value") == "sub"
@@ -62,7 +62,8 @@ def test_compressed_weights_keep_their_zero_point(rewrite, ops, save, packed):
     weights, zero = (ops.convert(ops.constant(np.full(shape, 3), kind), "f32") for shape in ([4, 4], [4]))
     result = rewrite.checked(save([ops.matmul(x, ops.subtract(weights, zero), False, True)], [x]))
     assert "compressed weights" in result.reasons
-    assert oracle.rank_mismatches(result.path) == []
+    assert result.ops == {"Convert": 2, "Subtract": 1, "MatMul": 1}
+    assert bool(oracle.rank_mismatches(result.path)) == (packed == "u4")  # That would need a layer in between.
 
 
 @pytest.mark.parametrize(("dtype", "reason"), [("uint8", "no -1"), ("int8", "saturate"), ("int32", ""), ("int64", "")])
@@ -77,7 +78,7 @@ def test_bf16_is_rewritten_though_numpy_lacks_it(rewrite, ops, save):
     x, bf16 = parameter("x", [2, 3]), oracle.openvino().Type.bf16
     difference = ops.subtract(ops.convert(x, "bf16"), ops.constant(np.float32([1, 2, 3]), bf16))
     result = rewrite.checked(save([ops.convert(difference, "f32")], [x]))
-    assert result.ops == {"Convert": 2, "Reshape": 1, "Negative": 1, "Add": 1}
+    assert result.ops == {"Convert": 2, "Unsqueeze": 1, "Negative": 1, "Add": 1}
 
 
 @pytest.mark.parametrize(
