@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 
 from lxml import etree
@@ -10,6 +11,7 @@ from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.byte_ranges import write_chunks
 from core.formats.openvino import legacy_run, run
+from core.formats.openvino.abilities import Abilities
 from core.formats.openvino.dialect import OpenVinoDialect
 from core.formats.openvino.document import FIRST_OPSET_VERSION, LATEST_VERSION, child, layers_of, number, parse
 from core.formats.openvino.infer import name_dynamic_dims
@@ -17,6 +19,7 @@ from core.formats.openvino.legacy_dialect import LegacyDialect, limits_in
 from core.formats.openvino.names import split_names, value_names
 from core.formats.openvino.ops import places_off_the_right
 from core.formats.openvino.read import Reader
+from core.formats.openvino.runtime_info import lost_hint
 from core.formats.openvino.weights import Layout, Weights, bin_name, references
 from core.formats.openvino.write import Writer, address_of, edge_element
 from core.graph.graph import Graph, Value
@@ -84,6 +87,17 @@ class OpenVinoModel(Model):
 
     def name_in_file(self, value: Value) -> str:
         return self._written_names.get(value, value.name)
+
+    def lost_from(self, original: Model, is_pinned: bool) -> str | None:
+        assert isinstance(original, OpenVinoModel)
+        if (lost := lost_hint(original._net, self._net)) or not self.runtimes():
+            return lost
+        before, after = original._abilities, self._abilities
+        return (None if is_pinned else before.lost_resizing(after)) or before.lost_narrow_kernels(after)
+
+    @cached_property
+    def _abilities(self) -> Abilities:
+        return Abilities(self._with_results([]), self.main)
 
     def runtimes(self) -> Sequence[str]:
         if self._legacy:

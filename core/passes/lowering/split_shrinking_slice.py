@@ -57,7 +57,12 @@ def _ranges(node: Node) -> list[range] | None:
         if is_set("shrinkAxisMask", i):
             ranges.append(range(rest[0])[start : start + 1])
         else:
-            # With `offset`, the end counts from where the slice really starts.
-            stop = start + end[i] if node.attrs.get("offset") else end[i]
-            ranges.append(range(rest[0])[start : None if is_set("endMask", i) else stop : strides[i]])
+            stop = None if is_set("endMask", i) else _stop(node, i, start)
+            ranges.append(range(rest[0])[start : stop : strides[i]])
     return ranges + [range(size) for size in shape[len(ranges) :]]
+
+
+def _stop(node: Node, index: int, start: int) -> int:
+    """With `offset`, the end counts from where the slice really starts, after masking and clamping."""
+    end = (ints_in(node.input(2)) or [])[index]
+    return start + end if node.attrs.get("offset") else end
