@@ -7,6 +7,7 @@ import numpy as np
 from onnx import NodeProto
 
 from core.formats.onnx.builder import Builder
+from core.formats.onnx.inference.reshape_rule import target_of
 from core.formats.onnx.inference.single_node import QUANTIZATION_DOMAINS
 from core.formats.onnx.ops import FIRST_NUMPY_OPSET, POINTWISE, SEEDED
 from core.formats.onnx.read import bodies_of
@@ -87,11 +88,22 @@ class OnnxVocabulary(Vocabulary):
         target = [dim if isinstance(dim, int) else 0 if same else -1 for dim, same in zip(shape, copied, strict=True)]
         if target.count(-1) > 1 or 0 in shape or self.build.opset < _FIRST_RESHAPE_INPUT_OPSET:
             return None
-        result = self.build.op(
-            "Reshape", [value, self.build.constant(target, np.int64, f"{name}/shape")], name, like=like
-        )
+        if -1 not in target or self.can_leave_open(target.index(-1), shape, like):
+            sizes = self.build.constant(target, np.int64, f"{name}/shape")
+            result = self.build.op("Reshape", [value, sizes], name, like=like)
+        elif (axis := self.build.flattening_axis(held, shape)) is not None:
+            result = self.build.op("Flatten", [value], name, like=like, axis=axis)
+        else:
+            return None
         result.shape = shape
         return result
+
+    def can_leave_open(self, axis: int, shape: Shape, like: Node) -> bool:
+        """Whether -1 can stand for this size wherever `like` runs. Beside a size of 0 it is an error."""
+        target = target_of(like) if like.op == "Reshape" else None
+        if target and len(target) == len(shape) and target[axis] == -1:
+            return True
+        return all(self.build.is_never_zero(size) for other, size in enumerate(shape) if other != axis)
 
     def branch(self, node: Node, condition: bool) -> Graph:
         bodies = dict(zip((label for label, _ in bodies_of(node.source)), node.subgraphs, strict=True))

@@ -25,7 +25,7 @@ def merge_slices(node: Node, ops: Dialect) -> Replace | None:
             if not isinstance(size, int) or min(cut[2], cuts[axis][2]) < 0:
                 return None
             taken = range(size)[slice(*cuts[axis])][slice(*cut)]
-            cut = (taken.start, taken[-1] + 1, taken.step) if taken else (0, 0, 1)
+            cut = (taken.start, taken[-1] + 1, taken.step if len(taken) > 1 else 1) if taken else (0, 0, 1)
         cuts[axis] = cut
     starts, ends, steps = (list(column) for column in zip(*cuts.values(), strict=True))
     if ops.opset < _FIRST_INPUTS_OPSET:

@@ -37,6 +37,8 @@ def _onnx_no_op(node: Node, ops: Dialect) -> Value | None:
     data, result = node.operands[0], node.output
     if node.op in _NEUTRAL and len(node.operands) == 2:
         a, b = node.operands
+        if node.op == "Pow" and (a.dtype is None or a.dtype.kind != "f"):
+            return None  # Runtimes take a power of integers through floats, which rounds large ones.
         for x, neutral in [(a, b), (b, a)] if node.op in ("Add", "Mul") else [(a, b)]:
             if neutral.constant and uniform_number(neutral) == _NEUTRAL[node.op] and not stretches(neutral, x):
                 return x

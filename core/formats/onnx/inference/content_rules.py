@@ -86,7 +86,9 @@ def _slice(node: Node, data: Array) -> Array | None:
         if not is_static(cut):
             return None
         axis, start, end, step = cut
-        data = np.take(data, list(slice_range(data.shape[axis], start, end, step)), axis)
+        if (taken := slice_range(data.shape[axis], start, end, step)) is None:
+            return None
+        data = np.take(data, list(taken), axis)
     return data if cuts else None
 
 

@@ -1,18 +1,28 @@
-"""Output shapes of the ops for which ONNX's own inference loses the rank, or the relation between dynamic sizes.
+"""Output shapes of the ops for which ONNX's own inference is wrong, or loses the relation between dynamic sizes.
 
-A rule returns the first output's shape, or None to leave the node to ONNX.
+A rule returns the first output's shape, or None to have ONNX say the rank. What it claims must hold at every size
+on which the node runs, 0 and 1 included, both by the specification and in onnxruntime.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
+from core.formats.onnx.inference.reshape_rule import reshaped
 from core.formats.onnx.inference.symbols import Symbols
+from core.formats.onnx.inference.window_rules import POOLS, WEIGHTS_PORTS, convolved, deconvolved, pooled, resized
 from core.formats.onnx.ops import ELEMENTWISE
 from core.graph.contents import dims_in, ints_given
 from core.graph.graph import Node
 from core.graph.shapes import NUMPY, Dim, Shape, align, is_static
 
 ShapeRule = Callable[[Node, Symbols], Shape | None]
-SHAPE_RULES: dict[str, ShapeRule] = {}
+SHAPE_RULES: dict[str, ShapeRule] = {
+    **dict.fromkeys(WEIGHTS_PORTS, convolved),
+    **dict.fromkeys(POOLS, pooled),
+    "ConvTranspose": deconvolved,
+    "Resize": resized,
+    "Upsample": resized,
+}
 
 TO_THE_END = 2**31 - 1
 """Exporters write a Slice's open end as the largest int32 or int64."""
@@ -37,10 +47,6 @@ def _shape_of(*ops: str) -> Callable[[ShapeRule], ShapeRule]:
 
 def _first(node: Node) -> Shape | None:
     return node.operands[0].shape
-
-
-def _sizes(dims: list[Dim], symbols: Symbols) -> Shape:
-    return tuple(dim if symbols.at_least(dim, 0, unless_empty=True) else None for dim in dims)
 
 
 def _stretch(shapes: list[Shape | None], symbols: Symbols) -> Shape | None:
@@ -76,19 +82,10 @@ def _constant_of_shape(node: Node, symbols: Symbols) -> Shape | None:
 
 @_shape_of("Reshape")
 def _reshape(node: Node, symbols: Symbols) -> Shape | None:
-    target, shape = node.attrs.get("shape") or dims_in(node.input(1)), _first(node)
-    if target is None:
-        return None
-    dims = list(_sizes(target, symbols))
-    for axis, dim in enumerate(target):
-        if dim == 0 and not node.attrs.get("allowzero"):
-            dims[axis] = None if shape is None else shape[axis]
-    if shape is not None and dims.count(None) == 1:
-        others = symbols.product(dim for dim in dims if dim is not None)
-        dims[dims.index(None)] = symbols.divide(symbols.product(shape), others)
-    if shape is not None and is_static(shape) and is_static(dims):
-        _must_be_equal("the number of elements", symbols.product(shape), symbols.product(dims))
-    return tuple(dims)
+    shape, dims = _first(node), reshaped(node, symbols)
+    if is_static(shape) and is_static(dims):
+        _must_be_equal("the number of elements", math.prod(shape), math.prod(dims))
+    return dims
 
 
 @_shape_of("Flatten")
@@ -114,8 +111,10 @@ def _unsqueeze(node: Node, symbols: Symbols) -> Shape | None:
 @_shape_of("Squeeze")
 def _squeeze(node: Node, symbols: Symbols) -> Shape | None:
     shape, axes = _first(node), node.attrs.get("axes") or dims_in(node.input(1))
+    if shape is not None and node.input(1) is None and "axes" not in node.attrs and is_static(shape):
+        return tuple(dim for dim in shape if dim != 1)
     if shape is None or not axes:
-        return None
+        return None  # With an empty list, onnxruntime drops every 1, and ONNX none.
     if not is_static(axes):
         return (None,) * (len(shape) - len(axes))
     gone = {range(len(shape))[axis] for axis in axes}
@@ -132,6 +131,8 @@ def _concat(node: Node, symbols: Symbols) -> Shape | None:
     for other, column in enumerate(zip(*shapes, strict=True)):
         if other != axis % len(dims) and all(0 not in shape for shape in shapes):
             _must_be_equal(f"dimension {other}", *column)
+        elif len(set(column)) > 1:
+            dims[other] = None  # onnxruntime lets an empty operand have any shape.
     dims[axis] = symbols.total(shape[axis] for shape in shapes) if len(shapes) == len(node.operands) else None
     return tuple(dims)
 
@@ -151,7 +152,9 @@ def slice_arguments(node: Node) -> list[tuple[Dim, Dim, Dim, Dim]] | None:
     return list(zip(axes, starts or unknown, ends or unknown, strides, strict=True))
 
 
-def slice_range(size: int, start: int, end: int, step: int) -> range:
+def slice_range(size: int, start: int, end: int, step: int) -> range | None:
+    if step < 0 and end >= TO_THE_END:
+        return None  # onnxruntime runs backward to the first element, and the specification gives nothing.
     # ONNX clamps a backward slice's start to the first element, where Python would give nothing.
     return range(size)[max(start, -size) if step < 0 else start : end : step]
 
@@ -173,7 +176,8 @@ def _slice(node: Node, symbols: Symbols) -> Shape | None:
 
 def _slice_length(size: Dim, start: Dim, end: Dim, step: Dim, symbols: Symbols) -> Dim:
     if is_static(numbers := (size, start, end, step)):
-        return len(slice_range(*numbers))
+        taken = slice_range(*numbers)
+        return None if taken is None else len(taken)
     if (start, step) == (-1, -1) and isinstance(end, int) and end <= -TO_THE_END:
         return size
 
@@ -222,66 +226,51 @@ def _range(node: Node, symbols: Symbols) -> Shape | None:
     if is_static(numbers := (start, limit, delta)):
         return (len(range(*numbers)),)
     length = symbols.subtract(limit, start)
-    return (length,) if delta == 1 and symbols.at_least(length, 0) else None
+    return (length if delta == 1 and symbols.at_least(length, 0) else _float_range_length(node),)
 
 
-@_shape_of("Conv", "MaxPool", "AveragePool", "LpPool")
-def _sliding_window(node: Node, symbols: Symbols) -> Shape | None:
-    shape = _first(node)
-    weights = node.operands[1].shape if node.op == "Conv" else None
-    kernel = node.attrs.get("kernel_shape") or (weights and weights[2:])
-    if not kernel or not is_static(kernel):
+def _float_range_length(node: Node) -> int | None:
+    """Only if it comes to the same in the operands' own precision as in a higher one."""
+    if len(bounds := [value.constant.array().reshape(())[()] for value in node.operands if value.constant]) != 3:
         return None
-    count = len(kernel)
-    shape = shape or (None,) * (count + 2)
-    pads = node.attrs.get("pads", [0] * 2 * count)
-    strides, dilations = (node.attrs.get(name, [1] * count) for name in ("strides", "dilations"))
-    dims = [shape[0], (weights and weights[0]) if node.op == "Conv" else shape[1]]
-    for axis, (size, width, stride, dilation) in enumerate(zip(shape[2:], kernel, strides, dilations, strict=True)):
-        reach = (width - 1) * dilation + 1
-        if node.attrs.get("auto_pad", b"").startswith(b"SAME"):
-            dims.append(symbols.divide(symbols.add(size, stride - 1), stride))
-            continue
-        room = symbols.add(size, pads[axis] + pads[axis + count] - reach)
-        rounding = stride - 1 if node.attrs.get("ceil_mode") else 0
-        length = symbols.divide(symbols.add(room, rounding + stride), stride)
-        # Runtimes disagree on a last window that starts in the padding, and on one larger than the input.
-        if (
-            rounding
-            and isinstance(length, int)
-            and isinstance(size, int)
-            and (length - 1) * stride >= size + pads[axis]
-        ):
-            length = None
-        dims.append(None if isinstance(room, int) and room < 0 else length)
-    return tuple(dims)  # type: ignore[arg-type]
-
-
-@_shape_of("Resize")
-def _resize(node: Node, symbols: Symbols) -> Shape | None:
-    shape, sizes = _first(node), dims_in(node.input(3))
-    if "axes" in node.attrs or node.attrs.get("keep_aspect_ratio_policy", b"stretch") != b"stretch":
+    start, limit, delta = bounds
+    if not delta or not all(abs(bound) < 1e4 * abs(float(delta)) for bound in map(float, bounds)):
         return None
-    if sizes:
-        return tuple(sizes)
-    scales = node.input(1 if len(node.inputs) == 2 else 2)
-    cropped = node.attrs.get("coordinate_transformation_mode") == b"tf_crop_and_resize"
-    if shape is None or is_static(shape) or cropped or scales is None or scales.constant is None:
-        return None
-    return tuple(
-        symbols.multiply(dim, int(scale)) if scale.is_integer() else symbols.opaque("resize", dim, scale)
-        for dim, scale in zip(shape, scales.constant.array().tolist(), strict=True)
-    )
+    spans = (limit - start, float(limit) - float(start))
+    lengths = {max(math.ceil(steps), 0) for span in spans for steps in (span / delta, float(span) / float(delta))}
+    return lengths.pop() if len(lengths) == 1 else None
 
 
 @_shape_of("MatMul")
 def _matmul(node: Node, symbols: Symbols) -> Shape | None:
     a, b = (value.shape for value in node.operands)
-    if a is None or b is None or min(len(a), len(b)) < 2:
+    if not a or not b:
         return None
-    _must_be_equal("the inner dimension", a[-1], b[-2])
+    _must_be_equal("the inner dimension", a[-1], b[-2:][0])
     batch = _stretch([a[:-2], b[:-2]], symbols)
-    return None if batch is None else (*batch, a[-2], b[-1])
+    return None if batch is None else (*batch, *a[-2:-1], *b[1:][-1:])
+
+
+@_shape_of("Einsum")
+def _einsum(node: Node, symbols: Symbols) -> Shape | None:
+    """Sizes under one letter broadcast, and so do those under the ellipsis."""
+    terms, arrow, result = node.attrs["equation"].decode().replace(" ", "").replace("...", ".").partition("->")
+    lettered: dict[str, list[Dim]] = {}
+    batches: list[Shape | None] = [()]
+    for term, value in zip(terms.split(","), node.operands, strict=True):
+        if value.shape is None:
+            return None
+        head, dots, tail = term.partition(".")
+        end = len(value.shape) - len(tail)
+        batches += [value.shape[len(head) : end]] if dots else []
+        for letter, dim in zip(head + tail, value.shape[: len(head)] + value.shape[end:], strict=True):
+            lettered.setdefault(letter, []).append(dim)
+    if not arrow:
+        result = "." + "".join(sorted(letter for letter, dims in lettered.items() if len(dims) == 1))
+    batch = _stretch(batches, symbols) or ()
+    return tuple(
+        dim for letter in result for dim in (batch if letter == "." else [symbols.broadcast(lettered[letter])])
+    )
 
 
 def rank_alone(node: Node) -> int | None:

@@ -10,8 +10,10 @@ import onnx
 from onnx import NodeProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
 
 from core.formats.onnx.inference.content_rules import infer_contents
+from core.formats.onnx.inference.least_sizes import positive_sizes
 from core.formats.onnx.inference.shape_rules import SHAPE_RULES, ShapeConflictError, rank_alone
 from core.formats.onnx.inference.symbols import Symbols
+from core.formats.onnx.inference.trusted import SIZED_BY_ONNX
 from core.formats.onnx.ops import COMPARISONS
 from core.formats.onnx.tensors import dtype_of, element_type_of
 from core.graph.contents import MOST_ELEMENTS, ints_in
@@ -27,7 +29,7 @@ _LIKE_INPUT = {
 QUANTIZATION_DOMAINS = ("", "com.microsoft")
 
 # What a rule raises on a node that breaks its op's definition. Such a node is left without a shape.
-_MALFORMED = (ValueError, IndexError, KeyError, TypeError, AttributeError, OverflowError)
+_MALFORMED = (ValueError, IndexError, KeyError, TypeError, AttributeError, ArithmeticError)
 
 
 def shape_in(type_proto: TypeProto) -> Shape | None:
@@ -58,7 +60,7 @@ class NodeInference:
         """The types of values that are no tensors: sequences, maps and optionals."""
         self.conflicts: dict[Node, str] = {}
         """Nodes whose operands' sizes cannot go together."""
-        self._answers: dict[Hashable, list[TypeProto | None]] = {}
+        self._answers: dict[Hashable, list[TypeProto | None] | str] = {}
 
     def infer(self, node: Node) -> None:
         for output in node.outputs:
@@ -84,12 +86,37 @@ class NodeInference:
         with suppress(*_MALFORMED):
             self._finish(node)
 
+    def learn_from(self, node: Node) -> None:
+        """For a node that runs whenever the model does."""
+        with suppress(*_MALFORMED):
+            for size in positive_sizes(node, self.symbols):
+                self.symbols.note_positive(size)
+
+    def schema_for(self, node: Node) -> defs.OpSchema | None:
+        if node.domain in QUANTIZATION_DOMAINS[1:] and node.op in ("QuantizeLinear", "DequantizeLinear"):
+            return schema_of(node.op, defs.onnx_opset_version())
+        return schema_of(node.op, self.opsets.get(node.domain, 1), node.domain)
+
+    def objection_to(self, node: Node) -> str | None:
+        """Why inference, ours or ONNX's, cannot make sense of the node."""
+        if node.subgraphs or (schema := self.schema_for(node)) is None:
+            return None
+        try:
+            if not node.domain and node.op in SHAPE_RULES:
+                SHAPE_RULES[node.op](node, self.symbols)
+        except _MALFORMED as error:
+            return f"has operands or attributes that do not go together ({error})"
+        answer = self._run_onnx_inference(schema, node)
+        return f"is refused by ONNX ({answer})" if isinstance(answer, str) else None
+
     def _finish(self, node: Node) -> None:
         for output in node.outputs:
             if output.shape is None and not node.domain and (rank := rank_alone(node)) is not None:
                 output.shape = (None,) * rank
             self.name_dims(output)
         first = node.output
+        if node.op == "MaxPool" and not node.domain:
+            node.outputs[-1].shape = first.shape
         is_integral = first.dtype is not None and first.dtype.kind in "iub"
         if is_integral and not node.domain and is_static(first.shape) and math.prod(first.shape) <= MOST_ELEMENTS:
             first.contents = infer_contents(node, first.shape, self.symbols)
@@ -100,18 +127,15 @@ class NodeInference:
             value.shape = tuple(self.symbols.fresh() if dim is None else dim for dim in value.shape)
 
     def _ask_onnx(self, node: Node) -> None:
-        domain, version = node.domain, self.opsets.get(node.domain, 1)
-        if domain in QUANTIZATION_DOMAINS[1:] and node.op in ("QuantizeLinear", "DequantizeLinear"):
-            domain, version = "", defs.onnx_opset_version()
-        schema = schema_of(node.op, version, domain)
-        if schema is None:
+        if (schema := self.schema_for(node)) is None:
             return
         attributes = tuple(attribute.SerializeToString() for attribute in node.source.attribute)
         wanted = tuple(bool(output.name) for output in node.outputs)
         key = (schema.name, schema.domain, schema.since_version, attributes, wanted, *map(self._key, node.inputs))
         if key not in self._answers:
-            self._answers[key] = self._run_onnx_inference(schema, node, version)
-        for output, answer in zip(node.outputs, self._answers[key], strict=True):
+            self._answers[key] = self._run_onnx_inference(schema, node)
+        answers = self._answers[key]
+        for output, answer in () if isinstance(answers, str) else zip(node.outputs, answers, strict=True):
             if answer is None:
                 continue
             if not answer.HasField("tensor_type"):
@@ -119,8 +143,8 @@ class NodeInference:
                 continue
             if (dtype := dtype_of(answer.tensor_type.elem_type)) is not None:
                 output.dtype = dtype
-            if output.shape is None:
-                output.shape = shape_in(answer)
+            if output.shape is None and (shape := shape_in(answer)) is not None:
+                output.shape = believable_part(shape, node)
 
     def _key(self, value: Value | None) -> Hashable:
         if value is None:
@@ -130,7 +154,8 @@ class NodeInference:
         data = _known_data(value)
         return value.dtype, value.shape, None if data is None else data.tobytes()
 
-    def _run_onnx_inference(self, schema: defs.OpSchema, node: Node, version: int) -> list[TypeProto | None]:
+    def _run_onnx_inference(self, schema: defs.OpSchema, node: Node) -> list[TypeProto | None] | str:
+        """The outputs' types, or its complaint."""
         proto = NodeProto(op_type=node.op, domain=schema.domain, attribute=node.source.attribute)
         proto.output.extend(f"out{port}" if output.name else "" for port, output in enumerate(node.outputs))
         types: dict[str, TypeProto] = {}
@@ -149,11 +174,20 @@ class NodeInference:
             if (known := _known_data(value)) is not None:
                 data[name] = numpy_helper.from_array(known)
         try:
-            imports = [helper.make_opsetid(schema.domain, version)]
+            imports = [helper.make_opsetid(schema.domain, schema.since_version)]
             found = shape_inference.infer_node_outputs(schema, proto, types, data, opset_imports=imports)
-        except (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, *_MALFORMED):
-            found = {}
+        except (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, *_MALFORMED) as error:
+            return str(error)
         return [found[name] if name in found and found[name].WhichOneof("value") else None for name in proto.output]
+
+
+def believable_part(shape: Shape, node: Node) -> Shape | None:
+    """Of the shape that ONNX infers for one of the node's outputs."""
+    if node.op == "Squeeze":
+        return None
+    if node.op not in SIZED_BY_ONNX:
+        return (None,) * len(shape)
+    return shape
 
 
 def _known_data(value: Value) -> Array | None:
@@ -174,6 +208,8 @@ def _output_type(node: Node) -> DType | None:
         return np.dtype(np.bool_)
     if node.op == "ConstantOfShape":
         return dtype_of(node.attrs["value"].t.data_type if "value" in node.attrs else TensorProto.FLOAT)
+    if node.op in ("ConvInteger", "QLinearConv"):
+        return None
     if node.op == "Where":
         alike = node.operands[1:]
     else:

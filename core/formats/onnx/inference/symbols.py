@@ -1,7 +1,7 @@
 """Arithmetic on dynamic dimensions: polynomials over named sizes, so that equal sizes get equal names."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import reduce
 
 from core.graph.shapes import ANONYMOUS, Dim, broadcast_dim
@@ -16,6 +16,7 @@ class Symbols:
         self._names: dict[Hashable, str] = {}
         self._polynomials: dict[str, _Polynomial] = {}
         self._stretched: dict[str, frozenset[str]] = {}
+        self._positive: set[str] = set()
         self._count = 0
 
     def fresh(self) -> str:
@@ -37,6 +38,8 @@ class Symbols:
             return known
         parts = frozenset(part for dim in dims if isinstance(dim, str) for part in self._stretched.get(dim, [dim]))
         name = self.opaque("broadcast", parts)
+        if all(self.at_least(dim, 1) for dim in dims):
+            self._positive.add(name)
         self._stretched[name] = parts
         return name
 
@@ -91,14 +94,43 @@ class Symbols:
                 return self._dim(quotient)
         return self.opaque("divide", a, b)
 
-    def at_least(self, dim: Dim, bound: int, unless_empty: bool = False) -> bool:
-        """Whether that is certain; with `unless_empty`, given that no size in it is 0."""
+    def note_positive(self, size: Dim) -> None:
+        """The model cannot run with this size at 0, so no claim has to hold there."""
+        if isinstance(size, str):
+            self._positive.add(size)
+            (term, coefficient), *others = self._polynomial(size).items()
+            if not others and coefficient > 0:
+                self._positive.update(term)
+            for name in (size, *(() if others else term)):
+                for part in self._stretched.get(name, ()):  # Nothing stretches from 0.
+                    self.note_positive(part)
+
+    def at_least(self, dim: Dim, bound: int) -> bool:
+        """Whether that is certain."""
         if not isinstance(dim, str):
             return dim is not None and dim >= bound
-        polynomial = self._polynomial(dim)
-        if any(coefficient < 0 for term, coefficient in polynomial.items() if term):
-            return False
-        return (sum(polynomial.values()) if unless_empty else polynomial.get((), 0)) >= bound
+        least = self.least(dim, self.possible_zeros([dim]))
+        return least is not None and least >= bound
+
+    def possible_zeros(self, dims: Iterable[Dim]) -> list[str]:
+        """The named sizes that these are made of, and that may be 0."""
+        named = {name for dim in dims if isinstance(dim, str) for term in self._polynomial(dim) for name in term}
+        return sorted(named - self._positive)
+
+    def least(self, dim: Dim, zeros: Collection[str]) -> int | None:
+        """A lower bound, given that these named sizes are 0 or more, and all others 1 or more."""
+        if not isinstance(dim, str):
+            return dim
+        polynomial, least = self._polynomial(dim), None
+        if all(coefficient > 0 for term, coefficient in polynomial.items() if term):
+            least = sum(c for term, c in polynomial.items() if not any(name in zeros for name in term))
+        return max(least or 1, 1) if dim in self._positive else least
+
+    def vanishes(self, dim: Dim, zeros: Collection[str]) -> bool:
+        """Whether it is 0 when these named sizes are."""
+        if not isinstance(dim, str):
+            return dim == 0
+        return all(any(name in zeros for name in term) for term in self._polynomial(dim))
 
     def _polynomial(self, dim: int | str) -> _Polynomial:
         return {(): dim} if isinstance(dim, int) else self._polynomials.get(dim) or {(dim,): 1}

@@ -77,6 +77,8 @@ class ModelInference(NodeInference):
                     self._set(output, found[port] if port < len(found) else _Facts())
             else:
                 self._infer_bound(node, bindings)
+                if graph is self._main and node.outputs:
+                    self.learn_from(node)
             for output in node.outputs:
                 if output.shape is not None and output.dtype is not None:
                     continue
@@ -151,7 +153,13 @@ class ModelInference(NodeInference):
         shapes = [(1,) if type_proto and shape_in(type_proto) else () for type_proto in (*declared, None, None)]
         counter, condition = _Facts(np.dtype(np.int64), shapes[0]), _Facts(np.dtype(np.bool_), shapes[1])
         carried, found = self._iterate(body, [counter], [condition, *given[2:]], [], bindings)
-        stacked = [_with_axis(facts, 0) for facts in found[len(carried) :]]
+        trips, goes = (facts.contents for facts in given[:2]) if len(given) > 1 else (None, None)
+        runs = all(
+            node.input(port) is None or (known is not None and known.size and self.symbols.at_least(known.flat[0], 1))
+            for port, known in enumerate((trips, goes))
+        )
+        rows = zip(found[len(carried) :], body.outputs[len(carried) :], strict=True)
+        stacked = [_with_axis(facts if runs else _without_rounds(facts, value, body), 0) for facts, value in rows]
         return [*carried[1:], *stacked]
 
     def _scan(self, node: Node, given: list[_Facts], bindings: _Bindings) -> list[_Facts]:
@@ -238,6 +246,18 @@ def _widen(old: _Facts, new: _Facts) -> _Facts:
     if new.shape is None or len(new.shape) != len(old.shape):
         return _Facts(old.dtype, rank_varies=new.shape is not None or new.rank_varies)
     return _Facts(old.dtype, tuple(a if a == b else None for a, b in zip(old.shape, new.shape, strict=True)))
+
+
+def _without_rounds(facts: _Facts, row: Value, body: Graph) -> _Facts:
+    """What also holds if a loop never runs: a runtime then has only the body's declaration to go by."""
+    declared = body.source.declared.get(row.name)
+    shape = declared and shape_in(declared)
+    if facts.shape is None or shape is None or len(shape) != len(facts.shape):
+        return _Facts(facts.dtype)
+    return _Facts(
+        facts.dtype,
+        tuple(a if a == b and isinstance(a, int) else None for a, b in zip(facts.shape, shape, strict=True)),
+    )
 
 
 def _with_axis(facts: _Facts, axis: int) -> _Facts:
