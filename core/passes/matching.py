@@ -12,6 +12,8 @@ from core.graph.vocabulary import Operation
 FIRST_NUMPY_OPSET = 7
 """Before this ONNX opset, operands broadcast by other rules than those that patterns assume."""
 _MOST_ELEMENTS_SCANNED = 1 << 16
+_NEARLY = {2: 1e-3, 4: 1e-6, 8: 1e-15}
+"""By the bytes of an element: at most 9 of its roundings."""
 
 
 def only_reader(value: Value) -> Node | None:
@@ -48,7 +50,7 @@ def stretches(constant: Value, other: Value) -> bool:
     if other.shape is None:
         return bool(constant.shape)
     pairs = zip(reversed(constant.shape), reversed(other.shape), strict=False)
-    return len(constant.shape) > len(other.shape) or any(dim not in (1, held) for dim, held in pairs)
+    return len(constant.shape) > len(other.shape) or any(dim is None or dim not in (1, held) for dim, held in pairs)
 
 
 def operation_of(node: Node | None, ops: Dialect) -> Operation | None:
@@ -60,11 +62,15 @@ def operation_of(node: Node | None, ops: Dialect) -> Operation | None:
 
 
 def is_number(constant: Value, number: float, beside: Value) -> bool:
-    """Whether it is this number, as nearly as exporters write it, and leaves the shape of `beside` alone."""
+    """Whether it is this number, and leaves the shape of `beside` alone.
+
+    A number that the type cannot hold may be off by the digits that exporters leave out.
+    """
     found = uniform_number(constant)
     if found is None or constant.dtype is None or stretches(constant, beside):
         return False
-    return math.isclose(found, number, rel_tol=1e-3 if constant.dtype.itemsize == 2 else 1e-6)
+    is_round = number * 2 == round(number * 2)
+    return math.isclose(found, number, rel_tol=0 if is_round else _NEARLY.get(constant.dtype.itemsize, 0))
 
 
 def scaled(value: Value, factor: float) -> Value | None:

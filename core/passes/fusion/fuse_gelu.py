@@ -3,7 +3,7 @@ import math
 from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
-from core.graph.proposals import NeedsOpset, Replace
+from core.graph.proposals import Declined, NeedsOpset, Replace
 from core.passes.matching import is_number, only_reader, other_operand, scaled
 from core.passes.rule import rule
 
@@ -22,10 +22,7 @@ def fuse_gelu(node: Node, ops: Dialect) -> Replace | None:
     bound=REGROUPED,
 )
 def erf_to_gelu(node: Node, ops: Dialect) -> Replace | None:
-    fused = _fuse(node, ops) if is_op(node, "Erf") else None
-    if fused and ops.opset < _FIRST_OPSET:
-        raise NeedsOpset(_FIRST_OPSET)
-    return fused
+    return _fuse(node, ops) if is_op(node, "Erf") else None
 
 
 def _fuse(node: Node, ops: Dialect) -> Replace | None:
@@ -39,8 +36,16 @@ def _fuse(node: Node, ops: Dialect) -> Replace | None:
     last = _product_with_half(plus_one.output, x) if is_number(other_operand(plus_one, node.output), 1, x) else None
     if last is None:
         return None
+    check_precision(other_operand(plus_one, node.output))
+    if ops.opset < _FIRST_OPSET:
+        raise NeedsOpset(_FIRST_OPSET)
     gelu = ops.op("Gelu", [x], f"{last.name}/Gelu", like=last, approximate="tanh" if node.op == "Tanh" else None)
     return Replace([gelu], f"Fused the pattern around {node.op} into Gelu", at=last)
+
+
+def check_precision(constant: Value) -> None:
+    if constant.dtype == "float64":
+        raise Declined("Gelu is defined with float32 constants, so it is less exact than this pattern in float64")
 
 
 def _erf_argument(value: Value) -> Value | None:

@@ -89,7 +89,7 @@ def _match(div: Node) -> _Normalization | None:
         return None
     tiny, sub = other_operand(add, variance.output), centred.producer
     epsilon = uniform_number(tiny)
-    if epsilon is None or stretches(tiny, variance.output) or sub is None or not is_op(sub, "Sub"):
+    if epsilon is None or epsilon < 0 or stretches(tiny, variance.output) or sub is None or not is_op(sub, "Sub"):
         return None
     x, mean = sub.operands[0], sub.operands[1].producer
     if mean is None or not is_op(mean, "ReduceMean") or mean.operands[0] is not x:

@@ -10,12 +10,11 @@ from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
 from core.graph.tensor import Array, Tensor
 from core.passes.fusion.affine import affine_of, fits, floats_in, plus, times
+from core.passes.fusion.regrouping import check_last_term_survives, is_large, is_tame
 from core.passes.matching import feeds_only, has_plain_attributes, only_reader
 from core.passes.rule import rule
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm")
-# Beyond this factor either way, scaled weights or their products might leave the type's range.
-_WIDEST_SCALE = 1e12
 
 
 @rule(
@@ -32,10 +31,14 @@ def fuse_scale_and_bias(node: Node, ops: Dialect) -> Replace | None:
         return None
     layer = _Layer.of(feeds_only(affine.x, *_LAYERS))
     per_channel = layer and affine.along(1, layer.outputs)
-    if layer is None or not per_channel or not _is_tame(per_channel.scale):
+    if layer is None or not per_channel or not layer.can_take(per_channel.scale):
         return None
-    scale = per_channel.scale
-    bias = plus(None if layer.bias is None else times(layer.bias, scale), per_channel.shift)
+    scale, shift = per_channel.scale, per_channel.shift
+    scaled_bias = None if layer.bias is None else times(layer.bias, scale)
+    if shift is not None and (is_large(shift) or is_large(scaled_bias)):
+        return None
+    check_last_term_survives(scaled_bias, shift, layer.weights.dtype)
+    bias = plus(scaled_bias, shift)
     fused = layer.rebuilt(layer.node.operands[0], None if scale is None else layer.scaling_outputs(scale), bias, ops)
     return Replace([fused], f"Took it into the weights of {layer.node.op} {layer.node.name!r}") if fused else None
 
@@ -50,9 +53,9 @@ def _from_before(conv: Node, ops: Dialect) -> Replace | None:
     groups, (_, per_group, *_) = layer.groups, layer.weights.shape
     per_channel = affine.along(1, groups * per_group)
     is_padded = any(conv.attrs.get("pads", ())) or conv.attrs.get("auto_pad", b"").startswith(b"SAME")
-    if per_channel is None or not _is_tame(per_channel.scale) or (is_padded and per_channel.shift is not None):
+    if per_channel is None or (is_padded and per_channel.shift is not None):
         return None
-    if per_channel.shift is not None and np.abs(per_channel.shift).max() > 1e3:
+    if is_large(per_channel.shift) or not layer.can_take(per_channel.scale):
         return None  # Subtracting a large mean first is what keeps the sum's digits.
 
     def by_input(weights: Array, numbers: Array) -> Array:
@@ -62,16 +65,11 @@ def _from_before(conv: Node, ops: Dialect) -> Replace | None:
 
     scale, shift = per_channel.scale, per_channel.shift
     added = None if shift is None else by_input(layer.weights.array(), shift).reshape(layer.outputs, -1).sum(1)
+    check_last_term_survives(added, layer.bias, layer.weights.dtype)
     fused = layer.rebuilt(
         affine.x, None if scale is None else lambda w: by_input(w, scale), plus(layer.bias, added), ops
     )
     return Replace([fused], f"Took {before.op} {before.name!r} into its weights") if fused else None
-
-
-def _is_tame(scale: Array | None) -> bool:
-    return scale is None or bool(
-        np.all((scale == 0) | ((np.abs(scale) <= _WIDEST_SCALE) & (np.abs(scale) >= 1 / _WIDEST_SCALE)))
-    )
 
 
 @dataclass(frozen=True)
@@ -104,6 +102,13 @@ class _Layer:
     def outputs(self) -> int:
         outputs_lead = self.node.op == "Conv" or self.node.attrs.get("transB")
         return self.weights.shape[0] if outputs_lead else self.weights.shape[1] * self.groups
+
+    def can_take(self, scale: Array | None) -> bool:
+        """Whether the weights stay far from the ends of their type's range."""
+        if scale is None or not is_tame(scale):
+            return scale is None
+        weights = self.weights.array()
+        return is_tame(np.abs(scale).max() * max(abs(float(weights.max())), abs(float(weights.min()))))
 
     def scaling_outputs(self, scale: Array) -> Callable[[Array], Array]:
         if self.node.op == "Conv" or self.node.attrs.get("transB"):

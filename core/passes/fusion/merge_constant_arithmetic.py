@@ -1,17 +1,21 @@
+from itertools import accumulate
+
 import numpy as np
 
 from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, is_op
 from core.graph.proposals import Replace
+from core.graph.tensor import Array
 from core.graph.vocabulary import Operation
-from core.passes.fusion.affine import affine_of, fits
+from core.passes.fusion.affine import Affine, affine_of, fits
+from core.passes.fusion.regrouping import check_same_cancellations, is_large, is_tame
 from core.passes.matching import only_reader
 from core.passes.rule import rule
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
-# Adding and subtracting a large number is how some exporters round.
-_LARGEST_SHIFT = 1e3
+_LONGEST_CHAIN = 3
+_MOST_CANCELLED = 100
 
 
 @rule(
@@ -24,33 +28,45 @@ def merge_constant_arithmetic(node: Node, ops: Dialect) -> Replace | None:
     """(x * a + b) * c  ->  x * (a * c) + b * c"""
     if not is_op(node, *_ARITHMETIC) or not any(is_op(value.producer, *_ARITHMETIC) for value in node.operands):
         return None
-    whole = affine_of(node, ops)
-    for length in (2, 3):
-        before = whole.x.producer if whole and only_reader(whole.x) else None
-        earlier = affine_of(before, ops) if is_op(before, *_ARITHMETIC) else None
-        if whole is None or earlier is None:
-            return None
-        shifts = [part.shift for part in (earlier, whole) if part.shift is not None]
-        sizes = [part.size for affine in (earlier, whole) for part in (affine.scale, affine.shift) if part is not None]
-        later, whole = whole, earlier.then(whole)
-        if (
-            later.shift is not None
-            and whole.shift is not None
-            and np.any(np.abs(later.shift) > 100 * np.abs(whole.shift))
-        ):
-            return None  # The shifts cancel, and what they rounded away in between would come back.
-        steps = [
-            (op, part) for op, part in ((Operation.MUL, whole.scale), (Operation.ADD, whole.shift)) if part is not None
-        ]
-        if any(np.abs(shift).max(initial=0) > _LARGEST_SHIFT for shift in shifts):
-            return None
-        if not all(fits(part, whole.x) and part.size <= max(sizes) for _, part in steps):
-            return None
-        if len(steps) < length:
-            value, dtype = whole.x, whole.x.dtype
-            assert dtype is not None
-            for operation, part in steps:
-                name = f"{node.name}/{operation.value.capitalize()}"
-                value = ops.binary(operation, value, ops.constant(part, dtype, f"{name}/constant"), node, name)
-            return Replace([value], f"Merged {length} operations with constants into {len(steps)}")
+    chain: list[Node] = []
+    links: list[Affine] = []
+    earlier: Node | None = node
+    while (
+        earlier and len(chain) < _LONGEST_CHAIN and is_op(earlier, *_ARITHMETIC) and (link := affine_of(earlier, ops))
+    ):
+        chain, links = [earlier, *chain], [link, *links]
+        partial = list(accumulate(links, Affine.then))
+        if len(_steps(partial[-1])) < len(chain):
+            return _merged(chain, partial, ops) if _stays_in_range(links, partial) else None
+        earlier = link.x.producer if only_reader(link.x) else None
     return None
+
+
+def _steps(affine: Affine) -> list[tuple[Operation, Array]]:
+    parts = ((Operation.MUL, affine.scale), (Operation.ADD, affine.shift))
+    return [(operation, part) for operation, part in parts if part is not None]
+
+
+def _stays_in_range(links: list[Affine], partial: list[Affine]) -> bool:
+    whole = partial[-1]
+    largest = max(part.size for link in links for _, part in _steps(link))
+    if not all(fits(part, whole.x) and part.size <= largest for _, part in _steps(whole)):
+        return False
+    if any(is_large(link.shift) for link in links) or not all(is_tame(part.scale) for part in partial):
+        return False
+    # Where shifts cancel each other, what they rounded away in between would come back.
+    shifts = [tail.shift for tail in accumulate(reversed(links), lambda later, link: link.then(later))]
+    return whole.shift is None or not any(
+        shift is not None and np.any(np.abs(shift) > _MOST_CANCELLED * np.abs(whole.shift)) for shift in shifts
+    )
+
+
+def _merged(chain: list[Node], partial: list[Affine], ops: Dialect) -> Replace:
+    last, value, steps = chain[-1], partial[-1].x, _steps(partial[-1])
+    dtype = value.dtype
+    assert dtype is not None
+    check_same_cancellations(chain, partial, dtype)
+    for operation, part in steps:
+        name = f"{last.name}/{operation.value.capitalize()}"
+        value = ops.binary(operation, value, ops.constant(part, dtype, f"{name}/constant"), last, name)
+    return Replace([value], f"Merged {len(chain)} operations with constants into {len(steps)}")
