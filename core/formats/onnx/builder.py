@@ -10,9 +10,10 @@ from onnx import NodeProto, helper
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.ops import FIRST_EXPAND_OPSET
 from core.formats.onnx.read import decode_attributes
+from core.formats.onnx.schemas import schema_fault
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, NeedsOpset
-from core.graph.shapes import Shape, inserted_axes, is_static, pad_left, show
+from core.graph.shapes import Dim, Shape, inserted_axes, is_static, pad_left, show
 from core.graph.tensor import Tensor
 
 _FIRST_INTEGER_CONSTANT_OPSET = 9
@@ -26,6 +27,16 @@ class Builder:
     @property
     def opset(self) -> int:
         return self._inference.opsets[""]
+
+    def is_never_zero(self, size: Dim) -> bool:
+        return self._inference.symbols.at_least(size, 1)
+
+    def flattening_axis(self, shape: Shape | None, matrix: Shape) -> int | None:
+        """Where Flatten must part the one shape to give the other."""
+        if shape is None or None in matrix:
+            return None
+        product = self._inference.symbols.product
+        return next((a for a in range(len(shape) + 1) if (product(shape[:a]), product(shape[a:])) == matrix), None)
 
     def need_opset(self, version: int) -> None:
         if self.opset < version:
@@ -72,6 +83,8 @@ class Builder:
             source.metadata_props.extend(like.source.metadata_props)
         results = [Value(name) for _ in range(outputs)]
         node = Node(source.op_type, name, list(inputs), results, source.domain, decode_attributes(source), source)
+        if fault := schema_fault(node, self._inference):
+            raise Declined(f"the result needs a node that ONNX does not allow: {node.op} {fault}")
         if shared:
             node.shared_as = source.SerializeToString()
         self._inference.infer(node)

@@ -10,6 +10,7 @@ from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.ops import ELEMENTWISE, FIRST_EXPAND_OPSET, FIRST_NUMPY_OPSET, VARIADIC
 from core.formats.onnx.opset import legacy_broadcast, plan_upgrade
 from core.formats.onnx.quantized import Dequantized, QuantizedBuilder
+from core.formats.onnx.schemas import why_malformed
 from core.formats.onnx.vocabulary import OnnxVocabulary
 from core.graph.dialect import Dialect, Elementwise, rewritable_constant
 from core.graph.graph import Graph, Node, Value
@@ -47,6 +48,9 @@ class OnnxDialect(OnnxVocabulary, Dialect):
         quantizes = node.domain in QUANTIZATION_DOMAINS and node.op in ("QuantizeLinear", "DequantizeLinear")
         unknown = node.domain not in ("", "ai.onnx.ml") and not function and not quantizes
         return unknown or any(self.has_side_effects(inner) for body in bodies for inner in body.nodes)
+
+    def why_malformed(self, node: Node) -> str | None:
+        return None if self._inference.function_called_by(node) else why_malformed(node, self._inference)
 
     def dequantizes(self, node: Node) -> bool:
         return node.op == "DequantizeLinear" and node.domain in QUANTIZATION_DOMAINS

@@ -13,8 +13,9 @@ from core.formats.onnx.checker import new_checker_error
 from core.formats.onnx.dialect import OnnxDialect
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
+from core.formats.onnx.scopes import without_shadowing
 from core.formats.onnx.tensors import Storage
-from core.formats.onnx.write import Writer, opset_imports, opset_of, restore_computed, value_info, write_model
+from core.formats.onnx.write import Writer, opset_imports, opset_of, restore_computed, to_proto, value_info, write_model
 from core.graph.contents import ints_in
 from core.graph.graph import Graph, Value, is_op
 from core.graph.hints import InputHint, find_hint
@@ -32,7 +33,8 @@ class OnnxModel(Model):
     def __init__(self, files: ModelFiles) -> None:
         self._proto = parse(files)
         self._storage = Storage(files, self._proto)
-        roots = Reader(self._proto, self._storage, files.limits).roots()
+        self._unshadowed = without_shadowing(self._proto)
+        roots = Reader(self._unshadowed, self._storage, files.limits).roots()
         opsets = {standard_domain(entry.domain): entry.version for entry in opset_imports(self._proto)}
         opsets[""] = opset_of(self._proto)
         self._inference = ModelInference(roots, opsets, files.limits)
@@ -65,7 +67,10 @@ class OnnxModel(Model):
 
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         opset = self._inference.opsets[""]
-        return write_model(self._proto, self.roots, opset, self._storage, folder / name, rename_companions)
+        model, computed = to_proto(self._unshadowed, self.roots, opset)
+        if self._unshadowed is not self._proto and model == self._unshadowed:
+            model.CopyFrom(self._proto)  # Nothing was rewritten, so its bodies can keep their names.
+        return write_model(model, computed, self._storage, folder / name, rename_companions)
 
     def why_invalid(self, written: Path) -> str | None:
         return new_checker_error(self._storage.path, written)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, helper, numpy_helper, version_converter
 
@@ -10,12 +11,14 @@ from core.formats.onnx.builder import Builder
 from core.formats.onnx.inference.single_node import schema_of
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.ops import ELEMENTWISE, FIRST_NUMPY_OPSET, VARIADIC
+from core.formats.onnx.schemas import type_parameter
 from core.formats.onnx.tensors import element_type_of
 from core.graph.dialect import Dialect, Elementwise
 from core.graph.graph import Graph, Node, Value
 from core.graph.operands import aligned_shapes
 from core.graph.proposals import Declined, Replace, Reshaped, Upgrade
 from core.graph.shapes import NO_BROADCAST, NUMPY, Broadcast, BroadcastRule, pad_left, public_dims
+from core.graph.tensor import Tensor
 
 # Their later versions only take more types, and the converter would need their bodies.
 _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
@@ -133,7 +136,7 @@ class _Converter:
                 continue
             source = NodeProto(op_type=proto.op_type, attribute=_current(proto.attribute, self._new, proto.op_type))
             name = node.name if proto.op_type == node.op else f"{node.name}/{proto.op_type}"
-            inputs = [values[name] if name else None for name in proto.input]
+            inputs = retyped([values[name] if name else None for name in proto.input], proto.op_type, self._new)
             made = self._build.node(source, inputs, name, like=node, outputs=len(proto.output))
             values |= dict(zip(proto.output, made.outputs, strict=True))
         results = [values[f"out{port}"] for port in range(len(node.outputs))]
@@ -159,6 +162,23 @@ class _Converter:
             proto.output.append(f"out{port}")
             graph.output.add(name=f"out{port}")
         return graph
+
+
+def retyped(inputs: list[Value | None], op: str, version: int) -> list[Value | None]:
+    """The converter turns a float attribute into a float32 operand, also where that must have the data's type."""
+    schema = schema_of(op, version)
+    if schema is None or not inputs or inputs[0] is None:
+        return inputs
+    dtype, result = inputs[0].dtype, list(inputs)
+    for port, value in enumerate(inputs):
+        is_new = value is not None and value.graph is None
+        if value and is_new and value.constant and type_parameter(schema, port) == type_parameter(schema, 0):
+            if dtype is None:
+                raise Declined("its element type is not known")
+            with np.errstate(over="ignore"):
+                tensor = Tensor.of(value.constant.array().astype(dtype))
+            result[port] = Value(value.name, dtype, tensor.shape, tensor)
+    return result
 
 
 def _current(attributes: Sequence[AttributeProto], version: int, op: str) -> list[AttributeProto]:

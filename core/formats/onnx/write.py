@@ -28,6 +28,7 @@ from core.graph.shapes import public_dims
 from core.graph.tensor import Tensor
 
 _PROTOBUF_LIMIT_BYTES = 2**31 - 1
+_Computed = Mapping[Placeholder, Computed]
 
 
 def value_info(value: Value) -> ValueInfoProto:
@@ -36,9 +37,7 @@ def value_info(value: Value) -> ValueInfoProto:
     return helper.make_tensor_value_info(value.name, element_type_of(value.dtype), dims)
 
 
-def write_model(
-    original: ModelProto, roots: Sequence[Graph], opset: int, storage: Storage, path: Path, rename_companions: bool
-) -> list[str]:
+def to_proto(original: ModelProto, roots: Sequence[Graph], opset: int) -> tuple[ModelProto, _Computed]:
     model = ModelProto()
     model.CopyFrom(original)
     if opset != opset_of(original):
@@ -54,10 +53,16 @@ def write_model(
         if all(standard_domain(entry.domain) for entry in model.opset_import):
             model.opset_import.add(domain="")
         _set_opset(opset_imports(model), opset)
-    companions = write_companions(model, storage, writer.computed, path, rename_companions)
+    return model, writer.computed
+
+
+def write_model(
+    model: ModelProto, computed: _Computed, storage: Storage, path: Path, rename_companions: bool
+) -> list[str]:
+    companions = write_companions(model, storage, computed, path, rename_companions)
 
     def resolve(placeholder: Placeholder) -> Chunk:
-        return writer.computed.get(placeholder) or range_in(storage.path, placeholder)
+        return computed.get(placeholder) or range_in(storage.path, placeholder)
 
     chunks = with_weights(model.SerializeToString(deterministic=True), resolve)
     if sum(map(len, chunks)) > _PROTOBUF_LIMIT_BYTES:
@@ -66,7 +71,7 @@ def write_model(
     return [path.name, *companions]
 
 
-def restore_computed(model: ModelProto, computed: Mapping[Placeholder, Computed]) -> None:
+def restore_computed(model: ModelProto, computed: _Computed) -> None:
     """For a model that is run, not written."""
     for tensor in model.graph.initializer:
         if (placeholder := Placeholder.decode(tensor.raw_data)) and placeholder in computed:
@@ -103,7 +108,9 @@ class Writer:
         for value in graph.constants:
             came_as_node = isinstance(value.source, NodeProto)
             is_new = value.source is None
-            if came_as_node or (is_new and body.in_function):
+            if came_as_node or (
+                is_new and (body.in_function or (self._lists_initializers and graph.parent and value.is_output))
+            ):
                 as_nodes.append(value)
             elif is_new and self._lists_initializers and graph.parent:
                 self._hoisted.append(value)  # Listing it would add an input to the body.
