@@ -147,7 +147,7 @@ def _fault_in(model: bytes, report: Report, subject: Subject, case: Case, expect
         run = subject.load(model)
     except CannotRunError as error:
         return f"it does not load: {error}"
-    is_exact = _INEXACT.isdisjoint(change.pass_name for change in report.changes)
+    is_exact = not case.is_rounded_freely and _INEXACT.isdisjoint(change.pass_name for change in report.changes)
     for expectation in expected:
         if fault := expectation.why_not_met(run, is_exact, case.steps):
             return f"on inputs of shapes {[list(array.shape) for array in expectation.feeds.values()]}, {fault}"
