@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from core.graph.graph import Graph, Node, Value
 from core.graph.proposals import Declined
-from core.graph.shapes import Shape
+from core.graph.shapes import Dim, Shape
 from core.graph.tensor import Array, DType, Tensor
 
 
@@ -67,6 +67,10 @@ class Vocabulary:
 
     def kind(self, node: Node) -> Kind | None:
         return None
+
+    def is_never_zero(self, size: Dim) -> bool:
+        """Whether it is 1 or more on every input on which the model runs."""
+        return isinstance(size, int) and size > 0
 
     def permutation(self, node: Node) -> list[int] | None:
         """Of a transpose, if it is constant."""

@@ -46,7 +46,10 @@ def generate(seed: int) -> Case:
         {name: chance.choice(sizes) for name in names} for sizes in ([0, 3], [0, 0, 1, 2], [1, 3], [2, 7, 10])
     ]
     feeds = [_feeds(plan, shapes, sizes | options.get("dims", {})) for sizes in all_sizes]
-    return Case(model.SerializeToString(), options, feeds, is_rounded_freely=plan.dtype == np.float16)
+    serialized = model.SerializeToString()
+    # onnxruntime multiplies for an exponent that is one number, and calls `pow` once that is stretched.
+    stretches_exponents = b"Pow" in serialized and any("broadcast" in name for name in options["passes"])
+    return Case(serialized, options, feeds, is_rounded_freely=plan.dtype == np.float16 or stretches_exponents)
 
 
 def _input_shapes(chance: random.Random) -> dict[str, _Shape]:

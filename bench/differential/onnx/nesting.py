@@ -44,7 +44,7 @@ def _condition(d: Draft, x: Tensor) -> str:
 @pattern(NESTING, first_opset=9, weight=3)
 def branch(d: Draft, x: Tensor) -> Tensor:
     condition, bodies = _condition(d, x), [Draft(d.plan, d) for _ in range(2)]
-    family = POINTWISE if d.maybe() else None
+    family = POINTWISE if d.maybe() or d.opset < 11 else None  # Until then, both must give one shape.
     results = [chain(body, x, d.pick(0, 1, 2), family) for body in bodies]
     if results[0].rank != results[1].rank:
         results = [Tensor(b.op("Flatten", r, axis=0), (1, None)) for b, r in zip(bodies, results, strict=True)]
@@ -84,6 +84,8 @@ def loop(d: Draft, x: Tensor) -> Tensor:
     row = chain(body, body.like("Neg", state), 1) if not grows and d.maybe() else None
     outputs += [_result(body, row, row.rank)] if row else []
     graph = body.graph([*inputs, body.declared(state.name, None)], outputs)
+    if row:  # No definition gives the shape of no rows, and onnxruntime's depends on how much it infers.
+        trips = d.op("Add", trips, d.ints(1))
     names = d.node("Loop", [trips, goes, x], len(outputs) - 1, body=graph)
     return Tensor(names[1], (None, *row.dims)) if row else Tensor(names[0], state.dims)
 

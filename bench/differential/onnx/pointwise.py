@@ -131,10 +131,10 @@ def computed_constant(d: Draft, x: Tensor) -> Tensor:
     return d.either_way(d.pick("Add", "Sub", "Mul"), x, d.op(d.pick("Abs", "Neg"), weights))
 
 
-@pattern(POINTWISE, types=FLOATS)
+@pattern(POINTWISE, types=FLOATS, weight=2)
 def powers(d: Draft, x: Tensor) -> Tensor:
     square = d.like("Pow", d.like("Tanh", x), d.constant(np.full(d.fitting_shape(x), d.pick(2, 2, 3))))
-    return d.like("Reciprocal", d.like("Add", square, d.constant(2))) if d.maybe() else square
+    return d.like("Reciprocal", d.like("Add", square, d.constant(2))) if d.maybe(0.7) else square
 
 
 @pattern(POINTWISE, first_opset=8, types="ef")

@@ -13,7 +13,7 @@ from core.formats.onnx.read import decode_attributes
 from core.formats.onnx.schemas import schema_fault
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, NeedsOpset
-from core.graph.shapes import Dim, Shape, inserted_axes, is_static, pad_left, show
+from core.graph.shapes import Shape, inserted_axes, is_static, pad_left, show
 from core.graph.tensor import Tensor
 
 _FIRST_INTEGER_CONSTANT_OPSET = 9
@@ -23,20 +23,11 @@ _FIRST_AXES_INPUT_OPSET = 13
 class Builder:
     def __init__(self, inference: ModelInference) -> None:
         self._inference = inference
+        self.symbols = inference.symbols
 
     @property
     def opset(self) -> int:
         return self._inference.opsets[""]
-
-    def is_never_zero(self, size: Dim) -> bool:
-        return self._inference.symbols.at_least(size, 1)
-
-    def flattening_axis(self, shape: Shape | None, matrix: Shape) -> int | None:
-        """Where Flatten must part the one shape to give the other."""
-        if shape is None or None in matrix:
-            return None
-        product = self._inference.symbols.product
-        return next((a for a in range(len(shape) + 1) if (product(shape[:a]), product(shape[a:])) == matrix), None)
 
     def need_opset(self, version: int) -> None:
         if self.opset < version:

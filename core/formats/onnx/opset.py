@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, helper, numpy_helper, version_converter
+from onnx.defs import OpSchema
 
 from core.formats.onnx.builder import Builder
 from core.formats.onnx.inference.single_node import schema_of
@@ -70,7 +72,6 @@ class _Converter:
         self._build = build
         self._dialect = dialect
         self._old, self._new = old, new
-        self._converted: dict[bytes, GraphProto] = {}
 
     def convert(self, node: Node) -> Replace | None:
         before, after = schema_of(node.op, self._old), schema_of(node.op, self._new)
@@ -90,6 +91,8 @@ class _Converter:
             and not node.attrs.get("is_test")
         ):
             raise Declined("it is in training mode (is_test is 0)")
+        if _only_takes_more_types(before, after):
+            return None
         if any(attribute.ref_attr_name for attribute in node.source.attribute):
             raise Declined("an attribute is set by the function's callers")
         if node.op == "Gemm":  # The converter refuses dynamic sizes, and only an attribute has to go.
@@ -116,14 +119,7 @@ class _Converter:
     def _through_onnx(self, node: Node) -> Replace | None:
         """Has ONNX's converter restate a model of this one node, and grafts the answer in."""
         alone = self._alone(node)
-        key = alone.SerializeToString()
-        if key not in self._converted:
-            model = helper.make_model(alone, opset_imports=[helper.make_opsetid("", self._old)])
-            try:
-                self._converted[key] = version_converter.convert_version(model, self._new).graph
-            except (RuntimeError, ValueError, version_converter.ConvertError, onnx.shape_inference.InferenceError) as e:
-                raise Declined(f"ONNX's converter says: {str(e).rsplit('failed: ', 1)[-1].strip()}") from e
-        converted = self._converted[key]
+        converted = _converted(alone.SerializeToString(), self._old, self._new)
         if len(converted.node) == 1 and _same_call(converted.node[0], alone.node[0], node):
             return None
         values = {f"in{port}": value for port, value in enumerate(node.inputs)}
@@ -162,6 +158,24 @@ class _Converter:
             proto.output.append(f"out{port}")
             graph.output.add(name=f"out{port}")
         return graph
+
+
+@lru_cache(maxsize=1024)
+def _converted(graph: bytes, old: int, new: int) -> GraphProto:
+    model = helper.make_model(GraphProto.FromString(graph), opset_imports=[helper.make_opsetid("", old)])
+    try:
+        return version_converter.convert_version(model, new).graph
+    except (RuntimeError, ValueError, version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+        raise Declined(f"ONNX's converter says: {str(error).rsplit('failed: ', 1)[-1].strip()}") from error
+
+
+def _only_takes_more_types(before: OpSchema, after: OpSchema) -> bool:
+    def meaning(schema: OpSchema) -> object:
+        ports = [(port.name, port.option) for port in (*schema.inputs, *schema.outputs)]
+        attributes = {name: (given.default_value, given.description) for name, given in schema.attributes.items()}
+        return schema.doc, schema.deprecated, ports, attributes
+
+    return bool(before.doc) and meaning(before) == meaning(after)
 
 
 def retyped(inputs: list[Value | None], op: str, version: int) -> list[Value | None]:

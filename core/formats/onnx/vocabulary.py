@@ -13,7 +13,7 @@ from core.formats.onnx.ops import FIRST_NUMPY_OPSET, POINTWISE, SEEDED
 from core.formats.onnx.read import bodies_of
 from core.graph.graph import Graph, Node, Value
 from core.graph.proposals import Declined
-from core.graph.shapes import Shape, inserted_axes, is_static
+from core.graph.shapes import Dim, Shape, inserted_axes, is_static
 from core.graph.vocabulary import Gather, Kind, Operation, Vocabulary
 
 _KINDS = {
@@ -25,6 +25,7 @@ _KINDS = {
 }
 _LINEAR = ("QuantizeLinear", "DequantizeLinear")
 _FIRST_RESHAPE_INPUT_OPSET = 5
+_FIRST_FLATTEN_OF_ANY_TYPE_OPSET = 9
 _FIRST_SLICE_INPUTS_OPSET = 10
 
 
@@ -37,6 +38,9 @@ class OnnxVocabulary(Vocabulary):
         if node.op in _LINEAR and all(value.shape in ((), (1,)) for value in node.operands[1:]):
             return Kind.POINTWISE
         return _KINDS.get(node.op)
+
+    def is_never_zero(self, size: Dim) -> bool:
+        return self.build.symbols.at_least(size, 1)
 
     def permutation(self, node: Node) -> list[int] | None:
         rank = node.operands[0].rank
@@ -91,7 +95,7 @@ class OnnxVocabulary(Vocabulary):
         if -1 not in target or self.can_leave_open(target.index(-1), shape, like):
             sizes = self.build.constant(target, np.int64, f"{name}/shape")
             result = self.build.op("Reshape", [value, sizes], name, like=like)
-        elif (axis := self.build.flattening_axis(held, shape)) is not None:
+        elif (axis := self._flattening_axis(held, shape)) is not None:
             result = self.build.op("Flatten", [value], name, like=like, axis=axis)
         else:
             return None
@@ -103,7 +107,14 @@ class OnnxVocabulary(Vocabulary):
         target = target_of(like) if like.op == "Reshape" else None
         if target and len(target) == len(shape) and target[axis] == -1:
             return True
-        return all(self.build.is_never_zero(size) for other, size in enumerate(shape) if other != axis)
+        return all(self.is_never_zero(size) for other, size in enumerate(shape) if other != axis)
+
+    def _flattening_axis(self, shape: Shape | None, matrix: Shape) -> int | None:
+        """Where Flatten must part the one shape to give the other."""
+        if shape is None or None in matrix or self.build.opset < _FIRST_FLATTEN_OF_ANY_TYPE_OPSET:
+            return None
+        product = self.build.symbols.product
+        return next((a for a in range(len(shape) + 1) if (product(shape[:a]), product(shape[a:])) == matrix), None)
 
     def branch(self, node: Node, condition: bool) -> Graph:
         bodies = dict(zip((label for label, _ in bodies_of(node.source)), node.subgraphs, strict=True))

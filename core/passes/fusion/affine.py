@@ -10,6 +10,8 @@ from core.graph.tensor import Array
 from core.passes.matching import FIRST_NUMPY_OPSET, stretches
 
 _MOST_ELEMENTS = 1 << 14
+_DEFAULT_EPSILON = float(np.float32(1e-5))
+"""An attribute is a float32, also on a node of float64."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def _arithmetic(node: Node) -> Affine | None:
 
 
 def _batch_norm(node: Node) -> Affine | None:
-    x, epsilon = node.operands[0], node.attrs.get("epsilon", 1e-5)
+    x, epsilon = node.operands[0], node.attrs.get("epsilon", _DEFAULT_EPSILON)
     is_plain = len(node.outputs) == 1 and not node.attrs.get("training_mode") and node.attrs.get("spatial", 1) == 1
     parts = [part for value in node.inputs[1:] if (part := floats_in(value)) is not None and part.ndim == 1]
     if not is_plain or len(parts) != 4 or len({part.size for part in parts}) != 1:

@@ -8,7 +8,7 @@ from core.graph.accuracy import REGROUPED
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
-from core.graph.proposals import Replace
+from core.graph.proposals import Declined, Replace
 from core.graph.shapes import is_static
 from core.passes.matching import (
     FIRST_NUMPY_OPSET,
@@ -73,6 +73,10 @@ def fuse_instance_norm(node: Node, ops: Dialect) -> Replace | None:
     # With a static last axis alone, it is a layer norm, and compilers know that one spelt out.
     if not isinstance(channels, int) or (len(found.x.shape) == 3 and is_static(found.x.shape[2:])):
         return None
+    if not all(map(ops.is_never_zero, found.x.shape[2:])):
+        raise Declined(
+            "onnxruntime's InstanceNormalization crashes on an empty axis; pin the sizes with `input_shapes`"
+        )
     weights = [ops.constant(np.full(channels, number), np.float32, f"{node.name}/weights") for number in (1, 0)]
     fused = ops.op("InstanceNormalization", [found.x, *weights], f"{node.name}/InstanceNorm", epsilon=found.epsilon)
     return Replace([fused], "Fused into InstanceNormalization")
