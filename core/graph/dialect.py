@@ -146,6 +146,9 @@ class Dialect(Vocabulary, ABC):
 
     # Edits, for the editor alone
 
+    def begin_editing(self) -> None:
+        """Parts what the file shares between uses that a rule must be able to treat differently."""
+
     def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:
         """Makes the node state this rule, if it has a field for one."""
 

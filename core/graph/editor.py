@@ -35,6 +35,7 @@ class Edit:
 class Editor:
     def __init__(self, model: Model, keep: Sequence[str] = ()) -> None:
         self._dialect = model.dialect
+        self._dialect.begin_editing()
         self._model = model
         self._name_counts: Counter[str] | None = None
         self._keep = keep

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from core.formats.onnx.builder import Builder
+from core.formats.onnx.function_copies import FunctionCopies
 from core.formats.onnx.inference.single_node import QUANTIZATION_DOMAINS
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.ops import ELEMENTWISE, FIRST_EXPAND_OPSET, FIRST_NUMPY_OPSET, VARIADIC
@@ -22,7 +23,8 @@ _OPERAND_COUNTS = {"Where": 3}
 
 
 class OnnxDialect(OnnxVocabulary, Dialect):
-    def __init__(self, roots: Sequence[Graph], inference: ModelInference) -> None:
+    def __init__(self, roots: Sequence[Graph], inference: ModelInference, copies: FunctionCopies) -> None:
+        self._copies = copies
         self._roots = roots
         self._inference = inference
         self.build = Builder(inference)
@@ -108,6 +110,9 @@ class OnnxDialect(OnnxVocabulary, Dialect):
 
     def plan_upgrade(self, version: int) -> Upgrade:
         return plan_upgrade(self._roots, version, self._inference, self)
+
+    def begin_editing(self) -> None:
+        self._copies.split()
 
     def set_opset(self, version: int) -> None:
         self._inference.opsets[""] = version

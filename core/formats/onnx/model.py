@@ -11,6 +11,7 @@ from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.onnx.checker import new_checker_error
 from core.formats.onnx.dialect import OnnxDialect
+from core.formats.onnx.function_copies import FunctionCopies
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
 from core.formats.onnx.scopes import without_shadowing
@@ -34,11 +35,13 @@ class OnnxModel(Model):
         self._proto = parse(files)
         self._storage = Storage(files, self._proto)
         self._unshadowed = without_shadowing(self._proto)
-        roots = Reader(self._unshadowed, self._storage, files.limits).roots()
+        reader = Reader(self._unshadowed, self._storage, files.limits)
+        roots = reader.roots()
         opsets = {standard_domain(entry.domain): entry.version for entry in opset_imports(self._proto)}
         opsets[""] = opset_of(self._proto)
         self._inference = ModelInference(roots, opsets, files.limits)
-        super().__init__(roots, OnnxDialect(roots, self._inference), self._storage.companions)
+        self._copies = FunctionCopies(roots, reader, self._inference)
+        super().__init__(roots, OnnxDialect(roots, self._inference, self._copies), self._storage.companions)
 
     def names(self) -> set[str]:
         bodies = [graph.source for graph in self.graphs()]
@@ -67,6 +70,11 @@ class OnnxModel(Model):
 
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         opset = self._inference.opsets[""]
+        self._copies.join()
+        self.warnings += [
+            f"The function {original.name!r} is called at different ranks or types, so it has a copy, {copy.name!r}."
+            for copy, original in self._copies.originals.items()
+        ]
         model, computed = to_proto(self._unshadowed, self.roots, opset)
         if self._unshadowed is not self._proto and model == self._unshadowed:
             model.CopyFrom(self._proto)  # Nothing was rewritten, so its bodies can keep their names.

@@ -99,11 +99,11 @@ class Reader:
 
     def roots(self) -> list[Graph]:
         main = self._graph(self._model.graph, "main", None, ChainMap(), in_function=False)
-        functions = [
-            self._graph(proto, function_key(proto.domain, proto.name, proto.overload), None, ChainMap(), True)
-            for proto in self._model.functions
-        ]
-        return [main, *functions]
+        return [main, *map(self.function, self._model.functions)]
+
+    def function(self, proto: FunctionProto) -> Graph:
+        name = function_key(proto.domain, proto.name, proto.overload)
+        return self._graph(proto, name, None, ChainMap(), in_function=True)
 
     def _graph(
         self,

@@ -40,6 +40,7 @@ def value_info(value: Value) -> ValueInfoProto:
 def to_proto(original: ModelProto, roots: Sequence[Graph], opset: int) -> tuple[ModelProto, _Computed]:
     model = ModelProto()
     model.CopyFrom(original)
+    model.functions.extend(copy.source.proto for copy in roots[1 + len(original.functions) :])
     if opset != opset_of(original):
         needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)
         model.ir_version = max(model.ir_version, needed)

@@ -13,6 +13,7 @@ from onnx import AttributeProto, NodeProto, TypeProto
 
 from core.errors import InvalidModelError
 from core.formats.onnx.inference.single_node import NodeInference, schema_of, shape_in
+from core.formats.onnx.ops import ELEMENTWISE
 from core.formats.onnx.read import bodies_of, decode_attributes, function_key
 from core.formats.onnx.tensors import dtype_of
 from core.graph.contents import contents_of, ints_in
@@ -43,12 +44,14 @@ class ModelInference(NodeInference):
         self._main = roots[0]
         self.functions = {graph.name: graph for graph in roots[1:]}
         self._calling: list[Graph] = []
+        self.kinds_of_call: dict[Node, list[Hashable]] = {}
+        """For each time that a function is called there: the ranks and types that its elementwise nodes then see."""
         self._over_all_calls: dict[Value, _Facts] = {}
         self._rank_varies: set[Value] = set()
         self._input_dims: set[str] = set()
 
     def run(self) -> None:
-        self._over_all_calls, self._nodes_called = {}, 0
+        self._over_all_calls, self.kinds_of_call, self._nodes_called = {}, {}, 0
         for value in self._main.inputs:
             declared = self._main.source.declared.get(value.name)
             dims = (declared and shape_in(declared)) or ()
@@ -101,7 +104,9 @@ class ModelInference(NodeInference):
         given = [self._facts(value) for value in node.inputs]
         if function:
             defaults = {attribute.name: attribute for attribute in function.source.proto.attribute_proto}
-            return self._call(function, given, defaults | _bind(node.source.attribute, bindings))
+            found = self._call(function, given, defaults | _bind(node.source.attribute, bindings))
+            self.kinds_of_call.setdefault(node, []).append(self._kind_of_last_call(function))
+            return found
         if is_op(node, "If") and len(node.subgraphs) == 2 and node.operands:
             return self._if(node, bindings)
         if is_op(node, "Loop"):
@@ -135,6 +140,11 @@ class ModelInference(NodeInference):
             facts, earlier = self._facts(value), self._over_all_calls.get(value)
             self._over_all_calls[value] = facts if earlier is None else self._either(earlier, facts, occasion)
         return found
+
+    def _kind_of_last_call(self, function: Graph) -> Hashable:
+        nodes = [node for graph in function.with_bodies() for node in graph.nodes]
+        seen = [(str(v.dtype), v.rank) for node in nodes if is_op(node, *ELEMENTWISE) for v in node.operands]
+        return *seen, *(self.kinds_of_call[node][-1] for node in nodes if node in self.kinds_of_call)
 
     def _if(self, node: Node, bindings: _Bindings) -> list[_Facts]:
         labels = [label for label, _ in bodies_of(node.source)]

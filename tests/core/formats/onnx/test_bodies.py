@@ -61,13 +61,37 @@ def test_a_function_whose_callers_agree(rewrite):
     onnx.checker.check_model(result.onnx, full_check=True)
 
 
+TWO_KINDS = f"""{WITH_FUNCTIONS} g (float[2,3] x, float[3] m, int64[3] k) => (float[2,3] y, int64[3] w, float[2,3] v) {{
+    y = local.Minus(x, m) w = local.Minus(k, k) v = local.Minus(y, m) }}
+    {FUNCTION} Minus (a, b) => (c) {{ d = Sub(a, b) c = Identity(d) }}"""
+
+
 def test_a_function_whose_callers_differ(rewrite):
-    model = f"""{WITH_FUNCTIONS} g (float[2,3] x, float[3] m, int64[3] k) => (float[2,3] y, int64[3] w) {{
-        y = local.Minus(x, m) w = local.Minus(k, k) }}
-        {FUNCTION} Minus (a, b) => (c) {{ c = Sub(a, b) }}"""
+    result = rewrite.checked(TWO_KINDS)
+    assert (result.ops["Sub"], result.ops["Reshape"], result.report.skipped) == (0, 1, [])
+    assert [node.op_type for node in result.onnx.graph.node] == ["Minus", "Minus_2", "Minus"]
+    assert result.report.summary.nodes_before == 5
+    assert any("'local::Minus_2'" in warning for warning in result.report.warnings)
+    onnx.checker.check_model(result.onnx, full_check=True)
+    oracle.assert_same_results(onnx_model(TWO_KINDS), result.onnx)
+
+
+def test_a_function_is_copied_only_where_a_rule_gains_by_it(rewrite):
+    assert rewrite.checked(TWO_KINDS, "fold").onnx == onnx_model(TWO_KINDS)
+    result = rewrite.checked(TWO_KINDS, "clean-up")
+    assert [[node.op_type for node in function.node] for function in result.onnx.functions] == [["Sub"]]
+    assert result.report.summary.nodes_after == 4
+
+
+def test_callers_that_differ_through_another_function(rewrite):
+    model = onnx_model(f"""{WITH_FUNCTIONS}
+        g (float[2,3] x, float[4,2,3] z, float[3] m) => (float[2,3] y, float[4,2,3] w) {{
+        y = local.Outer(x, m) w = local.Outer(z, m) }}
+        {FUNCTION} Plus (a, b) => (c) {{ c = Add(a, b) }}
+        <domain: "local", opset_import: ["local" : 1]> Outer (a, b) => (c) {{ c = local.Plus(a, b) }}""")
     result = rewrite.checked(model)
-    assert result.report.changes == []
-    assert {skip.pass_name for skip in result.report.skipped} == {"mark-new-shapes", "decompose-sub"}
+    assert (len(result.onnx.functions), result.ops["Reshape"], result.report.skipped) == (4, 2, [])
+    oracle.assert_same_results(model, result.onnx)
 
 
 @pytest.mark.parametrize(("dims", "test"), [("None,None", "Equal(rows, columns)"), ("N,3", "Greater(rows, zero)")])
