@@ -47,8 +47,9 @@ def generate(seed: int) -> Case:
     ]
     feeds = [_feeds(plan, shapes, sizes | options.get("dims", {})) for sizes in all_sizes]
     serialized = model.SerializeToString()
-    # onnxruntime multiplies for an exponent that is one number, and calls `pow` once that is stretched.
-    stretches_exponents = b"Pow" in serialized and any("broadcast" in name for name in options["passes"])
+    # onnxruntime multiplies for some shapes of a whole exponent, and calls `pow` for others.
+    reshapes_operands = "target" in options or not {"normalize", "one-sided-broadcast"}.isdisjoint(options["passes"])
+    stretches_exponents = b"Pow" in serialized and reshapes_operands
     return Case(serialized, options, feeds, is_rounded_freely=plan.dtype == np.float16 or stretches_exponents)
 
 

@@ -149,7 +149,7 @@ def normalization(d: Draft, x: Tensor) -> Tensor:
     centred = d.like("Sub", x, reduced(d, "ReduceMean", x, axes))
     square = d.like("Pow", centred, d.constant(2)) if d.maybe() else d.like("Mul", centred, centred)
     variance = reduced(d, "ReduceMean", square, axes if d.maybe(0.9) else axes[-1:])
-    x = d.like("Div", centred, d.op("Sqrt", d.op("Add", variance, d.constant(d.pick(1e-5, 1e-2, 1e-3)))))
+    x = d.like("Div", centred, d.op("Sqrt", d.op("Add", variance, d.constant(d.pick(0.1, 0.01, 0.003)))))
     for op in ("Mul", "Add")[: d.pick(0, 1, 2)]:
         shape = [dim or 1 for dim in x.dims[axes[0] :]] if d.maybe(0.8) else d.fitting_shape(x)
         x = d.either_way(op, x, d.constant(d.random(shape)))

@@ -40,7 +40,7 @@ class _Normalization:
 )
 def fuse_layer_norm(node: Node, ops: Dialect) -> Replace | None:
     found = _match(node) if ops.opset >= _FIRST_LAYER_NORM_OPSET else None
-    if found is None or not is_static(sizes := (found.x.shape or ())[found.first_axis :]):
+    if found is None or not is_static(sizes := (found.x.shape or ())[found.first_axis :]) or 0 in sizes:
         return None
     last, weights = node, []
     for op in ("Mul", "Add"):
