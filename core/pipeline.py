@@ -1,7 +1,8 @@
 """The whole way of a model: files and options in, files and a report out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -10,9 +11,7 @@ from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.detect import read_model
 from core.graph.model import Model
-from core.interface import cut_values
 from core.options import Options
-from core.passes.driver import Step
 from core.report.describe import describe
 from core.report.description import Description
 from core.report.model import Report, Summary, TargetInfo, Verification, Violations
@@ -20,9 +19,9 @@ from core.report.summary import Census, summarize
 from core.report.warnings import jump_warning, warnings_for
 from core.rewrite import check_target_fits, read_and_infer, rewrite
 from core.stages import Progress, Stages
-from core.verify.samples import Samples, read_samples
-from core.verify.verifier import Verifier
-from core.verify.versions import Versions, read_back, reference
+from core.verify.samples import read_samples
+from core.verify.versions import reference
+from core.verify.withdrawal import VerifiedRewrite
 
 
 @dataclass(frozen=True)
@@ -54,21 +53,18 @@ def optimize(
     check_target_fits(model, options.profile)
     given = read_samples(samples, reference(files, options), files.limits) if samples else {}
     before, names = _census(model, files), model.names()
-    with stages("passes"):
-        driver, violations = rewrite(model, options)
-    with stages("write"):
-        written = model.write(out_dir, output_name or files.name, rename_companions=output_name is not None)
+    write = methodcaller("write", out_dir, output_name or files.name, output_name is not None)
+    # Near the output, since the system's temporary folder may be small or in memory.
+    with TemporaryDirectory(dir=out_dir, prefix=".verify-") as scratch:
+        done = VerifiedRewrite(files, options, given, Path(scratch)).run(model, out_dir, write, stages)
+    model, driver, written = done.model, done.driver, done.files
     after = Census.of(model, [out_dir / name for name in written])
-    report = _report(model, options, summarize(before, after), violations, "Verification was turned off.")
+    report = _report(model, options, summarize(before, after), done.violations, done.verification)
     report.passes, report.skipped = driver.passes, driver.skipped()
     report.changes, report.withdrawn = driver.changes(), driver.withdrawn()
     report.warnings = warnings_for(model, names, options, report.changes)
     if jump := driver.vetting.distant_jump():
         report.warnings.append(jump_warning(jump))
-    if options.verify.enabled:
-        with stages("verify"):
-            rewritten = read_back(model, out_dir / written[0])
-            report.verification = _verify(files, rewritten, driver.steps, options, given, out_dir)
     report.timings = stages.timings
     failure = _failure(report, options)
     if failure:
@@ -88,7 +84,8 @@ def check(files: ModelFiles, options: Options, *, progress: Progress | None = No
     with stages("passes"):
         _, violations = rewrite(model, options)
     violations.after = violations.before
-    report = _report(model, options, summarize(census, census), violations, "Nothing was rewritten.")
+    verification = Verification(verdict="skipped", reason="Nothing was rewritten.")
+    report = _report(model, options, summarize(census, census), violations, verification)
     report.warnings, report.timings = warnings_for(model, names, options, []), stages.timings
     return report
 
@@ -107,40 +104,23 @@ def _census(model: Model, files: ModelFiles) -> Census:
     return Census.of(model, [files.path, *model.companions.values()])
 
 
-def _report(model: Model, options: Options, summary: Summary, violations: Violations, why_unverified: str) -> Report:
+def _report(
+    model: Model, options: Options, summary: Summary, violations: Violations, verification: Verification
+) -> Report:
     target = options.profile
     return Report(
         format=model.format,
         target=TargetInfo(name=target.name, confirmed_by=target.confirmed_by) if target else None,
         summary=summary,
         violations=violations,
-        verification=Verification(verdict="skipped", reason=why_unverified),
+        verification=verification,
     )
-
-
-def _verify(
-    files: ModelFiles, rewritten: Model, steps: Sequence[Step], options: Options, samples: Samples, near: Path
-) -> Verification:
-    # Near the output, since the system's temporary folder may be small or in memory.
-    with TemporaryDirectory(dir=near, prefix=".verify-") as scratch:
-        versions = Versions(files, options, Path(scratch))
-        original = reference(files, options)
-        cut_at = [value.name for value in cut_values(original, options.cut_at)]
-        verification = Verifier(original, steps, versions, options.verify, Path(scratch)).verify(
-            rewritten, samples, cut_at
-        )
-        if cut_at and verification.verdict == "inconclusive" and not samples:
-            # What was cut off may be the very thing that cannot run.
-            cut = versions.cut()
-            verification = Verifier(cut, steps, versions, options.verify, Path(scratch)).verify(rewritten, {})
-            verification.reason = verification.reason or "The original cannot run whole, so it was compared as cut."
-        return verification
 
 
 def _failure(report: Report, options: Options) -> Failure | None:
     verification = report.verification
     if verification.verdict == "different":
-        remedy = "No model is returned. Leave that pass out with `skip`, or that node with `keep`."
+        remedy = "That cannot be taken back, so no model is returned."
         return Failure("results-differ", f"The results differ. {verification.reason} {remedy}")
     if options.strict and verification.verdict not in ("identical", "close"):
         return Failure(

@@ -85,6 +85,11 @@ class Sandbox:
             raise failure
         return result  # type: ignore[no-any-return]
 
+    def close(self) -> None:
+        if self._child:
+            self._child.end()
+        self._forget()
+
     def _forget(self) -> None:
         self._child = self.holds = None
 
@@ -147,6 +152,7 @@ def _become_child(line: int, lifeline: int, can_fork: bool) -> NoReturn:
 def serve(line: int, lifeline: int) -> NoReturn:
     """The child's whole life."""
     gc.enable()
+    _allowance.set(UNLIMITED)  # The parent keeps the time.
     threading.Thread(target=lambda: (os.read(lifeline, 1), os._exit(0)), daemon=True).start()
     with socket.socket(fileno=line).makefile("rwb") as stream:
         while True:
@@ -161,7 +167,7 @@ def _answer(function: Callable[..., Any], arguments: tuple[Any, ...], more_bytes
             _limit_growth(more_bytes, *limits)
         return None, function(*arguments)
     except RunError as error:
-        return RunError(str(error)), None
+        return type(error)(str(error)), None
     except MemoryError as error:
         return MemoryError(str(error)), None
     except Exception:

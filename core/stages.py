@@ -30,4 +30,15 @@ class Stages:
         finally:
             if is_paused:
                 gc.enable()
-        self.timings[stage] = round(time.perf_counter() - start, 4)
+        self._add(stage, time.perf_counter() - start)
+
+    def move(self, seconds: float, source: str, target: str) -> None:
+        """For one stage's work that is done in the course of another."""
+        if seconds:
+            self._add(source, -seconds)
+            self._add(target, seconds)
+
+    def _add(self, stage: str, seconds: float) -> None:
+        # Taken out first, so that the stages stay in the order in which they ended.
+        earlier = self.timings.pop(stage, 0) if seconds > 0 else self.timings.get(stage, 0)
+        self.timings[stage] = round(earlier + seconds, 4)

@@ -1,10 +1,11 @@
-"""What a graph tells of the values that an integer input may take."""
+"""What a graph tells of the values that an input may take."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from core.graph.contents import ints_in
-from core.graph.graph import Node, Value, is_op
+from core.graph.graph import Graph, Node, Value, is_op
+from core.graph.op_roles import READ_SHAPES, SIZE_PORTS, spelling
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,8 @@ class InputHint:
     below: int | None = None
     """It indexes a table with this many rows."""
     compared_with: tuple[int, ...] = ()
+    sets_sizes: bool = False
+    """A large value in it may ask for endless time or memory."""
 
 
 def find_hint(value: Value, passing_on: Collection[str], index_ports: Mapping[str, int], equal: str) -> InputHint:
@@ -28,6 +31,24 @@ def find_hint(value: Value, passing_on: Collection[str], index_ports: Mapping[st
             elif is_op(reader, equal) and port < 2:
                 compared += ints_in(reader.input(1 - port)) or []
     return InputHint(min(rows, default=None), tuple(compared))
+
+
+def size_setters(graph: Graph) -> set[Value]:
+    """The values from which a size or a trip count is computed."""
+    pending: list[Value | None] = []
+    for node in (node for inner in graph.with_bodies() for node in inner.nodes):
+        if spelling(node) == "while":
+            pending += [value for value in node.operands if value.dtype is not None and value.dtype.kind == "i"]
+        pending += node.inputs[SIZE_PORTS.get(spelling(node), slice(0))]
+    found: set[Value] = set()
+    while pending:
+        value = pending.pop()
+        if value is None or value in found or (value.dtype is not None and value.dtype.kind == "b"):
+            continue
+        found.add(value)
+        if value.producer and spelling(value.producer) not in READ_SHAPES:
+            pending += value.producer.reads()
+    return found
 
 
 def _rows(lookup: Node, table: Value | None) -> list[int]:

@@ -26,8 +26,6 @@ class Fragment:
     nodes: Sequence[Node]
     inputs: Sequence[Value]
     outputs: Sequence[Value]
-    opset: int = 0
-    """The version of the operator set that its nodes are spelt in, if that may not be the model's any more."""
 
     @property
     def constants(self) -> list[Value]:

@@ -1,4 +1,4 @@
-"""What the ops of all formats do to a small error in an operand.
+"""What the ops of all formats do with their operands, as far as the look-ahead and the verifier need to know.
 
 Names are in lower case and without underscores, which makes the formats' spellings meet.
 """
@@ -44,10 +44,18 @@ CONTINUOUS = frozenset(
 RESAMPLE = frozenset(("gridsample", "interpolate", "resize", "resizebilinear", "resizenearestneighbor", "upsample"))
 """Continuous in their first operand. The others give sizes or places, which may be rounded."""
 
-IGNORE_LAST_BITS = frozenset(
-    ("isfinite", "isinf", "isnan", "randomnormallike", "randomuniformlike", "rank", "shape", "shapeof", "size")
-)
-"""Look at a shape, or at whether a number is finite."""
+READ_SHAPES = frozenset(("randomnormallike", "randomuniformlike", "rank", "shape", "shapeof", "size"))
+IGNORE_LAST_BITS = READ_SHAPES | {"isfinite", "isinf", "isnan"}
+
+LOOPS = frozenset(("loop", "scan", "tensoriterator", "while"))
+
+SIZE_PORTS = {
+    "range": slice(None),
+    **dict.fromkeys(("constantofshape", "fill", "loop"), slice(1)),
+    **dict.fromkeys(("broadcast", "broadcastto", "expand", "onehot", "pad", "padv2", "reshape", "tile"), slice(1, 2)),
+    **dict.fromkeys(RESAMPLE - {"gridsample"}, slice(1, None)),
+}
+"""The operands whose values say how large a result is, or how often a body runs."""
 
 
 def spelling(node: Node) -> str:

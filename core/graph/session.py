@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from core.graph.tensor import Array
-from core.sandbox import UNLIMITED, Sandbox, allowing
+from core.sandbox import FORKED, UNLIMITED, Sandbox, allowing
 
 Feeds = Mapping[str, Array]
 
@@ -32,14 +32,15 @@ class Setup:
 class SandboxedSession:
     """A sandbox holds one model at a time, so a session is loaded again after another one, or after a crash."""
 
-    def __init__(self, sandbox: Sandbox, load: Callable[[], Session]) -> None:
-        """`load` is called in the sandbox."""
+    def __init__(self, sandbox: Sandbox, load: Callable[[], Session], has_state: bool = False) -> None:
+        """`load` is called in the sandbox. If a run leaves state behind, each is made in a fork, without threads."""
         self._sandbox, self._load = sandbox, load
+        self._run = _run_in_a_fork if has_state else _run_held
         self._ensure_loaded()
 
     def run(self, feeds: Feeds) -> dict[str, Any]:
         self._ensure_loaded()
-        return self._sandbox.call(_run_held, dict(feeds))
+        return self._sandbox.call(self._run, dict(feeds))
 
     def _ensure_loaded(self) -> None:
         if self._sandbox.holds is not self:
@@ -59,3 +60,10 @@ def _hold(load: Callable[[], Session]) -> None:
 
 def _run_held(feeds: Feeds) -> dict[str, Any]:
     return _held[0].run(feeds)
+
+
+def _run_in_a_fork(feeds: Feeds) -> dict[str, Any]:
+    try:
+        return FORKED.call(_run_held, feeds)
+    finally:
+        FORKED.close()

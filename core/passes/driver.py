@@ -34,7 +34,7 @@ _MOST_STEPS_A_NODE = 100
 _WIDEST_PATTERN = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     """A change, and where its effect can be seen."""
 

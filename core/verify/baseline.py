@@ -1,8 +1,9 @@
 """Runs the original, and puts its results on disk so that only one model is in memory at a time."""
 
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -11,34 +12,71 @@ from core.graph.graph import Graph
 from core.graph.model import Feeds, Model, RunError, Session, Setup
 from core.graph.shapes import show
 from core.options import VerifyOptions
-from core.verify.compare import says_something
-from core.verify.inputs import Recipe, Values, make_inputs, recipes, shapes_for, too_large
+from core.sandbox import Allowance, allowing
+from core.verify.compare import magnitude_of, says_something
+from core.verify.edges import Edge
+from core.verify.inconclusive import NEEDS_MEMORY, NEEDS_OTHER_SAMPLES, NO_SAMPLES_CAN_HELP, Inconclusive, brief
+from core.verify.search import Attempt, InputSearch, attempt
+from core.verify.values import too_large
 
-_SPARE_DRAWS = 5
-
-
-class Inconclusive(Exception):  # noqa: N818 - a verdict, not an error
-    """The message says why, and what to supply."""
+_INNER_BYTES_OF_AN_EXTRA_RUN = 64 << 20
 
 
 @dataclass(frozen=True)
+class Run:
+    label: str
+    path: Path
+    seconds: float
+    is_extra: bool
+    """Beyond the ordinary runs that were asked for."""
+    edge: Edge | None
+
+    def load(self) -> tuple[Feeds, dict[str, Any]]:
+        with self.path.open("rb") as file:
+            return pickle.load(file)  # type: ignore[no-any-return]  # Written by `_store` in this very run.
+
+    @property
+    def allowance(self) -> Allowance:
+        """For another model on the same inputs: past this, it hangs."""
+        return Allowance(20 + 50 * self.seconds)
+
+
+@dataclass
 class Baseline:
-    entry: str
-    runtime: str
+    original: Model
+    entry: Graph
+    setup: Setup
     outputs: Sequence[str]
-    watched: Sequence[str]
-    files: Sequence[Path]
+    runs: list[Run]
+    scratch: Path
+    noise: dict[tuple[bool, str], float] | None = field(default=None, init=False)
+    """Once it is measured: how far a tensor moves with the weights' last bits, on edge values or on others."""
 
-    def runs(self) -> Iterator[tuple[Feeds, dict[str, Any]]]:
-        for path in self.files:
-            with path.open("rb") as file:
-                yield pickle.load(file)  # Written by `_store` in this very run.
+    @cached_property
+    def magnitudes(self) -> dict[str, float]:
+        """Of each tensor in the ordinary runs."""
+        found: dict[str, float] = {}
+        for run in (run for run in self.runs if not run.is_extra):
+            for name, result in run.load()[1].items():
+                found[name] = max(found.get(name, 0), magnitude_of(result))
+        return found
 
-
-def brief(error: Exception) -> str:
-    """A runtime's message on one line, of a length that a report can bear."""
-    text = " ".join(str(error).split()).rstrip(".")
-    return text if len(text) <= 400 else f"{text[:100]} ... {text[-300:]}"
+    def again(self, runs: Sequence[Run], **changes: Any) -> "Baseline":
+        """The original under another setup, on those of these inputs with which it still runs."""
+        setup, kept = replace(self.setup, **changes), []
+        inner_outputs = _inner(self.entry, self.outputs)
+        try:
+            session = self.original.open(self.entry, replace(setup, watch=[*setup.watch, *inner_outputs]))
+        except RunError:
+            runs = []
+        for run in runs:
+            try:
+                with allowing(run.allowance):
+                    found = attempt(session, run.load()[0], run.label, run.is_extra, run.edge)
+            except RunError:
+                continue
+            kept.append(_store(found, self.outputs, self.scratch))
+        return Baseline(self.original, self.entry, setup, self.outputs, kept, self.scratch)
 
 
 def record_baseline(
@@ -51,9 +89,10 @@ def record_baseline(
     scratch: Path,
 ) -> Baseline:
     if huge := too_large(value for graph in entry.with_bodies() for value in graph.values()):
-        raise Inconclusive(f"{huge.name!r} is {show(huge.shape)}, and a run's tensors are limited to 4 GiB each.")
+        cause = f"{huge.name!r} is {show(huge.shape)}, and a run's tensors are limited to 4 GiB each."
+        raise Inconclusive(cause, NO_SAMPLES_CAN_HELP)
     refusals = []
-    inner_outputs = [name for name in outputs if all(value.name != name for value in entry.outputs)]
+    inner_outputs = _inner(entry, outputs)
     for runtime in model.runtimes():
         if not model.shows_inner_tensors(runtime):
             if inner_outputs:
@@ -62,75 +101,50 @@ def record_baseline(
         try:
             session = model.open(entry, Setup(runtime, options.seed, [*watch, *inner_outputs]))
         except RunError as error:
-            refusals.append(f"{runtime} cannot load the original: {brief(error)}.")
+            refusals.append(Inconclusive(f"{runtime} cannot load the original: {brief(error)}.", NO_SAMPLES_CAN_HELP))
             continue
-        runs = _sampled(session, samples) if samples else _generated(session, model, entry, outputs, options)
         try:
-            files, informative = [], False
-            for feeds, results in runs:
-                informative |= _informative(results, outputs)
-                files.append(_store(scratch, (feeds, results)))
+            if samples:
+                attempts = _sampled(session, samples, outputs)
+            else:
+                attempts = InputSearch(model, entry, session, outputs, options).attempts()
+            runs = [_store(found, outputs, scratch) for found in attempts]
         except Inconclusive as inconclusive:
             if not refusals:
                 raise
-            raise Inconclusive(refusals[0]) from inconclusive  # The preferred runtime's reason is the useful one.
-        if not informative:
-            raise Inconclusive("The original's outputs are empty or NaN on the samples. Supply other `samples`.")
-        return Baseline(entry.name, runtime, outputs, watch, files)
-    raise Inconclusive(refusals[0] if refusals else model.why_no_runtime())
+            raise refusals[0] from inconclusive  # The preferred runtime's reason is the useful one.
+        return Baseline(model, entry, Setup(runtime, options.seed, watch), outputs, runs, scratch)
+    raise refusals[0] if refusals else Inconclusive(model.why_no_runtime(), NO_SAMPLES_CAN_HELP)
 
 
-def _store(scratch: Path, run: object) -> Path:
+def _inner(entry: Graph, outputs: Iterable[str]) -> list[str]:
+    """Those that only a cut makes outputs."""
+    own = {value.name for value in entry.outputs}
+    return [name for name in outputs if name not in own]
+
+
+def _store(found: Attempt, outputs: Sequence[str], scratch: Path) -> Run:
+    results = dict(found.results)
+    found.results.clear()  # Or they would be in memory beside the next run's.
+    if found.is_extra:
+        inner = [name for name in results if name not in outputs]
+        stride = 1 + sum(getattr(results[name], "nbytes", 0) for name in inner) // _INNER_BYTES_OF_AN_EXTRA_RUN
+        results = {name: results[name] for name in (*inner[::stride], *outputs)}
     with NamedTemporaryFile(dir=scratch, delete=False) as file:
-        pickle.dump(run, file, protocol=pickle.HIGHEST_PROTOCOL)
-    return Path(file.name)
+        pickle.dump((found.feeds, results), file, protocol=pickle.HIGHEST_PROTOCOL)
+    return Run(found.label, Path(file.name), found.seconds, found.is_extra, found.edge)
 
 
-def _informative(results: dict[str, Any], outputs: Sequence[str]) -> bool:
-    return any(says_something(results[name]) for name in outputs)
-
-
-def _sampled(session: Session, samples: Mapping[str, Feeds]) -> Iterator[tuple[Feeds, dict[str, Any]]]:
+def _sampled(session: Session, samples: Mapping[str, Feeds], outputs: Sequence[str]) -> Iterator[Attempt]:
+    is_informative = False
     for name, feeds in samples.items():
         try:
-            yield feeds, session.run(feeds)
+            found = attempt(session, feeds, name)
         except RunError as error:
-            raise Inconclusive(f"The original fails on {name}: {brief(error)}. Supply other `samples`.") from error
-
-
-def _generated(
-    session: Session, model: Model, entry: Graph, outputs: Sequence[str], options: VerifyOptions
-) -> Iterator[tuple[Feeds, dict[str, Any]]]:
-    optional = model.optional_inputs(entry)
-    inputs = [value for value in entry.inputs if value.name not in optional]
-    has_integers = any(value.dtype is not None and value.dtype.kind in "iub" for value in inputs)
-    useful = [r for r in recipes() if has_integers or r.values in (Values.SIGNED, Values.POSITIVE)]
-    # Recipes that give the same shapes and values, as all do for a static model, are tried once.
-    distinct: dict[object, Recipe] = {}
-    for recipe in useful:
-        distinct.setdefault((recipe.values, *shapes_for(inputs, recipe)), recipe)
-    candidates = list(distinct.values())
-    first_failure, done = "", 0
-    for draw in range(options.runs + _SPARE_DRAWS):
-        for recipe in list(candidates):
-            if recipe not in candidates:
-                continue
-            try:
-                feeds = make_inputs(inputs, model.input_hint, recipe, options.seed, draw)
-                results = session.run(feeds)
-            except RunError as error:
-                first_failure = first_failure or brief(error)
-                if not done:
-                    candidates.remove(recipe)
-                continue
-            # Sizes that run are kept, since another guess may ask for far more time.
-            candidates = [other for other in candidates if shapes_for(inputs, other) == shapes_for(inputs, recipe)]
-            if _informative(results, outputs):
-                yield feeds, results
-                done += 1
-                break
-        if done == options.runs:
-            return
-    if not done:
-        why = "its outputs are empty or NaN on each" if candidates else f"it fails on each: {first_failure}"
-        raise Inconclusive(f"No made-up input suits the original ({why}). Supply `samples`.")
+            raise Inconclusive(f"The original fails on {name}: {brief(error)}.", NEEDS_OTHER_SAMPLES) from error
+        except MemoryError as error:
+            raise Inconclusive(f"The original runs out of memory on {name}.", NEEDS_MEMORY) from error
+        is_informative |= any(says_something(found.results[output]) for output in outputs)
+        yield found
+    if not is_informative:
+        raise Inconclusive("The original's outputs are empty or NaN on the samples.", NEEDS_OTHER_SAMPLES)

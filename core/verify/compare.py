@@ -31,45 +31,49 @@ class Comparison:
     error: float = 0.0
     detail: str = ""
     magnitude: float = 0.0
+    allowed: float = 0.0
 
 
-def _unlike(detail: str) -> Comparison:
+def unlike(detail: str) -> Comparison:
     return Comparison(Agreement.DIFFERENT, math.inf, detail)
 
 
-def compare(expected: Any, actual: Any, options: VerifyOptions, coarse: bool = False) -> Comparison:
+def compare(
+    expected: Any, actual: Any, options: VerifyOptions, coarse: bool = False, least_magnitude: float = 0.0
+) -> Comparison:
     """Takes tensors, and sequences and maps of them. A `coarse` tensor may be off by steps of a quantization grid."""
     if isinstance(expected, dict) and isinstance(actual, dict):
         if expected.keys() != actual.keys():
-            return _unlike("has other keys")
+            return unlike("has other keys")
         expected, actual = list(expected.values()), [actual[key] for key in expected]
     if isinstance(expected, list):
         if not isinstance(actual, list) or len(expected) != len(actual):
-            return _unlike("has another length")
-        return max(
-            (compare(a, b, options, coarse) for a, b in zip(expected, actual, strict=True)), default=Comparison()
-        )
+            return unlike("has another length")
+        pairs = zip(expected, actual, strict=True)
+        return max((compare(a, b, options, coarse, least_magnitude) for a, b in pairs), default=Comparison())
     a, b = np.asarray(expected), np.asarray(actual)
     if a.shape != b.shape:
-        return _unlike(f"has the shape {list(b.shape)} instead of {list(a.shape)}")
+        return unlike(f"has the shape {list(b.shape)} instead of {list(a.shape)}")
     if a.dtype != b.dtype:
-        return _unlike(f"has the type {b.dtype} instead of {a.dtype}")
+        return unlike(f"has the type {b.dtype} instead of {a.dtype}")
     if np.array_equal(a, b):
         return Comparison()
     if a.dtype.kind in "OSU":
-        return _unlike("has other text")
-    return _compare_numbers(a.reshape(-1), b.reshape(-1), options, coarse)
+        return unlike("has other text")
+    return _compare_numbers(a.reshape(-1), b.reshape(-1), options, coarse, least_magnitude)
 
 
-def _compare_numbers(expected: Array, actual: Array, options: VerifyOptions, coarse: bool) -> Comparison:
+def _compare_numbers(
+    expected: Array, actual: Array, options: VerifyOptions, coarse: bool, magnitude: float
+) -> Comparison:
     whole = expected.dtype.kind in "iub"
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-    error = magnitude = 0.0
+    error = 0.0
     for start in range(0, expected.size, _BLOCK_ELEMENTS):
         a, b = (x[start : start + _BLOCK_ELEMENTS].astype(wide) for x in (expected, actual))
         finite = np.isfinite(a)
         if not np.array_equal(a[~finite], b[~finite], equal_nan=True) or not np.isfinite(b[finite]).all():
-            return _unlike("has NaN or infinity in other places")
+            return unlike("has NaN or infinity in other places")
         with np.errstate(over="ignore"):
             error = max(error, float(np.abs(a[finite] - b[finite]).max(initial=0)))
         magnitude = max(magnitude, float(np.abs(a[finite]).max(initial=0)))
@@ -83,7 +87,14 @@ def _compare_numbers(expected: Array, actual: Array, options: VerifyOptions, coa
     if coarse and options.rtol is None and expected.dtype.kind in "iu" and expected.dtype.itemsize <= 2:
         allowed = max(allowed, 1.0)
     agreement = Agreement.CLOSE if error <= allowed else Agreement.DIFFERENT
-    return Comparison(agreement, error, f"is off by {error:.3g}, where {allowed:.3g} is allowed", magnitude)
+    return Comparison(agreement, error, f"is off by {error:.3g}, where {allowed:.3g} is allowed", magnitude, allowed)
+
+
+def magnitude_of(result: Any) -> float:
+    """The largest finite element of a tensor of floats, and 0 for anything else."""
+    if not isinstance(result, np.ndarray) or result.dtype.kind != "f":
+        return 0.0
+    return float(np.abs(result).max(initial=0, where=np.isfinite(result)))
 
 
 def says_something(result: Any) -> bool:

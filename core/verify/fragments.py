@@ -1,7 +1,8 @@
-"""Checks one change by itself: runs the nodes that compute its result in each model, from the same inputs."""
+"""Checks a change that no whole run reaches: cuts the nodes that compute its result from both files, and runs them."""
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from core.graph.shapes import ANONYMOUS, Shape, is_static
 from core.options import VerifyOptions
 from core.passes.driver import Step
 from core.verify.compare import Agreement, Comparison, compare, says_something
-from core.verify.inputs import Recipe, Values, make_inputs, too_large
+from core.verify.sizes import small_guesses
+from core.verify.values import Values, make_inputs, too_large
 
 _MOST_NODES = 64
-_RECIPES = (Recipe(2, 3, 1), Recipe(2, 2), Recipe(1, 1), Recipe(2, 2, values=Values.POSITIVE))
 
 
 class _Side:
@@ -134,9 +135,9 @@ class FragmentChecker:
         typed = [value for value in (*inputs, *before.constants) if value.dtype is not None]
         usual = typed[0].dtype if typed else np.dtype(np.float32)
         named = [Value(v.name, usual if v.dtype is None else v.dtype, _with_names(v.shape or ())) for v in inputs]
-        for recipe in _RECIPES:
+        for values, shapes in product((Values.SIGNED, Values.POSITIVE), small_guesses(named)):
             try:
-                yield make_inputs(named, self._sides[0].model.input_hint, recipe, self._options.seed, run=2)
+                yield make_inputs(named, self._sides[0].model.input_hint, shapes, values, self._options.seed, run=2)
             except RunError:
                 return
 

@@ -1,6 +1,7 @@
 """Tells a fault from a last-bit difference that the model itself makes large."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,18 +17,35 @@ from core.passes.rule import Rule
 _FEWEST_WEIGHTS = 16
 
 
-def rounded_differently(original: Model, steps: Sequence[Step]) -> tuple[set[str], set[str]]:
-    """The tensors that depend on an inexact change, and those of them at or after a quantizing node."""
-    changed = {name for step in steps if not step.exact for name in step.visible}
-    inexact: set[Value] = set()
-    coarse: set[Value] = set()
-    for node in (node for entry in original.entries() for node in entry.ordered()) if changed else ():
-        read = node.reads()
-        if not inexact.isdisjoint(read) or any(value.name in changed for value in node.outputs):
-            inexact.update(node.outputs)
-            if original.dialect.quantizes(node) or not coarse.isdisjoint(read):
-                coarse.update(node.outputs)
-    return {value.name for value in inexact}, {value.name for value in coarse}
+@dataclass(frozen=True)
+class Reach:
+    inexact: set[str]
+    """The tensors that depend on a change that may round in another way."""
+    coarse: set[str]
+    """Those of them at or after a quantizing node."""
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], *models: Model) -> "Reach":
+        """Both models are followed, since a change may be to a value that only one of them has."""
+        changed = {name for step in steps for name in step.visible}
+        found = [cls._from(model, lambda value: value.name in changed) for model in models if changed]
+        return cls(set().union(*(one.inexact for one in found)), set().union(*(one.coarse for one in found)))
+
+    @classmethod
+    def everywhere(cls, model: Model) -> "Reach":
+        return cls._from(model, lambda value: True)
+
+    @classmethod
+    def _from(cls, model: Model, is_changed: Callable[[Value], bool]) -> "Reach":
+        inexact: set[Value] = set()
+        coarse: set[Value] = set()
+        for node in (node for entry in model.entries() for node in entry.ordered()):
+            read = node.reads()
+            if not inexact.isdisjoint(read) or any(map(is_changed, node.outputs)):
+                inexact.update(node.outputs)
+                if model.dialect.quantizes(node) or not coarse.isdisjoint(read):
+                    coarse.update(node.outputs)
+        return cls({value.name for value in inexact}, {value.name for value in coarse})
 
 
 def jitter_rule() -> Rule:
@@ -39,7 +57,7 @@ def jitter_rule() -> Rule:
             return None
         done.add(node)
         inputs = {
-            port: ops.derive_constant(value, tensor.mapped(_jittered), "jittered")
+            port: ops.derive_constant(value, tensor.mapped(jittered), "jittered")
             for port, value in enumerate(node.inputs)
             if value and (tensor := value.constant) and tensor.dtype.kind == "f" and tensor.size >= _FEWEST_WEIGHTS
         }
@@ -48,7 +66,7 @@ def jitter_rule() -> Rule:
     return Rule("jitter", "", propose)
 
 
-def _jittered(weights: Array) -> Array:
+def jittered(weights: Array) -> Array:
     bits = weights.view(f"u{weights.dtype.itemsize}")
     is_ordinary = np.isfinite(weights) & (weights != np.round(weights))  # A mask or a count keeps its meaning.
     return np.asarray(bits ^ is_ordinary).view(weights.dtype)

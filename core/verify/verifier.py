@@ -1,225 +1,217 @@
-"""Runs both models on the same inputs, and gives the verdict."""
+"""Tries to tell a written model from the original, and gives the verdict if it cannot."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
+from core.errors import InputError
 from core.graph.graph import Graph
-from core.graph.model import Model, RunError, Setup
-from core.options import VerifyOptions
+from core.graph.model import Model
 from core.passes.driver import Step
-from core.report.model import Fault, TensorComparison, Verification
-from core.verify.baseline import Baseline, Inconclusive, brief, record_baseline
-from core.verify.compare import Agreement, Comparison, compare
+from core.report.model import TensorComparison, Verification
+from core.verify.amplification import changes_that_matter, is_amplified
+from core.verify.baseline import Baseline, record_baseline
+from core.verify.compare import Agreement
+from core.verify.cutouts import CutOuts
+from core.verify.difference import Difference
 from core.verify.fragments import FragmentChecker
-from core.verify.rounding import rounded_differently
+from core.verify.inconclusive import NEEDS_MEMORY, NO_SAMPLES_CAN_HELP, Inconclusive, brief, explain
+from core.verify.optimized import OptimizedRuns
+from core.verify.rounding import Reach
 from core.verify.samples import Samples
-from core.verify.versions import Versions
+from core.verify.versions import Versions, Written
+from core.verify.watching import changed_tensors, thinned
+from core.verify.whole_runs import Mismatch, WholeRuns
 
-_WATCHED_BYTES = 768 << 20
-_GUESSED_DYNAMIC_SIZE = 16
-_NOISE_FACTOR = 16
-_LARGEST_NOISE_SHARE = 0.05
-_NEGLIGIBLE = 1e-6
+_MOST_BRANCHES_FLIPPED_ALONE = 3
+_RUNS_WITH_FLIPPED_BRANCHES = 2
 
 
-@dataclass
-class _Findings:
-    """The worst of all runs, for each tensor."""
-
-    tensors: dict[str, Comparison] = field(default_factory=dict)
-    failure: str | None = None
-
-    @property
-    def agreement(self) -> Agreement:
-        if self.failure:
-            return Agreement.DIFFERENT
-        return max((found.agreement for found in self.tensors.values()), default=Agreement.IDENTICAL)
+def check_file(written: Written) -> None:
+    """Needs no run, so it is done even if verification is off."""
+    if error := written.why_invalid():
+        raise Difference(brief(Exception(error)), lambda other: other.why_invalid() is not None)
 
 
 class Verifier:
-    def __init__(
-        self, original: Model, steps: Sequence[Step], versions: Versions, options: VerifyOptions, scratch: Path
-    ) -> None:
-        self._original = original
-        self._steps = steps
-        self._versions = versions
-        self._options = options
-        self._scratch = scratch
-        self._inexact, self._coarse = rounded_differently(original, steps)
-        self._noisy: set[str] = set()
-        self._noise: dict[str, float] = {}
-        """How far each tensor moves when the original's weights move by their last bit, once that is measured."""
+    """One serves every version of a rewrite, so that the original need not run again."""
 
-    def verify(self, rewritten: Model, samples: Samples, cut_at: Sequence[str] = ()) -> Verification:
+    def __init__(
+        self, original: Model, versions: Versions, cut_outs: CutOuts, samples: Samples, cut_at: Sequence[str] = ()
+    ) -> None:
         """`cut_at` names the values of the original that are the rewritten model's outputs."""
-        verification = Verification(verdict="identical")
-        entries = self._original.entries()
-        doubts = []
-        ran: set[str] = set()
+        self._original, self._versions, self._cut_outs = original, versions, cut_outs
+        self._samples, self._cut_at = samples, cut_at
+        self._options = versions.options.verify
+        self._baselines: dict[Graph, Baseline | Inconclusive] = {}
+
+    def verify(self, written: Written, steps: Sequence[Step], verification: Verification) -> None:
+        """Fills in `verification`, which starts as `identical`. Raises `Difference`."""
+        rewritten = _read_back(written)
+        entries, doubts = self._original.entries(), {}
+        seen: set[Step] = set()
         for entry in entries:
             label = f"{entry.name}: " if len(entries) > 1 else ""
             try:
-                outputs = cut_at if cut_at and entry is self._original.main else [v.name for v in entry.outputs]
-                watch = [name for name in self._watched(entry, rewritten) if name not in outputs]
-                given = samples.get(entry.name, {})
-                baseline = record_baseline(self._original, entry, outputs, watch, given, self._options, self._scratch)
-                self._judge(baseline, rewritten, verification, label)
+                seen.update(self._verify_entry(entry, rewritten, steps, verification, label))
             except Inconclusive as inconclusive:
-                doubts.append(f"{label}{inconclusive}")
+                doubts[label] = inconclusive
             except MemoryError:
-                doubts.append(f"{label}Running the model needs more memory than there is. Supply smaller `samples`.")
-            else:
-                ran |= {entry.name} if self._original.shows_inner_tensors(baseline.runtime) else set()
-            if verification.verdict == "different":
-                return verification
+                doubts[label] = Inconclusive("Running the model needs more memory than there is.", NEEDS_MEMORY)
+        self._check_nothing_lost(written)
+        alone = {step for step in steps if step.place in self._cut_outs.checked}
+        unseen = [step for step in steps if step not in seen and (step.exact or step not in alone)]
+        alone.update(self._check_alone(unseen, rewritten))
+        verification.changes_checked_alone = len(alone)
         if doubts:
-            verification.verdict, verification.reason = "inconclusive", " ".join(doubts)
-        # A whole run says nothing of a branch that it did not take, nor of a graph that could not run.
-        # Nor does a coarse comparison say much of a change's own rounding.
-        loose = self._coarse | self._noisy
-        unproven = [s for s in self._steps if s.change.graph not in ran or not loose.isdisjoint(s.results)]
-        self._check_alone(unproven, rewritten, verification)
-        return verification
+            verification.verdict = "inconclusive"
+            verification.reason = explain(doubts, len(steps), len(alone | seen))
 
-    def _check_alone(self, steps: Sequence[Step], rewritten: Model, verification: Verification) -> None:
+    def _verify_entry(
+        self, entry: Graph, rewritten: Model, steps: Sequence[Step], verification: Verification, label: str
+    ) -> list[Step]:
+        """Returns the changes that these runs are a strict test of."""
+        baseline = self._baseline(entry, changed_tensors(rewritten, entry, steps))
+        runtime = verification.runtime = baseline.setup.runtime
+        fuses = self._original.always_fuses(runtime)
+        rounding = [step for step in steps if fuses or not step.exact]
+        needs_equal_bits = self._versions.options.accuracy == "exact" and not fuses and self._options.rtol is None
+        runs = WholeRuns(baseline, self._options, Reach.of(rounding, self._original, rewritten), needs_equal_bits)
+        mismatches = self._agreeing_with_itself(runs, rewritten)
+        _count(verification, runs, rewritten, mismatches, label)
+        _raise_first_fault(runs, mismatches)
+        self._raise_if_amplified(runs, rewritten, mismatches, rounding)
+        if steps and self._original.optimizes(runtime):
+            verification.optimized_runs += _run_optimized(OptimizedRuns(runs), rewritten)
+        for flipped in self._with_flipped_branches(runs, rewritten) if steps else ():
+            found = self._agreeing_with_itself(flipped, rewritten)
+            _raise_first_fault(flipped, found, ", with a branch taken the other way")
+            verification.edge_runs += len(flipped.baseline.runs)
+            mismatches += found
+        noisy = {mismatch.tensor for mismatch in mismatches if mismatch.is_noise}
+        if mismatches:
+            verification.verdict = "close"
+        if amplified := {m.tensor for m in mismatches if m.is_noise and m.run and not m.run.edge}:
+            verification.reason = (
+                f"The model amplifies rounding: {len(amplified)} of the compared tensors pass the usual tolerance, and "
+                "move about as far when the original's weights change in their last bit."
+            )
+        # A run says nothing of a body that it did not enter, and a loose comparison little of one change.
+        loose, ran = noisy | runs.reach.coarse, entry.name if self._original.shows_inner_tensors(runtime) else None
+        return [step for step in steps if step.change.graph == ran and loose.isdisjoint(step.results)]
+
+    def _baseline(self, entry: Graph, changed: set[str]) -> Baseline:
+        outputs = self._cut_at if self._cut_at and entry is self._original.main else [v.name for v in entry.outputs]
+        watch = thinned(self._original, entry, changed - set(outputs))
+        known = self._baselines.get(entry)
+        if known is None or (isinstance(known, Baseline) and not set(watch) <= set(known.setup.watch)):
+            for run in known.runs if known else ():
+                run.path.unlink()
+            samples, scratch = self._samples.get(entry.name, {}), self._versions.scratch
+            try:
+                known = record_baseline(self._original, entry, outputs, watch, samples, self._options, scratch)
+            except Inconclusive as inconclusive:
+                known = inconclusive
+            self._baselines[entry] = known
+        if isinstance(known, Inconclusive):
+            raise known
+        return known
+
+    def _agreeing_with_itself(self, runs: WholeRuns, rewritten: Model) -> list[Mismatch]:
+        """The mismatches, less those of runs on which the original is no judge, since it does not repeat itself."""
+        mismatches = runs.mismatches(rewritten)
+        if not any(mismatch.is_fault for mismatch in mismatches):
+            return mismatches
+        baseline = runs.baseline
+        unsteady = {mismatch.run for mismatch in runs.mismatches(self._original) if mismatch.is_fault}
+        steady = [run for run in baseline.runs if run not in unsteady and None not in unsteady]
+        if not baseline.setup.flipped and all(run.is_extra for run in steady):
+            cause = "The original gives other results each time it runs on the same inputs."
+            raise Inconclusive(cause, NO_SAMPLES_CAN_HELP)
+        baseline.runs = steady
+        return runs.allow_for_noise([m for m in mismatches if m.run not in unsteady], self._versions.jittered)
+
+    def _raise_if_amplified(
+        self, runs: WholeRuns, rewritten: Model, mismatches: list[Mismatch], rounding: Sequence[Step]
+    ) -> None:
+        def far_off(found: list[Mismatch]) -> list[Mismatch]:
+            return [m for m in found if m.tensor in runs.baseline.outputs and is_amplified(m)]
+
+        if outputs := far_off(mismatches):
+            suspects = [step for step in changes_that_matter(runs, rewritten, mismatches, rounding) if not step.exact]
+            likely = [step for step in suspects if step.place not in self._cut_outs.with_equal_bits]
+            reason = f"The model amplifies rounding after this change. {outputs[0]}"
+            raise Difference(reason, lambda other: bool(far_off(runs.mismatches(other.model))), (), likely or suspects)
+
+    def _with_flipped_branches(self, runs: WholeRuns, rewritten: Model) -> Iterator[WholeRuns]:
+        baseline = runs.baseline
+        twins = [graph for graph in rewritten.entries() if graph.name == baseline.entry.name]
+        branches = sorted(self._original.branches(baseline.entry).intersection(*map(rewritten.branches, twins)))
+        some = [replace(run, is_extra=True) for run in baseline.runs[:_RUNS_WITH_FLIPPED_BRANCHES]]
+        for flipped in [[name] for name in branches] if len(branches) <= _MOST_BRANCHES_FLIPPED_ALONE else [branches]:
+            if (other_way := baseline.again(some, flipped=flipped)).runs:
+                yield replace(runs, baseline=other_way)
+
+    def _check_nothing_lost(self, written: Written) -> None:
+        options = self._versions.options
+        is_pinned = bool(options.input_shapes or options.dims)
+        if not options.cut_at and (lost := written.model.lost_from(self._original, is_pinned)):
+            raise Difference(lost.rstrip("."), lambda other: bool(other.model.lost_from(self._original, is_pinned)))
+
+    def _check_alone(self, steps: Sequence[Step], rewritten: Model) -> Iterator[Step]:
+        """Gives those that could be run."""
         if not steps:
             return
         rewritten.infer_shapes()
         checker = FragmentChecker(self._original, rewritten, self._options)
         for step in steps:
-            found = checker.check(step)
-            if found is None:
+            if (found := checker.check(step)) is None:
                 continue
             if found.agreement is Agreement.DIFFERENT:
-                verification.verdict = "different"
                 reason = f"Run alone, the result of node {step.change.node!r} {found.detail}"
-                verification.reason, verification.fault = self._blame(
-                    reason, step.results, partial(self._differs_alone, step)
-                )
-                return
-            verification.changes_checked_alone += 1
-        if verification.verdict == "inconclusive" and verification.changes_checked_alone:
-            count = f"{verification.changes_checked_alone} of the {len(self._steps)} changes"
-            verification.reason = f"{verification.reason} {count} were run as before and after fragments, and agree."
+                raise Difference(reason, partial(self._differs_alone, step), step.results)
+            yield step
 
-    def _differs_alone(self, step: Step, model: Model) -> bool:
-        model.infer_shapes()
-        found = FragmentChecker(self._original, model, self._options).check(step)
+    def _differs_alone(self, step: Step, written: Written) -> bool:
+        written.model.infer_shapes()
+        found = FragmentChecker(self._original, written.model, self._options).check(step)
         return found is not None and found.agreement is Agreement.DIFFERENT
 
-    def _watched(self, entry: Graph, rewritten: Model) -> list[str]:
-        """The inner tensors that are computed in a new way, in running order; evenly thinned if they are too large."""
-        changed = {name for step in self._steps if step.root == entry.name for name in step.visible}
-        changed &= _computed(rewritten, entry.name)
-        values = [
-            value
-            for node in entry.ordered()
-            for value in node.outputs
-            if value.name in changed and not value.is_output and self._original.can_watch(value)
-        ]
-        sizes = (
-            math.prod(dim if isinstance(dim, int) else _GUESSED_DYNAMIC_SIZE for dim in value.shape or ())
-            * (value.dtype.itemsize if value.dtype is not None else 1)
-            for value in values
-        )
-        return [value.name for value in values[:: 1 + sum(sizes) // _WATCHED_BYTES]]
 
-    def _judge(self, baseline: Baseline, rewritten: Model, verification: Verification, label: str) -> None:
-        findings = self._compare(baseline, rewritten)
-        beyond = {name for name, found in findings.tensors.items() if found.agreement is Agreement.DIFFERENT}
-        if beyond and beyond <= self._inexact and self._options.rtol is None:
-            twin = self._compare(baseline, self._versions.jittered()).tensors
-            self._noise |= {name: found.error for name, found in twin.items() if name in self._inexact}
-            findings.tensors = {name: self._allow_for_noise(name, found) for name, found in findings.tensors.items()}
-            self._noisy |= beyond
-        verification.runtime = baseline.runtime
-        verification.runs += len(baseline.files)
-        verification.inner_tensors += sum(name in findings.tensors for name in baseline.watched)
-        verification.outputs += [
-            TensorComparison(name=label + name, max_abs_error=findings.tensors[name].error)
-            for name in baseline.outputs
-            if name in findings.tensors
-        ]
-        if findings.agreement is Agreement.CLOSE:
-            verification.verdict = "close"
-            if beyond:
-                verification.reason = _amplification(beyond, baseline.outputs, findings)
-        elif findings.agreement is Agreement.DIFFERENT:
-            if self._compare(baseline, self._original).agreement is Agreement.DIFFERENT:
-                raise Inconclusive("The original gives other results each time it runs on the same inputs.")
-            verification.verdict = "different"
-            verification.reason, verification.fault = self._explain(baseline, findings)
-
-    def _allow_for_noise(self, name: str, found: Comparison) -> Comparison:
-        is_noise = found.agreement is Agreement.DIFFERENT and found.error <= _NOISE_FACTOR * self._noise.get(name, 0)
-        return replace(found, agreement=Agreement.CLOSE) if is_noise else found
-
-    def _compare(self, baseline: Baseline, model: Model) -> _Findings:
-        findings = _Findings()
-        entry = next((graph for graph in model.entries() if graph.name == baseline.entry), None)
-        if entry is None:
-            return _Findings(failure=f"The rewritten model has no graph {baseline.entry!r}")
-        computed = _computed(model, entry.name)
-        computed -= {value.name for value in entry.outputs}
-        watch = [name for name in (*baseline.watched, *baseline.outputs) if name in computed]
-        try:
-            session = model.open(entry, Setup(baseline.runtime, self._options.seed, watch))
-            for feeds, expected in baseline.runs():
-                actual = session.run({value.name: feeds[value.name] for value in entry.inputs if value.name in feeds})
-                for name in (*watch, *baseline.outputs):
-                    if name not in actual:
-                        raise RunError(f"it has no output {name!r}")
-                    found = compare(expected[name], actual[name], self._options, name in self._coarse)
-                    found = self._allow_for_noise(name, found)
-                    findings.tensors[name] = max(found, findings.tensors.get(name, found))
-                del expected, actual  # Or the next run's results would be in memory beside these.
-        except RunError as error:
-            findings.failure = f"The original runs and the rewritten model does not: {brief(error)}"
-        return findings
-
-    def _explain(self, baseline: Baseline, findings: _Findings) -> tuple[str, Fault | None]:
-        wrong = [name for name, found in findings.tensors.items() if found.agreement is Agreement.DIFFERENT]
-        reason = findings.failure or f"The tensor {wrong[0]!r} {findings.tensors[wrong[0]].detail}"
-        return self._blame(
-            reason, wrong[:1], lambda model: self._compare(baseline, model).agreement is Agreement.DIFFERENT
-        )
-
-    def _blame(self, reason: str, wrong: Sequence[str], differs: Callable[[Model], bool]) -> tuple[str, Fault | None]:
-        # The tensor that goes wrong first is the best lead. Replaying the steps proves it, or finds the true one.
-        leads = [i for i, step in enumerate(self._steps) if not set(wrong).isdisjoint((*step.visible, *step.results))]
-        good, bad = -1, len(self._steps)
-        trials = [count for index in leads for count in (index, index + 1)]
-        while bad - good > 1:
-            count = next((count for count in trials if good < count < bad), (good + bad) // 2)
-            if differs(self._versions.replayed(count)):
-                bad = count
-            else:
-                good = count
-        if bad == 0:
-            return f"{reason}, even with no pass run: the fault is in reading or writing the file.", None
-        change = self._steps[bad - 1].change
-        fault = Fault(pass_name=change.pass_name, graph=change.graph, node=change.node)
-        return f"{reason}. The pass {change.pass_name} caused this at node {change.node!r}.", fault
+def _read_back(written: Written) -> Model:
+    try:
+        return written.model
+    except InputError as error:
+        raise Difference(f"The written file cannot be read: {brief(error)}", lambda other: not other.model) from error
 
 
-def _amplification(beyond: set[str], outputs: Sequence[str], findings: _Findings) -> str:
-    """The reason for `close`. An output that rounding alone moves far says nothing either way."""
-    reason = (
-        f"The model amplifies rounding: {len(beyond)} of the compared tensors pass the usual tolerance, and move about "
-        "as far when the original's weights change in their last bit."
-    )
-    for name in beyond.intersection(outputs):
-        found = findings.tensors[name]
-        if found.error > max(_LARGEST_NOISE_SHARE * found.magnitude, _NEGLIGIBLE):
-            raise Inconclusive(
-                f"{reason} The output {name!r} {found.detail}. Supply realistic `samples`, or `skip` the group `fuse`."
-            )
-    return reason
+def _raise_first_fault(runs: WholeRuns, mismatches: list[Mismatch], circumstance: str = "") -> None:
+    if fault := next((mismatch for mismatch in mismatches if mismatch.is_fault), None):
+        # One run is enough to tell which change caused it.
+        failing = replace(runs.baseline, runs=[fault.run] if fault.run else [])
+        failing.noise, failing.magnitudes = runs.baseline.noise, runs.baseline.magnitudes
+        shows = replace(runs, baseline=failing).has_fault
+        raise Difference(f"{fault}{circumstance}", lambda other: shows(other.model), [fault.tensor or ""])
 
 
-def _computed(model: Model, root: str) -> set[str]:
-    graphs = [graph for graph in model.roots if graph.name == root]
-    return {value.name for graph in graphs for node in graph.nodes for value in node.outputs}
+def _run_optimized(optimized: OptimizedRuns, rewritten: Model) -> int:
+    if fault := optimized.first_fault(rewritten):
+        reason = f"{fault}, with the runtime's own optimizations on"
+        raise Difference(reason, lambda other: optimized.first_fault(other.model) is not None)
+    return len(optimized.runs)
+
+
+def _count(
+    verification: Verification, runs: WholeRuns, rewritten: Model, mismatches: list[Mismatch], label: str
+) -> None:
+    baseline = runs.baseline
+    extra = sum(run.is_extra for run in baseline.runs)
+    verification.runs += len(baseline.runs) - extra
+    verification.edge_runs += extra
+    verification.inner_tensors += len(runs.watched_in(rewritten))
+    errors = dict.fromkeys(baseline.outputs, 0.0)
+    for mismatch in mismatches:
+        # Errors on saturated values are as large as those, and would say nothing of the usual ones.
+        if mismatch.tensor in errors and mismatch.run and (mismatch.is_fault or not mismatch.run.edge):
+            errors[mismatch.tensor] = max(errors[mismatch.tensor], mismatch.found.error)
+    verification.outputs += [TensorComparison(name=label + name, max_abs_error=errors[name]) for name in errors]

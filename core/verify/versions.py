@@ -3,6 +3,7 @@
 import shutil
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from core.files import ModelFiles
@@ -12,6 +13,7 @@ from core.interface import pinned_shapes
 from core.limits import Limits
 from core.options import Options
 from core.passes.driver import Driver
+from core.passes.vetting import Withdrawals
 from core.rewrite import read_and_infer, reshape_interface, rewrite
 from core.stages import Stages
 from core.verify.rounding import jitter_rule
@@ -28,14 +30,25 @@ def reference(files: ModelFiles, options: Options) -> Model:
     return model
 
 
-def read_back(written: Model, path: Path) -> Model:
-    """The model as its files now have it, with each value under the name that it had in the original."""
-    names = {(graph.name, written.name_in_file(v)): v.name for graph in written.graphs() for v in graph.values()}
-    model = read_model(ModelFiles(path, path.name, limits=_NO_LIMITS))
-    for graph in model.graphs():
-        for value in graph.values():
-            value.name = names.get((graph.name, value.name), value.name)
-    return model
+@dataclass(frozen=True)
+class Written:
+    source: Model
+    """The edited model that wrote the file."""
+    path: Path
+
+    @cached_property
+    def model(self) -> Model:
+        """As its files now have it, with each value under the name that it had in the original."""
+        source = self.source
+        names = {(graph.name, source.name_in_file(v)): v.name for graph in source.graphs() for v in graph.values()}
+        model = read_model(ModelFiles(self.path, self.path.name, limits=_NO_LIMITS))
+        for graph in model.graphs():
+            for value in graph.values():
+                value.name = names.get((graph.name, value.name), value.name)
+        return model
+
+    def why_invalid(self) -> str | None:
+        return self.source.why_invalid(self.path)
 
 
 @dataclass(frozen=True)
@@ -43,22 +56,23 @@ class Versions:
     files: ModelFiles
     options: Options
     scratch: Path
+    withdrawals: Withdrawals
 
-    def replayed(self, most_steps: int) -> Model:
+    def replayed(self, most_steps: int) -> Written:
         """Rewritten again, but only by so many steps."""
         model = read_and_infer(self.files, Stages())
-        rewrite(model, self.options, most_steps=most_steps)
+        rewrite(model, self.options, self.withdrawals, most_steps=most_steps)
         return self._through_files(model, "trial")
 
     def jittered(self) -> Model:
         """With its weights changed in their last bit."""
         model, driver = self._reshaped()
         driver.run([jitter_rule()])
-        return self._through_files(model, "trial")
+        return self._through_files(model, "trial").model
 
     def cut(self) -> Model:
         """Cut and pinned, and nothing else."""
-        model = self._through_files(self._reshaped()[0], "cut")
+        model = self._through_files(self._reshaped()[0], "cut").model
         model.infer_shapes()
         return model
 
@@ -68,9 +82,9 @@ class Versions:
         reshape_interface(model, self.options, driver)
         return model, driver
 
-    def _through_files(self, model: Model, name: str) -> Model:
+    def _through_files(self, model: Model, name: str) -> Written:
         """In place of the last one of that name, since each may be as large as the original."""
         folder = self.scratch / name
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        return read_back(model, folder / model.write(folder, name, rename_companions=True)[0])
+        return Written(model, folder / model.write(folder, name, rename_companions=True)[0])

@@ -51,6 +51,11 @@ class Result:
         return " | ".join(skipped.reason for skipped in self.report.skipped)
 
     @property
+    def withdrawn(self):
+        """The passes of which a change was taken back."""
+        return {change.pass_name for change in self.report.withdrawn}
+
+    @property
     def onnx(self):
         return onnx.load(self.path)
 
@@ -103,6 +108,7 @@ class Rewriter:
         """Also asserts what holds for every rewrite: same results, same bytes each time, nothing left to do."""
         result = self(model, *passes, **options)
         assert result.verdict in verdicts, result.report.verification
+        assert result.report.withdrawn == []
         options = {key: value for key, value in options.items() if key not in ("samples", "verify", "strict")}
         assert self.unverified(result.source, *passes, **options).path.read_bytes() == result.path.read_bytes()
         again = self.unverified(result.path, *passes, **options | {"dims": {}, "cut_at": []})

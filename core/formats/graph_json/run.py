@@ -1,5 +1,6 @@
 """Runs graph JSON in NumPy. It shares no shape logic with the passes, so that it can judge them."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -59,7 +60,7 @@ class Evaluator:
             try:
                 operands = [value.constant.array() if value.constant else arrays[value] for value in node.operands]
                 for port, shape in node.new_shapes.items():
-                    operands[port] = operands[port].reshape(_concrete(shape, sizes))
+                    operands[port] = _reshaped(operands[port], _concrete(shape, sizes))
                 with np.errstate(all="ignore"):
                     result = arrays[node.output] = np.asarray(_evaluate(node, operands, sizes))
             except (ValueError, TypeError, OverflowError) as error:
@@ -76,6 +77,14 @@ def _concrete(shape: Sequence[Dim], sizes: dict[Dim, int]) -> list[int]:
     return [sizes.get(dim, -1) if isinstance(dim, str) else -1 if dim is None else dim for dim in shape]
 
 
+def _reshaped(array: Array, dims: list[int]) -> Array:
+    """Beside a size of 0, which both shapes have, -1 stands for what it would at any other size."""
+    if -1 in dims and 0 in dims:
+        rest = 0 if array.shape.count(0) > dims.count(0) else math.prod(filter(None, array.shape))
+        dims = [rest // -math.prod(filter(None, dims)) if dim == -1 else dim for dim in dims]
+    return array.reshape(dims)
+
+
 def _evaluate(node: Node, operands: list[Array], sizes: dict[Dim, int]) -> Any:
     first, attrs = operands[0], node.attrs
     if node.op == "Eltwise":
@@ -88,7 +97,7 @@ def _evaluate(node: Node, operands: list[Array], sizes: dict[Dim, int]) -> Any:
         shifted = scaled + attrs["shift"] if attrs["shift"] else scaled  # Adding 0 would turn -0.0 into 0.0.
         return np.asarray(shifted if attrs["power"] == 1 else shifted ** float(attrs["power"])).astype(first.dtype)
     if node.op == "Reshape":
-        return first.reshape(_concrete(attrs["shape"], sizes))
+        return _reshaped(first, _concrete(attrs["shape"], sizes))
     if node.op == "Broadcast":
         return np.broadcast_to(first, _concrete(attrs["shape"], sizes))
     return first

@@ -101,14 +101,15 @@ class OnnxModel(Model):
     def _open(self, model: ModelProto, setup: Setup) -> Session:
         from core.formats.onnx.run import make_runnable
 
-        return SandboxedSession(FORKED, partial(_sessions()[setup.runtime], make_runnable(model, self._storage, setup)))
+        runnable = make_runnable(model, self._storage, setup)
+        # A random op's generator moves on with each run.
+        return SandboxedSession(FORKED, partial(_sessions()[setup.runtime], runnable), has_state=runnable.is_random)
 
     def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
         if any(attribute.ref_attr_name for node in fragment.nodes for attribute in node.source.attribute):
             raise RunError("an attribute is set by the function's callers")
         model = ModelProto(ir_version=max(self._proto.ir_version, FIRST_IR_WITH_DEFAULTS))
-        opsets = self._inference.opsets | ({"": fragment.opset} if fragment.opset else {})
-        model.opset_import.extend(helper.make_opsetid(*entry) for entry in opsets.items())
+        model.opset_import.extend(helper.make_opsetid(*entry) for entry in self._inference.opsets.items())
         model.graph.name = "fragment"
         writer = Writer(model.ir_version)
         for node in fragment.nodes:

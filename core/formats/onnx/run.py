@@ -116,27 +116,18 @@ class OrtSession:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.add_session_config_entry("session.disable_prepacking", "1")
         options.log_severity_level = _FATAL_ONLY
-        options.intra_op_num_threads = _THREADS
+        options.intra_op_num_threads = 1 if runnable.is_random else _THREADS  # A fork has no other threads.
         options.enable_cpu_mem_arena = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry(_WEIGHTS_FOLDER, str(runnable.weights_folder))
-        self._options = options
-        self._model = runnable.model
-        self._is_random = runnable.is_random
-        self._session: Any = self._load()
-
-    def _load(self) -> Any:
         with _as_run_error():
-            return onnxruntime.InferenceSession(
-                self._model, self._options, providers=["CPUExecutionProvider"], enable_fallback=False
+            self._session = onnxruntime.InferenceSession(
+                runnable.model, options, providers=["CPUExecutionProvider"], enable_fallback=False
             )
+        self._names = [output.name for output in self._session.get_outputs()]
 
     def run(self, feeds: Feeds) -> dict[str, Any]:
-        session = self._session or self._load()
-        # A random op's generator moves on with each run, a failed one too.
-        self._session = None if self._is_random else session
-        names = [output.name for output in session.get_outputs()]
         quiet = onnxruntime.RunOptions()
         quiet.log_severity_level = _FATAL_ONLY
         with _as_run_error():
-            return dict(zip(names, session.run(names, dict(feeds), quiet), strict=True))
+            return dict(zip(self._names, self._session.run(self._names, dict(feeds), quiet), strict=True))

@@ -139,6 +139,8 @@ class _OpenVinoSession:
             shape = self._ov.PartialShape(tensor.shape)
             if not parameter.get_partial_shape().compatible(shape):
                 raise RunError(f"the input {parameter.get_friendly_name()!r} does not take the shape {shape}")
+            if parameter.get_element_type() != tensor.element_type:
+                raise RunError(f"the input {parameter.get_friendly_name()!r} does not take {tensor.element_type}")
             parameter.set_partial_shape(shape)
         model.validate_nodes_and_infer_types()
         results = [

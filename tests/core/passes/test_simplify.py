@@ -143,13 +143,15 @@ def test_large_model(rewrite, name, best_peer):
     assert result.report.summary.nodes_after < 0.95 * best_peer
 
 
-def test_a_model_that_amplifies_rounding_is_not_called_different(rewrite):
+def test_a_model_that_amplifies_rounding_keeps_the_changes_that_do_not_matter(rewrite):
     """The sine of a large number depends on its last bit."""
     amplifier = "$big = Constant<value_float = 1e7>() $t = Abs(X) $a = Mul($t, $big) Y = Sin($a)"
-    model = chain(["$c = Conv<pads = [1, 1]>(X, @kernel) Y = Div($c, three)", amplifier])
-    verification = rewrite(model, "simplify").report.verification
-    assert (verification.verdict, verification.changes_checked_alone) == ("inconclusive", 1)
-    assert "amplifies rounding" in verification.reason
+    scaled = "$c = Conv<pads = [1, 1]>(X, @kernel) Y = Div($c, three)"
+    model = chain([scaled, amplifier, scaled])
+    result = rewrite(model, "simplify")
+    assert (result.verdict, result.ops["Div"], len(result.changes("fuse-scale-and-bias"))) == ("close", 1, 1)
+    (withdrawn,) = result.report.withdrawn
+    assert "amplifies rounding" in withdrawn.reason
     assert rewrite(model, "simplify", skip=["fuse"]).verdict == "identical"
 
 

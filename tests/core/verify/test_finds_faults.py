@@ -32,11 +32,10 @@ def as_op(op):
 
 
 def assert_blamed(result, node):
-    verification = result.report.verification
-    assert verification.verdict == "different"
-    assert (verification.fault.pass_name, verification.fault.node) == ("wrong", node)
-    assert (result.failure.kind, result.path) == ("results-differ", None)
-    assert "wrong" in result.failure.detail
+    assert [(change.pass_name, change.node) for change in result.report.withdrawn] == [("wrong", node)]
+    assert result.changes("wrong") == []
+    assert result.verdict != "different"
+    assert result.path.exists()
 
 
 def test_names_the_wrong_rule_among_right_ones_on_the_same_node(rewrite, sabotage):

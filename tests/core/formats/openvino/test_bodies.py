@@ -63,4 +63,4 @@ def test_bodies_come_back_equal_when_no_pass_runs(rewrite, path):
 
 def test_a_wrong_rewrite_in_a_body_is_caught(rewrite, path, monkeypatch):
     monkeypatch.setattr(OpenVinoDialect, "negate", lambda self, value, like, name: value)
-    assert rewrite(path).verdict == "different"
+    assert rewrite(path).withdrawn == {"decompose-sub"}

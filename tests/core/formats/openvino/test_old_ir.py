@@ -69,4 +69,4 @@ def test_a_sub_that_power_cannot_express_is_left(rewrite, old, new, reason):
 
 def test_a_wrong_rewrite_is_caught(rewrite, monkeypatch):
     monkeypatch.setattr(LegacyDialect, "negate", lambda self, value, like, name: value)
-    assert rewrite(SUB).verdict == "different"
+    assert rewrite(SUB).withdrawn == {"decompose-sub"}

@@ -194,4 +194,4 @@ def test_changes_beside_a_custom_layer_are_checked_alone(rewrite, ops, save):
 def test_a_wrong_rewrite_is_caught(rewrite, ops, monkeypatch):
     monkeypatch.setattr(OpenVinoDialect, "negate", lambda self, value, like, name: value)
     result = rewrite(PDPD)
-    assert (result.verdict, result.report.verification.fault.pass_name) == ("different", "decompose-sub")
+    assert (result.verdict, result.withdrawn) == ("identical", {"decompose-sub"})

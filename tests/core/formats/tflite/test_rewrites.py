@@ -137,7 +137,7 @@ def test_every_signature_is_run(rewrite):
 def test_wrong_rewrite_is_caught(rewrite, monkeypatch, model):
     monkeypatch.setattr(dialect, "negated_data", lambda array: array)
     result = rewrite(model())
-    assert (result.verdict, result.report.verification.fault.pass_name) == ("different", "decompose-sub")
+    assert (result.withdrawn, result.ops["ADD"]) == ({"decompose-sub"}, 0)
 
 
 def test_stateful_model_starts_afresh_on_each_run(rewrite):

@@ -1,0 +1,55 @@
+"""Finds the inexact changes that matter in a model that makes a last bit large."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from core.graph.graph import Graph, Node
+from core.graph.model import Model
+from core.passes.driver import Step
+from core.verify.watching import thinned
+from core.verify.whole_runs import Mismatch, WholeRuns
+
+_TOLERANCES_OF_NOISE = 10
+_LARGEST_NOISE_SHARE = 0.05
+_NEGLIGIBLE = 1e-6
+
+
+def is_amplified(mismatch: Mismatch) -> bool:
+    """Whether it is too far off to be served, although rounding may explain it. Edge values may do anything."""
+    found = mismatch.found
+    most = min(_TOLERANCES_OF_NOISE * found.allowed, _LARGEST_NOISE_SHARE * found.magnitude)
+    return bool(mismatch.run and not mismatch.run.edge) and found.error > max(most, found.allowed, _NEGLIGIBLE)
+
+
+def changes_that_matter(
+    runs: WholeRuns, rewritten: Model, mismatches: Sequence[Mismatch], steps: Sequence[Step]
+) -> list[Step]:
+    """Those before the first tensor that is far off. The ones after it have nothing to amplify them."""
+    first = next(filter(is_amplified, mismatches))
+    entry = runs.baseline.entry
+    graphs = [graph for graph in (entry, *rewritten.entries()) if graph.name == entry.name]
+    before = _ancestors(graphs, [_first_far_off(runs, rewritten, first, mismatches)])
+    return [step for step in steps if step.root == entry.name and not before.isdisjoint(step.visible)]
+
+
+def _first_far_off(runs: WholeRuns, rewritten: Model, first: Mismatch, mismatches: Sequence[Mismatch]) -> str:
+    """Looks among the tensors that were not watched, between the last good ones and this one."""
+    assert first.run and first.tensor
+    baseline = runs.baseline
+    far_off = {mismatch.tensor for mismatch in mismatches if is_amplified(mismatch)}
+    good = [name for name in runs.watched_in(rewritten) if name not in far_off]
+    between = _ancestors([baseline.entry], [first.tensor]) - _ancestors([baseline.entry], good)
+    watch = thinned(baseline.original, baseline.entry, (between & runs.reach.inexact) - set(baseline.outputs))
+    closer = replace(runs, baseline=baseline.again([first.run], watch=watch))
+    return next((m.tensor for m in closer.mismatches(rewritten) if m.tensor and is_amplified(m)), first.tensor)
+
+
+def _ancestors(graphs: Iterable[Graph], names: Collection[str]) -> set[str]:
+    """These values, and all that they are computed from."""
+    wanted, seen = set(names), set[Node]()
+    pending = [node for graph in graphs for node in graph.nodes if any(v.name in wanted for v in node.outputs)]
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += [value.producer for value in node.reads() if value.producer]
+    return {value.name for node in seen for value in node.outputs}

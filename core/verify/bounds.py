@@ -1,0 +1,68 @@
+"""Holds a result to a rule's bound, element by element."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from core.graph.accuracy import Bound
+from core.graph.tensor import Array
+
+
+@dataclass(frozen=True)
+class Excess:
+    """The elements of one result that are further off than a bound allows, so far."""
+
+    expected: Array
+    actual: Array
+    places: Array
+    """Into the flattened result."""
+    errors: Array
+    """By how much each of those passes the bound."""
+
+    def less(self, moved: Array) -> "Excess":
+        """Without those that the original's own result moved as far at, when its terms were rounded otherwise."""
+        if moved.shape != self.expected.shape:
+            return self
+        with np.errstate(all="ignore"):
+            spread = np.abs(_wide(moved.reshape(-1)[self.places]) - _wide(self.expected.reshape(-1)[self.places]))
+        is_left = np.isfinite(spread) & (self.errors > spread)
+        return Excess(self.expected, self.actual, self.places[is_left], self.errors[is_left])
+
+    def __str__(self) -> str:
+        worst = self.places[np.argmax(self.errors)]
+        expected, actual = (array.reshape(-1)[worst] for array in (self.expected, self.actual))
+        return f"is {actual!s} instead of {expected!s} ({len(self.places)} of {self.expected.size} elements are wrong)"
+
+
+def excess(expected: Array, actual: Array, bound: Bound) -> Excess:
+    """The two have one shape and type. NaN matches NaN, and 0 matches -0."""
+    a, b = expected.reshape(-1), actual.reshape(-1)
+    places = np.flatnonzero((a != b) & ((a == a) | (b == b)))  # Only NaN is unequal to itself.
+    a, b = _wide(a[places]), _wide(b[places])
+    with np.errstate(all="ignore"):
+        errors = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
+        if expected.dtype.kind in "iub":
+            errors = np.maximum(errors, 1) - bound.steps  # They differ, though a float may be too coarse to show it.
+        elif expected.dtype.kind in "fc" and bound != Bound():
+            limits = np.finfo(expected.dtype)
+            rounding = bound.roundings * float(limits.eps) * np.abs(a) + bound.roundings * float(limits.tiny)
+            errors = errors - rounding - bound.error - bound.steps * _step_of(expected)
+            # A bound holds where the original's result is a number, and not about to overflow.
+            errors = np.where(np.abs(a) < float(limits.max) / 2, errors, 0)
+    return Excess(expected, actual, places[errors > 0], errors[errors > 0])
+
+
+def lost_terms(expected: Array, actual: Array) -> Excess:
+    """A result that was tiny on purpose, such as an epsilon that is to keep a divisor from 0, and is now 0."""
+    places = np.flatnonzero((actual == 0) & (np.abs(expected) >= np.finfo(expected.dtype).tiny) & np.isfinite(expected))
+    return Excess(expected, actual, places, np.abs(_wide(expected.reshape(-1)[places])))
+
+
+def _step_of(dequantized: Array) -> float:
+    """The grid shows in the values. The margin is for the rounding of two neighbours."""
+    gaps = np.diff(np.unique(_wide(dequantized[np.isfinite(dequantized)])))
+    return 1.01 * float(gaps.min()) if gaps.size else 0.0
+
+
+def _wide(array: Array) -> Array:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)

@@ -1,0 +1,129 @@
+"""Runs a model on a baseline's inputs, and lists where its results are not the original's."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from core.graph.graph import Graph
+from core.graph.model import Feeds, Model, RunError, Setup
+from core.options import VerifyOptions
+from core.sandbox import allowing
+from core.verify.baseline import Baseline, Run
+from core.verify.compare import Agreement, Comparison, compare, unlike
+from core.verify.edges import Edge
+from core.verify.inconclusive import brief
+from core.verify.rounding import Reach, jittered
+
+_NOISE_FACTOR = 16
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    run: Run | None
+    """None if the model does not load."""
+    tensor: str | None
+    """None if the model does not run."""
+    found: Comparison
+    is_noise: bool = False
+    """It is past its tolerance, and moves about as far when the original is rounded otherwise."""
+
+    @property
+    def is_fault(self) -> bool:
+        return self.found.agreement is Agreement.DIFFERENT and not self.is_noise
+
+    def __str__(self) -> str:
+        where = f", on {self.run.label}" if self.run else ""
+        if self.tensor is None:
+            return f"The original runs and the rewritten model does not{where}: {self.found.detail}"
+        return f"The tensor {self.tensor!r} {self.found.detail}{where}"
+
+
+@dataclass(frozen=True)
+class WholeRuns:
+    baseline: Baseline
+    options: VerifyOptions
+    reach: Reach
+    needs_equal_bits: bool = False
+
+    def mismatches(self, model: Model) -> list[Mismatch]:
+        """By run, and in each in running order."""
+        return [self._with_noise(mismatch) for mismatch in self._compare(model, lambda run, feeds: feeds)]
+
+    def has_fault(self, model: Model) -> bool:
+        return any(mismatch.is_fault for mismatch in self.mismatches(model))
+
+    def allow_for_noise(self, mismatches: list[Mismatch], twin: Callable[[], Model]) -> list[Mismatch]:
+        """`twin` is the original with other last bits in its weights. It is run only if that could explain all."""
+        faults = {mismatch.tensor for mismatch in mismatches if mismatch.is_fault}
+        if faults and faults <= self.reach.inexact and self.options.rtol is None and self.baseline.noise is None:
+            noise = self.baseline.noise = {}
+            for moved in self._compare(twin(), _jittered_if_saturated):
+                if moved.run and moved.tensor:
+                    key = (moved.run.edge is not None, moved.tensor)
+                    noise[key] = max(noise.get(key, 0), moved.found.error)
+        return [self._with_noise(mismatch) for mismatch in mismatches]
+
+    def watched_in(self, model: Model) -> list[str]:
+        """The baseline's tensors that are inner ones in this model."""
+        entry = self._entry_of(model)
+        inner = {value.name for node in entry.nodes for value in node.outputs if not value.is_output} if entry else ()
+        return [name for name in (*self.baseline.setup.watch, *self.baseline.outputs) if name in inner]
+
+    def _entry_of(self, model: Model) -> Graph | None:
+        return next((graph for graph in model.entries() if graph.name == self.baseline.entry.name), None)
+
+    def _with_noise(self, mismatch: Mismatch) -> Mismatch:
+        if not (mismatch.is_fault and mismatch.run and mismatch.tensor in self.reach.inexact and self.baseline.noise):
+            return mismatch
+        noise = self.baseline.noise.get((mismatch.run.edge is not None, mismatch.tensor or ""), 0)
+        return replace(mismatch, is_noise=mismatch.found.error <= _NOISE_FACTOR * noise)
+
+    def _compare(self, model: Model, vary: Callable[[Run, Feeds], Feeds]) -> Iterator[Mismatch]:
+        setup: Setup = replace(self.baseline.setup, watch=self.watched_in(model))
+        try:
+            if (entry := self._entry_of(model)) is None:
+                raise RunError(f"it has no graph {self.baseline.entry.name!r}")
+            session = model.open(entry, setup)
+        except RunError as error:
+            yield Mismatch(None, None, unlike(brief(error)))
+            return
+        for run in self.baseline.runs:
+            feeds, expected = run.load()
+            given = {value.name: feeds[value.name] for value in entry.inputs if value.name in feeds}
+            try:
+                with allowing(run.allowance):
+                    actual = session.run(vary(run, given))
+            except RunError as error:
+                yield Mismatch(run, None, unlike(brief(error)))
+                continue
+            yield from self._compare_run(run, [*setup.watch, *self.baseline.outputs], expected, actual)
+            del expected, actual  # Or the next run's results would be in memory beside these.
+
+    def _compare_run(
+        self, run: Run, names: Sequence[str], expected: dict[str, Any], actual: dict[str, Any]
+    ) -> Iterator[Mismatch]:
+        for name in filter(expected.__contains__, names):
+            is_coarse = name in self.reach.coarse
+            if name not in actual:
+                yield Mismatch(run, name, unlike("is missing"))
+                continue
+            found = compare(expected[name], actual[name], self.options, is_coarse)
+            if found.agreement is Agreement.DIFFERENT and name in self.reach.inexact:
+                # A tensor that happens to be small in this run has the rounding errors of its usual size.
+                usual = self.baseline.magnitudes.get(name, 0)
+                found = compare(expected[name], actual[name], self.options, is_coarse, usual)
+                if is_coarse and run.edge and found.magnitude:
+                    # On equal values a step moves all elements at once. Each such change was run on all values.
+                    found = replace(found, agreement=Agreement.CLOSE)
+            if found.agreement is Agreement.CLOSE and self.needs_equal_bits:
+                detail = f"is off by {found.error:.3g}, where `accuracy` allows nothing"
+                found = replace(found, agreement=Agreement.DIFFERENT, detail=detail)
+            if found.agreement is not Agreement.IDENTICAL:
+                yield Mismatch(run, name, found)
+
+
+def _jittered_if_saturated(run: Run, feeds: Feeds) -> Feeds:
+    """Other edge values are exact on purpose: what a last bit does to those is a fault, and no noise."""
+    if run.edge is not Edge.SATURATED:
+        return feeds
+    return {name: jittered(array) if array.dtype.kind == "f" else array for name, array in feeds.items()}

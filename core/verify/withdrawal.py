@@ -1,0 +1,124 @@
+"""Rewrites, writes and verifies, and does so again without each change that fails."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from core.files import ModelFiles
+from core.graph.model import Model
+from core.interface import cut_values
+from core.options import Options
+from core.passes.driver import CUT_AT, PIN_SHAPES, RAISE_OPSET, Driver, Step
+from core.passes.vetting import Withdrawals
+from core.report.model import Fault, Verification, Violations
+from core.rewrite import read_and_infer, rewrite
+from core.stages import Stages
+from core.verify.cutouts import CutOuts
+from core.verify.difference import Difference
+from core.verify.samples import Samples
+from core.verify.verifier import Verifier, check_file
+from core.verify.versions import Versions, Written, reference
+
+_MOST_ROUNDS = 24
+_FAULTS_THAT_BAN_A_PASS = 3
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    model: Model
+    driver: Driver
+    violations: Violations
+    files: list[str]
+    verification: Verification
+
+
+class VerifiedRewrite:
+    def __init__(self, files: ModelFiles, options: Options, samples: Samples, scratch: Path) -> None:
+        self._files, self._options, self._samples = files, options, samples
+        self._withdrawals = Withdrawals()
+        self._versions = Versions(files, options, scratch, self._withdrawals)
+        self._cut_outs = CutOuts(options.verify)
+        self._faults: Counter[str] = Counter()
+
+    def run(self, model: Model, folder: Path, write: Callable[[Model], list[str]], stages: Stages) -> Rewritten:
+        """`write` puts a model into `folder`, and gives the files' names."""
+        with stages("passes"):
+            driver, violations = self._rewrite(model)
+        stages.move(self._cut_outs.seconds, "passes", "verify")
+        with stages("write"):
+            names = write(model)
+        with stages("verify" if self._options.verify.enabled else "write"):
+            for rounds_left in reversed(range(_MOST_ROUNDS)):
+                verification = Verification(verdict="identical")
+                try:
+                    verification = self._verify(Written(model, folder / names[0]), driver.steps, verification)
+                    break
+                except Difference as difference:
+                    reason, culprits = difference.reason, difference.culprits(driver.steps, self._versions)
+                if not (rounds_left and self._withdraw(culprits, reason, driver.steps)):
+                    _blame(verification, culprits, reason)
+                    break
+                for name in names:
+                    (folder / name).unlink()
+                model = read_and_infer(self._files, Stages())
+                driver, violations = self._rewrite(model)
+                names = write(model)
+        return Rewritten(model, driver, violations, names, verification)
+
+    def _rewrite(self, model: Model) -> tuple[Driver, Violations]:
+        trial = self._cut_outs if self._options.verify.enabled else None
+        return rewrite(model, self._options, self._withdrawals, trial)
+
+    def _verify(self, written: Written, steps: Sequence[Step], verification: Verification) -> Verification:
+        check_file(written)
+        if not self._options.verify.enabled:
+            return Verification(verdict="skipped", reason="Verification was turned off.")
+        self._whole.verify(written, steps, verification)
+        if self._options.cut_at and verification.verdict == "inconclusive" and not self._samples:
+            # What was cut off may be the very thing that cannot run.
+            verification = Verification(verdict="identical")
+            self._as_cut.verify(written, steps, verification)
+            verification.reason = verification.reason or "The original cannot run whole, so it was compared as cut."
+        return verification
+
+    @cached_property
+    def _whole(self) -> Verifier:
+        original = reference(self._files, self._options)
+        cut_at = [value.name for value in cut_values(original, self._options.cut_at)]
+        return Verifier(original, self._versions, self._cut_outs, self._samples, cut_at)
+
+    @cached_property
+    def _as_cut(self) -> Verifier:
+        return Verifier(self._versions.cut(), self._versions, self._cut_outs, {})
+
+    def _withdraw(self, culprits: Sequence[Step], reason: str, steps: Sequence[Step]) -> bool:
+        """False if what is at fault was asked for by an option, or is no change at all."""
+        asked_for = {CUT_AT, PIN_SHAPES}
+        places = [step.place for step in culprits]
+        if any(place.pass_name == RAISE_OPSET for place in places):
+            # A model between two opsets is no model, so the whole move goes.
+            moves = [step.place for step in steps if step.place.pass_name == RAISE_OPSET]
+            asked_for |= {RAISE_OPSET} if self._options.opset and RAISE_OPSET in self._withdrawals.passes else set()
+            self._withdrawals.passes[RAISE_OPSET] = reason
+            places = moves[:1]
+        if not places or any(place.pass_name in asked_for or place in self._withdrawals.places for place in places):
+            return False
+        self._withdrawals.places |= dict.fromkeys(places, reason)
+        if len(places) == 1:
+            name = places[0].pass_name
+            self._faults[name] += 1
+            if self._faults[name] >= _FAULTS_THAT_BAN_A_PASS:
+                self._withdrawals.passes[name] = f"The pass failed at {self._faults[name]} nodes. At the last: {reason}"
+        return True
+
+
+def _blame(verification: Verification, culprits: Sequence[Step], reason: str) -> None:
+    verification.verdict = "different"
+    if culprits:
+        place = culprits[0].place
+        verification.fault = Fault(**place._asdict())
+        verification.reason = f"{reason}. The pass {place.pass_name} caused this at node {place.node!r}."
+    else:
+        verification.reason = f"{reason}, even with no pass run: the fault is in reading, pinning or writing the file."
