@@ -57,7 +57,7 @@ class VerifiedRewrite:
                     break
                 except Difference as difference:
                     reason, culprits = difference.reason, difference.culprits(driver.steps, self._versions)
-                if not (rounds_left and self._withdraw(culprits, reason, driver.steps)):
+                if not (rounds_left and self._withdraw(culprits, reason)):
                     _blame(verification, culprits, reason)
                     break
                 for name in names:
@@ -93,18 +93,14 @@ class VerifiedRewrite:
     def _as_cut(self) -> Verifier:
         return Verifier(self._versions.cut(), self._versions, self._cut_outs, {})
 
-    def _withdraw(self, culprits: Sequence[Step], reason: str, steps: Sequence[Step]) -> bool:
+    def _withdraw(self, culprits: Sequence[Step], reason: str) -> bool:
         """False if what is at fault was asked for by an option, or is no change at all."""
-        asked_for = {CUT_AT, PIN_SHAPES}
         places = [step.place for step in culprits]
-        if any(place.pass_name == RAISE_OPSET for place in places):
-            # A model between two opsets is no model, so the whole move goes.
-            moves = [step.place for step in steps if step.place.pass_name == RAISE_OPSET]
-            asked_for |= {RAISE_OPSET} if self._options.opset and RAISE_OPSET in self._withdrawals.passes else set()
-            self._withdrawals.passes[RAISE_OPSET] = reason
-            places = moves[:1]
-        if not places or any(place.pass_name in asked_for or place in self._withdrawals.places for place in places):
+        # The passes make a change again, although it is withdrawn, only if an option demands it.
+        if not places or any(p.pass_name in (CUT_AT, PIN_SHAPES) or self._withdrawals.reason(p) for p in places):
             return False
+        if places[0].pass_name == RAISE_OPSET:  # A model between two opsets is no model, so the whole move goes.
+            self._withdrawals.passes[RAISE_OPSET] = reason
         self._withdrawals.places |= dict.fromkeys(places, reason)
         if len(places) == 1:
             name = places[0].pass_name

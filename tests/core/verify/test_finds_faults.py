@@ -76,7 +76,7 @@ def test_a_fault_in_a_model_that_cannot_run(rewrite, sabotage):
 
 
 def test_a_result_that_does_not_load(rewrite, sabotage):
-    sabotage("y/Add", as_op("NoSuchOp"))
+    sabotage("y/Add", lambda node, ops: ops.build.op("MatMul", node.inputs[:1] * 2, "mistake"))
     assert_blamed(rewrite(CASES / "sub_self.onnxtxt", "normalize", "wrong"), "y/Add")
 
 
