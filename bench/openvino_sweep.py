@@ -9,6 +9,8 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -75,22 +77,32 @@ def _feeds(source: Path, model: Any) -> _Feeds:
     return feeds
 
 
-def _run(path: Path, source: Path) -> tuple[list[Array], list[Array], int]:
-    """The outputs in float32 and with the plugin's defaults, and how many kernels with weights run in 8 bits."""
-    core = import_openvino().Core()
+@dataclass(frozen=True)
+class _Results:
+    in_float32: list[Array]
+    by_default: list[Array]
+    unfused: list[Array]
+    """With quantization only simulated, in floats."""
+    narrow_kernels: int
+    """How many kernels with weights run in 8 bits."""
+
+
+def _run(path: Path, source: Path) -> _Results:
+    def outputs(compiled: Any) -> list[Array]:
+        return [np.array(array, np.float64) for array in compiled(_feeds(source, compiled)).values()]
+
+    load = partial(import_openvino().Core().compile_model, path, "CPU")
     try:
-        exact, default = (core.compile_model(path, "CPU", settings) for settings in (_FLOAT32, {}))
-        feeds = _feeds(source, exact)
-        outputs = [[np.array(array, np.float64) for array in run(feeds).values()] for run in (exact, default)]
+        default, in_float32 = load({}), outputs(load(_FLOAT32))
+        narrow = sum(
+            info["layerType"].astype(str) in ("Convolution", "FullyConnected", "MatMul")
+            and info["runtimePrecision"].astype(str) in ("u8", "i8")
+            for info in (kernel.rt_info for kernel in default.get_runtime_model().get_ops())
+        )
+        unfused = outputs(load(_FLOAT32 | {"LP_TRANSFORMS_MODE": "NO"})) if narrow else in_float32
+        return _Results(in_float32, outputs(default), unfused, narrow)
     except RuntimeError as error:
         raise RunError(str(error)[-200:]) from error
-    kernels = [kernel.rt_info for kernel in default.get_runtime_model().get_ops()]
-    narrow = sum(
-        info["layerType"].astype(str) in ("Convolution", "FullyConnected", "MatMul")
-        and info["runtimePrecision"].astype(str) in ("u8", "i8")
-        for info in kernels
-    )
-    return outputs[0], outputs[1], narrow
 
 
 def _distance(expected: list[Array], actual: list[Array]) -> float:
@@ -100,14 +112,15 @@ def _distance(expected: list[Array], actual: list[Array]) -> float:
     return max(float(np.abs(a - b).max(initial=0) / np.abs(a).max(initial=1e-30)) for a, b in pairs)
 
 
-def _judge(before: tuple[list[Array], list[Array], int], after: tuple[list[Array], list[Array], int]) -> str:
-    if after[2] < before[2]:
-        return f"FAULT: {before[2] - after[2]} of {before[2]} kernels left 8 bits"
-    in_float32, by_default = _distance(before[0], after[0]), _distance(before[0], after[1])
-    # The defaults may be bf16, and then the original is itself this far from its results in float32.
-    if not (in_float32 <= _ROUNDING and by_default <= _ROUNDING + 4 * _distance(before[0], before[1])):
-        return f"FAULT: off by {in_float32:.1e} in float32, and by {by_default:.1e} with the defaults"
-    return "equal" if in_float32 == 0 else "within rounding"
+def _judge(before: _Results, after: _Results) -> str:
+    if (lost := before.narrow_kernels - after.narrow_kernels) > 0:
+        return f"FAULT: {lost} of {before.narrow_kernels} kernels left 8 bits"
+    off, off_by_default = (_distance(before.in_float32, found) for found in (after.in_float32, after.by_default))
+    # The original itself moves when its quantized layers are fused, and with the defaults, which may be bf16.
+    fusing, defaults = (_distance(before.in_float32, found) for found in (before.unfused, before.by_default))
+    if not (off <= _ROUNDING + 2 * fusing and off_by_default <= _ROUNDING + 2 * fusing + 4 * defaults):
+        return f"FAULT: off by {off:.1e} in float32, and by {off_by_default:.1e} with the defaults"
+    return "equal" if off == 0 else "within rounding" if off <= _ROUNDING else "within quantization noise"
 
 
 def sweep(source: Path, verify: bool, sandbox: Sandbox) -> Iterator[tuple[str, str, str, int]]:

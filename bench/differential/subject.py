@@ -23,8 +23,6 @@ class Case:
     """At several sizes, and on edge values. Those that the original refuses are passed over."""
     steps: int = 0
     """How far an integer output may move after an inexact change: 0 unless the outputs are quantized."""
-    runtime_rounds: bool = False
-    """Whether the runtime picks kernels by the shapes, so that even an exact change may be rounded in another way."""
     is_rounded_freely: bool = False
     """Whether even an exact change may move results, since the runtime picks where it rounds, as for float16."""
 

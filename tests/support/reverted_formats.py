@@ -20,6 +20,7 @@ def offset_counts_from_the_masked_begin(monkeypatch):
         return int(begin + end if node.attrs.get("offset") else end)
 
     monkeypatch.setattr(split_shrinking_slice, "_stop", stop)
+    monkeypatch.setattr(split_shrinking_slice, "_check_runtime_agrees", lambda node, ranges: None)
 
 
 def quantized_neg_is_minus(monkeypatch):

@@ -28,12 +28,12 @@ def _why_it_aborts(node: Node) -> str | None:
     needs_scale = {"ADD": ("int8", "uint8"), "SUB": ("int8", "uint8", "int16")}.get(node.op, ())
     if node.output.dtype in needs_scale and not all(map(quantization_of, (*node.operands, node.output))):
         return f"is {node.output.dtype} without quantization"
-    if node.output.dtype in needs_scale and not _scales_fit(node):
+    if node.output.dtype in needs_scale and not scales_fit(node):
         return "has scales that are not positive, or too far apart"
     return None
 
 
-def _scales_fit(node: Node) -> bool:
+def scales_fit(node: Node) -> bool:
     """The kernels rescale by factors that must lie below 1, after shifting left by 20 bits, or 15 for int16."""
     *operands, result = (
         found.scales[0] for value in (*node.operands, node.output) if (found := quantization_of(value))

@@ -48,7 +48,7 @@ class Builder:
         output = Value(name, like.dtype, shape, source=record_like(like, shape))
         node = Node(op, name, list(inputs), [output], attrs=options_of(operator))
         check_has_kernel(node)
-        node.source = OperatorRecord(operator, new_code(op, lowest_version(node)))
+        node.source = OperatorRecord(operator, new_code(op, lowest_version(node)), is_new=True)
         # A variable may have changed between two of its readers.
         if shared and not any(map(is_variable, node.operands)):
             node.shared_as = (repr(node.attrs), shape, like.dtype, quantization_of(output))

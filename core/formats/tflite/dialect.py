@@ -8,6 +8,7 @@ from core.formats.tflite.builder import Builder, check_channels_stay, multiples_
 from core.formats.tflite.malformed import why_malformed
 from core.formats.tflite.negation import check_can_add, minus_one, mirror_of, negated_data
 from core.formats.tflite.ops import BUILTINS, EFFECTFUL, called_subgraphs, operation_of
+from core.formats.tflite.rescaling import check_can_restate
 from core.formats.tflite.tensors import is_variable, quantization_of, record_like, signature_of
 from core.formats.tflite.vocabulary import TfliteVocabulary
 from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, rewritable_constant
@@ -63,7 +64,8 @@ class TfliteDialect(TfliteVocabulary, Dialect):
     def reshape(self, value: Value, shape: Shape, name: str) -> Value:
         check_channels_stay(value, shape)
         # Delegates take DEQUANTIZE of a constant for a constant, and a RESHAPE after it would hide that.
-        if (stored := _stored_behind(value)) and is_static(shape):
+        # One that is only proposed has been given its shape on purpose.
+        if value.graph and (stored := _stored_behind(value)) and is_static(shape):
             return self._dequantized(self.reshape(stored, shape, name), value, name)
         return super().reshape(value, shape, name)
 
@@ -83,6 +85,7 @@ class TfliteDialect(TfliteVocabulary, Dialect):
 
     def negate(self, value: Value, like: Node, name: str) -> Value:
         check_can_add(like)
+        check_can_restate(like)
         mirror = mirror_of(value)
         if tensor := value.constant if value.dtype == "int16" else rewritable_constant(value):
             negated = self.derive_constant(value, tensor.mapped(negated_data), "negated")

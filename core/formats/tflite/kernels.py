@@ -13,7 +13,7 @@ _PLAIN_TYPES = {
     "CONCATENATION": ("float16", "float32", "bool", "int8", "uint8", "int16", "int32", "uint32", "int64"),
 }
 _QUANTIZED_TYPES = ("int8", "uint8", "int16")
-_HIGHEST_RANKS = {"TRANSPOSE": 8}
+_RANKS = {"TRANSPOSE": range(1, 9)}
 
 
 def check_has_kernel(node: Node) -> None:
@@ -21,5 +21,5 @@ def check_has_kernel(node: Node) -> None:
     is_quantized = dtype in _QUANTIZED_TYPES and quantization_of(node.output)
     if not is_quantized and dtype not in _PLAIN_TYPES.get(node.op, (dtype,)):
         raise Declined(f"LiteRT has no {node.op} for {dtype}{' without quantization' * (dtype in _QUANTIZED_TYPES)}")
-    if rank > _HIGHEST_RANKS.get(node.op, rank):
+    if rank not in _RANKS.get(node.op, (rank,)):
         raise Declined(f"LiteRT has no {node.op} for rank {rank}")

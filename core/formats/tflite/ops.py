@@ -73,6 +73,7 @@ class OperatorRecord:
 
     operator: Any
     code: Any
+    is_new: bool = False
 
 
 def builtin_number(code: Any) -> int:

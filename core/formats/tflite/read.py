@@ -16,10 +16,10 @@ from core.formats.tflite.ops import (
     called_subgraphs,
     options_of,
 )
-from core.formats.tflite.tensors import DTYPES, TensorRecord, listed, text
+from core.formats.tflite.tensors import DTYPES, TensorRecord, listed, stated_shape, text
 from core.formats.tflite.validate import ABSENT, quantization_tensors
 from core.graph.graph import Graph, Node, Value
-from core.graph.shapes import Shape, show
+from core.graph.shapes import show
 from core.graph.tensor import Tensor
 
 
@@ -72,7 +72,7 @@ class _SubgraphReader:
         names = unique_names([text(tensor.name) for tensor in self._tensors], "tensor")
         self._graph = Graph(name, SubgraphRecord(self._subgraph, index, names, []))
         self._values = [
-            Value(names[i], DTYPES.get(tensor.type), _stated_shape(tensor), source=TensorRecord(tensor, i), position=i)
+            Value(names[i], DTYPES.get(tensor.type), stated_shape(tensor), source=TensorRecord(tensor, i), position=i)
             for i, tensor in enumerate(self._tensors)
         ]
 
@@ -138,12 +138,6 @@ class _SubgraphReader:
 
     def _damaged(self, value: Value, fault: str) -> InvalidModelError:
         return InvalidModelError(f"The tensor {value.name!r} of {self._graph.name!r} {fault}. Export the model again.")
-
-
-def _stated_shape(tensor: Any) -> Shape | None:
-    """No dimensions mean a scalar or an unknown rank, and only newer files say which."""
-    dims = listed(tensor.shapeSignature) or listed(tensor.shape)
-    return tuple(dim if dim >= 0 else None for dim in dims) if dims or tensor.hasRank else None
 
 
 def call_depth(graphs: list[Graph], most: int) -> int:

@@ -56,6 +56,12 @@ def signature_of(shape: Shape | None) -> list[int] | None:
     return None if shape is None else [dim if isinstance(dim, int) else -1 for dim in shape]
 
 
+def stated_shape(tensor: Any) -> Shape | None:
+    """No dimensions mean a scalar or an unknown rank, and only newer files say which."""
+    dims = listed(tensor.shapeSignature) or listed(tensor.shape)
+    return tuple(dim if dim >= 0 else None for dim in dims) if dims or tensor.hasRank else None
+
+
 def parameters_of(value: Value) -> Any:
     return value.source.tensor.quantization if value.source else None
 

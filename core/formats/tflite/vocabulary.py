@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from core.formats.tflite.builder import Builder
 from core.formats.tflite.ops import ELEMENTWISE, POINTWISE
+from core.formats.tflite.rescaling import check_can_restate
 from core.formats.tflite.tensors import is_variable, quantization_of, quantized_record
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value
@@ -82,6 +83,7 @@ class TfliteVocabulary(Vocabulary):
     def binary(self, operation: Operation, a: Value, b: Value, like: Node, name: str, is_last: bool = True) -> Value:
         if a.shape is None or b.shape is None:
             raise Declined("the rank of an operand is not known")
+        check_can_restate(like)
         options = {_ACTIVATION: like.attrs[_ACTIVATION]} if is_last and like.attrs.get(_ACTIVATION) else {}
         shape = output_shape([a.shape, b.shape], NUMPY)
         return self.build.op(_BINARY[operation], [a, b], name, shape=shape, like=like.output, **options)

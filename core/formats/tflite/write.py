@@ -12,7 +12,7 @@ from core.formats.tflite.container import Container
 from core.formats.tflite.ops import builtin_number
 from core.formats.tflite.pack import Buffer, append_directory, pack
 from core.formats.tflite.read import unique_names
-from core.formats.tflite.tensors import TENSOR_TYPES, TensorRecord, listed, signature_of, text
+from core.formats.tflite.tensors import TENSOR_TYPES, TensorRecord, listed, signature_of, stated_shape, text
 from core.formats.tflite.validate import ABSENT, quantization_tensors
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Feeds, Fragment
@@ -97,7 +97,7 @@ class Writer:
             return tensor
         if record.is_constant:
             tensor.buffer = 0
-        if signature_of(value.shape) != signature_of(record.shape):
+        if signature_of(value.shape) != signature_of(_written_shape(value, record)):
             _set_shape(tensor, value.shape)
         return tensor
 
@@ -160,6 +160,11 @@ class Writer:
 def fragment_indices(fragment: Fragment) -> dict[Value, int]:
     made = [output for node in fragment.nodes for output in node.outputs if output.name]
     return {value: i for i, value in enumerate((*fragment.inputs, *fragment.constants, *made))}
+
+
+def _written_shape(value: Value, record: TensorRecord) -> Shape | None:
+    """What the record stands for. A new operator gets no stale shape, since some kernels rely on the stated one."""
+    return stated_shape(record.tensor) if value.producer and value.producer.source.is_new else record.shape
 
 
 def _indices(graph: Graph) -> dict[Value, int]:

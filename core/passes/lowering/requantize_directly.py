@@ -24,7 +24,11 @@ def requantize_directly(node: Node, ops: Dialect) -> Replace | None:
         return None
     if ops.quantization(node.output) is None or (widening.op == "DEQUANTIZE" and ops.quantization(source) is None):
         return None
-    if widening.op == "CAST":
+    if widening.op == "CAST" and ops.quantization(source) != (1.0, 0):
+        if ops.is_quantized(source):
+            raise Declined(
+                "the CAST ignores its operand's scale, and XNNPACK lets no operator swap one scale for another"
+            )
         if not is_static(source.shape) or source.dtype is None:
             raise Declined("its shape is dynamic; pin it with `input_shapes`")
         # The source may be an input, whose description must stay. A TRANSPOSE that moves nothing gives the same

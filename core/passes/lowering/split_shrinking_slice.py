@@ -18,6 +18,7 @@ def split_shrinking_slice(node: Node, ops: Dialect) -> Replace | None:
     ranges = _ranges(node)
     if ranges is None or not all(ranges):
         raise Declined("its bounds or its operand's shape are not constant, or it is empty")
+    _check_runtime_agrees(node, ranges)
     shape = tuple(map(len, ranges))
     lists: list[tuple[int, ...]]
     if any(taken.step > 1 and len(taken) > 1 for taken in ranges):
@@ -49,6 +50,8 @@ def _ranges(node: Node) -> list[range] | None:
     for i in entries:
         rest = shape[len(ranges) :]
         if is_set("ellipsisMask", i):
+            if len(entries) > len(shape) and i < len(begin) - 1:
+                raise Declined("its ellipsis stands for no axis, and LiteRT lets it stand for one")
             ranges += map(range, rest[: len(shape) - len(entries) + 1])
             continue
         if not rest:
@@ -66,3 +69,13 @@ def _stop(node: Node, index: int, start: int) -> int:
     """With `offset`, the end counts from where the slice really starts, after masking and clamping."""
     end = (ints_in(node.input(2)) or [])[index]
     return start + end if node.attrs.get("offset") else end
+
+
+def _check_runtime_agrees(node: Node, ranges: list[range]) -> None:
+    """With `offset`, LiteRT sizes its result by the ends as they are written, whatever the masks and the operand."""
+    if not node.attrs.get("offset"):
+        return
+    ends, strides = (ints_in(node.input(port)) or [] for port in (2, 3))
+    written = [-(-end // stride) for end, stride in zip(ends, strides, strict=True)]
+    if node.attrs.get("ellipsisMask") or node.attrs.get("newAxisMask") or written != list(map(len, ranges)):
+        raise Declined("its `offset` meets a mask or the end of an axis, where LiteRT and the specification disagree")

@@ -1,0 +1,66 @@
+"""Runs and prints a generated model. Its description names the kernels on which it is to run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from bench.differential.subject import CannotRunError, Feeds, Run
+from core.graph.tensor import Array
+
+REFERENCE = "reference"
+KERNELS = {
+    REFERENCE: OpResolverType.BUILTIN_REF,
+    "optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    "XNNPACK": OpResolverType.BUILTIN,
+}
+
+
+def load(model: bytes) -> Run:
+    kernels = KERNELS[schema.Model.GetRootAs(model).Description().decode()]
+
+    def run(feeds: Feeds) -> Sequence[Array]:
+        try:
+            interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels)
+            inputs = list(zip(interpreter.get_input_details(), feeds.values(), strict=True))
+            for detail, array in inputs:
+                interpreter.resize_tensor_input(detail["index"], array.shape, strict=True)
+            interpreter.allocate_tensors()
+            for detail, array in inputs:
+                interpreter.set_tensor(detail["index"], array)
+            interpreter.invoke()
+            return [_output(interpreter, detail) for detail in interpreter.get_output_details()]
+        except (ValueError, RuntimeError) as error:
+            raise CannotRunError(str(error)) from error
+
+    return run
+
+
+def _output(interpreter: Any, detail: dict[str, Any]) -> Array:
+    is_empty = 0 in detail["shape"]  # LiteRT refuses to hand over a tensor without data.
+    return np.zeros(detail["shape"], detail["dtype"]) if is_empty else interpreter.get_tensor(detail["index"])
+
+
+def show(model: bytes) -> str:
+    loaded = schema.ModelT.InitFromPackedBuf(model)
+    ops, types = ({v: k for k, v in vars(kind).items()} for kind in (schema.BuiltinOperator, schema.TensorType))
+
+    def tensors(graph: Any, indices: Sequence[int]) -> str:
+        return ", ".join(f"%{index} {describe(graph.tensors[index])}" for index in indices)
+
+    def describe(tensor: Any) -> str:
+        dtype, data, grid = types[tensor.type].lower(), loaded.buffers[tensor.buffer].data, tensor.quantization
+        shape = tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature
+        scale = f" ({grid.scale[0]:.6g}, {grid.zeroPoint[0]})" if grid else ""
+        return f"{dtype}{np.asarray(shape).tolist()}{scale}{'' if data is None else f' = {data.view(dtype)[:6]}'}"
+
+    lines = [f"On {loaded.description.decode()} kernels"]
+    for graph in loaded.subgraphs:
+        lines.append(f"({tensors(graph, graph.inputs)}) -> {np.asarray(graph.outputs).tolist()}")
+        for operator in graph.operators or []:
+            op, options = ops[loaded.operatorCodes[operator.opcodeIndex].builtinCode], operator.builtinOptions
+            call = f"{op}({tensors(graph, operator.inputs)}) {vars(options) if options else ''}"
+            lines.append(f"  {tensors(graph, operator.outputs)} = {call}")
+    return "\n".join(lines)

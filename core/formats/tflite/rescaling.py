@@ -1,0 +1,43 @@
+"""Scales at which LiteRT's quantized kernels overflow, so that two operators which mean the same do not agree."""
+
+import math
+
+from core.formats.tflite.aborts import scales_fit
+from core.formats.tflite.tensors import quantization_of
+from core.graph.graph import Node, Value, is_op
+from core.graph.proposals import Declined
+
+_MOST_STEPS_A_STEP = 64
+"""The optimized kernels hold a rescaled 8-bit value in 16 bits."""
+
+
+def check_can_restate(node: Node) -> None:
+    """Declines if other operators cannot be trusted to give what this one does."""
+    if is_op(node, "POW") and node.output.dtype == "int32":
+        raise Declined("where an int32 power overflows, LiteRT gives another number than for a product")
+    if not all(map(quantization_of, (*node.operands, node.output))) or node.output.dtype in ("float32", "int32"):
+        return
+    if is_op(node, "SUB", "ADD_N") and not scales_fit(node):
+        raise Declined("its scales are too far apart for LiteRT's ADD")
+    if is_op(node, "DIV") and (divisor := node.operands[1]).constant:
+        _check_division(node, abs(int(divisor.constant.array().flat[0]) - _zero_point(divisor)))
+
+
+def _check_division(node: Node, steps: int) -> None:
+    """`steps` is how far the divisor lies from its zero point."""
+    x, divisor, result = map(_scale, (*node.operands, node.output))
+    if not min(x, divisor, result, steps) > 0 or x > _MOST_STEPS_A_STEP * steps * divisor * result:
+        raise Declined("its result's scale is so fine that LiteRT's MUL can overflow")
+    # The kernel then shifts by more than 31 bits.
+    if math.frexp(x / (divisor * result))[1] < int(math.log2(steps)):
+        raise Declined(
+            "its result's scale is so coarse that LiteRT's DIV miscomputes numbers near 0, and MUL would not"
+        )
+
+
+def _scale(value: Value) -> float:
+    return found.scales[0] if (found := quantization_of(value)) else 0.0
+
+
+def _zero_point(value: Value) -> int:
+    return (*found.zero_points, 0)[0] if (found := quantization_of(value)) else 0
