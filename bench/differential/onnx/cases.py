@@ -65,7 +65,7 @@ def _model(plan: Plan, shapes: dict[str, _Shape]) -> ModelProto:
     d = Draft(plan)
     x, z = (Tensor(name, tuple(dim if isinstance(dim, int) else None for dim in shapes[name])) for name in "xz")
     d.visible.append(z)
-    last = chain(d, x, plan.chance.randint(1, 4))
+    last = chain(d, x, d.pick(1, 1, 1, 2, 2, 2, 3, 4))
     # An output that takes over an earlier value, which a body may be reading.
     copies = [d.like("Identity", plan.chance.choice(d.visible)) for _ in range(d.pick(0, 0, 2))]
     results = dict.fromkeys([d.like("Identity", last) if last is x else last, *copies, *d.also_outputs])

@@ -22,7 +22,7 @@ def size_of(d: Draft, x: Tensor, axis: int) -> str:
 
 def computed_size(d: Draft, x: Tensor) -> str:
     size = size_of(d, x, d.axis_of(x))
-    for _ in range(d.pick(0, 1, 1, 2)):
+    for _ in range(d.pick(0, 0, 0, 1, 1, 2)):
         other = d.chance.choice([tensor for tensor in (x, *d.visible) if tensor.rank])
         op = d.pick("Add", "Sub", "Mul", "Div")
         by_constant = op == "Div" or d.maybe()

@@ -22,7 +22,7 @@ def chain(d: Draft, x: Tensor, length: int, family: list[Pattern] | None = None)
         suitable = [candidate for candidate in chosen if candidate.suits(d, x)]
         if suitable:
             x = d.chance.choice(suitable).plant(d, x)
-        if family is None and chosen is not POINTWISE and 0 < x.rank < 6 and d.maybe(0.3):
+        if family is None and chosen is not POINTWISE and 0 < x.rank < 6 and d.maybe(0.15):
             x = sizes_as_values(d, x)
     return x
 
