@@ -1,27 +1,32 @@
 """ONNX's own node tests, through the passes: `python -m bench.node_tests [--verify] [--way WAY] [--part I/N]`.
 
 Each is rewritten as it is, with all inputs but the first as constants, and with dynamic sizes. The last two also ask
-for each output's Shape, so that a wrongly inferred size shows. The judge is the differential fuzzer's.
+for each output's Shape, so that a wrongly inferred size shows. A fourth way declares a test to be of an
+older opset, and has it raised again. The judge is the differential fuzzer's.
 """
 
 import argparse
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import product
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, defs, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
+from bench.differential.onnx.runtime import why_invalid
 from bench.differential.runner import Tally, Trial, try_cases
 from bench.differential.subject import Case, Feeds
-from core.formats.onnx.ops import SEEDED
+from core.formats.onnx.ops import FIRST_NUMPY_OPSET, SEEDED
 from core.graph.tensor import Array
 
-WAYS = ("as-is", "constants", "dynamic")
+WAYS = ("as-is", "constants", "dynamic", "raised")
+_LAST_OPSET_WITH_ALL_KERNELS = 21
 _OPTIONS = {"passes": ["simplify", "normalize"]}
 
 
@@ -103,7 +108,34 @@ def _ask_for_shapes(model: ModelProto) -> None:
 
 
 def sweep(tests: Iterable[TestCase], way: str, verify: bool = False) -> Iterator[Trial]:
+    if way == "raised":
+        return try_cases("onnx", (named for test in tests for named in _at_older_opsets(test)), verify)
     return try_cases("onnx", ((f"{test.name}, {way}", case_of(test, way)) for test in tests), verify)
+
+
+def _at_older_opsets(test: TestCase) -> Iterator[tuple[str, Case]]:
+    case = case_of(test, "as-is")
+    model = ModelProto.FromString(case.model)
+    if len(model.graph.node) != 1 or model.graph.node[0].domain:
+        return
+    newest = min(model.opset_import[0].version, _LAST_OPSET_WITH_ALL_KERNELS)
+    for info in model.graph.output:  # The older op may give other sizes.
+        for dim in info.type.tensor_type.shape.dim:
+            dim.Clear()
+    for version in (version for version in _versions()[model.graph.node[0].op_type] if version < newest):
+        model.opset_import[0].version = max(version, FIRST_NUMPY_OPSET)
+        if why_invalid(older := model.SerializeToString()) is None:
+            # A runtime may have another kernel for the newer op.
+            raised = Case(older, {"passes": [], "opset": newest}, case.feeds, is_rounded_freely=True)
+            yield f"{test.name}, from {version}", raised
+
+
+@cache
+def _versions() -> dict[str, list[int]]:
+    versions: dict[str, list[int]] = defaultdict(list)
+    for schema in defs.get_all_schemas_with_history():
+        versions[schema.name].append(schema.since_version)
+    return versions
 
 
 def main() -> None:

@@ -47,10 +47,22 @@ def generate(seed: int) -> Case:
     ]
     feeds = [_feeds(plan, shapes, sizes | options.get("dims", {})) for sizes in all_sizes]
     serialized = model.SerializeToString()
-    # onnxruntime multiplies for some shapes of a whole exponent, and calls `pow` for others.
-    reshapes_operands = "target" in options or not {"normalize", "one-sided-broadcast"}.isdisjoint(options["passes"])
-    stretches_exponents = b"Pow" in serialized and reshapes_operands
-    return Case(serialized, options, feeds, is_rounded_freely=plan.dtype == np.float16 or stretches_exponents)
+    return Case(
+        serialized,
+        options,
+        feeds,
+        is_rounded_freely=plan.dtype == np.float16 or _may_change_kernel(serialized, options),
+    )
+
+
+def _may_change_kernel(model: bytes, options: dict[str, Any]) -> bool:
+    """onnxruntime picks its Pow by the operands' shapes and its AveragePool by the opset, and they round differently."""
+    asked = {*options, *options["passes"]}
+    reshapes, raises = (
+        asked & {"target", "normalize", "one-sided-broadcast"},
+        asked & {"target", "opset", "erf-to-gelu"},
+    )
+    return bool((reshapes and b"Pow" in model) or (raises and b"AveragePool" in model))
 
 
 def _input_shapes(chance: random.Random) -> dict[str, _Shape]:
