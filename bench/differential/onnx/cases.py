@@ -56,7 +56,7 @@ def generate(seed: int) -> Case:
 
 
 def _may_change_kernel(model: bytes, options: dict[str, Any]) -> bool:
-    """onnxruntime picks its Pow by the operands' shapes and its AveragePool by the opset, and they round differently."""
+    """onnxruntime picks its Pow by the operands' shapes and its AveragePool by the opset, and each rounds its way."""
     asked = {*options, *options["passes"]}
     reshapes, raises = (
         asked & {"target", "normalize", "one-sided-broadcast"},

@@ -25,6 +25,7 @@ from core.graph.tensor import Tensor
 # Their later versions only take more types, and the converter would need their bodies.
 _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 _FIRST_SCAN_WITHOUT_BATCH = 9
+_FIRST_ALLOWZERO_OPSET = 14
 # Attributes of the first opsets that say nothing about an inference.
 _OBSOLETE = ("consumed_inputs", "broadcast", "is_test")
 
@@ -96,9 +97,11 @@ class _Converter:
         if any(attribute.ref_attr_name for attribute in node.source.attribute):
             raise Declined("an attribute is set by the function's callers")
         if node.op == "Gemm":  # The converter refuses dynamic sizes, and only an attribute has to go.
-            attrs = {name: value for name, value in node.attrs.items() if name != "broadcast"}
-            restated = self._build.op("Gemm", node.inputs, node.name, like=node, **attrs)
-            return Replace([restated], f"Restated for opset {self._new}") if attrs != node.attrs else None
+            if "broadcast" not in node.attrs:
+                return None
+            source = NodeProto(op_type=node.op, attribute=_current(node.source.attribute, self._new, node.op))
+            restated = self._build.node(source, node.inputs, node.name, like=node)
+            return Replace(restated.outputs, f"Restated for opset {self._new}")
         return self._through_onnx(node)
 
     def _elementwise(self, node: Node) -> Replace | None:
@@ -131,6 +134,8 @@ class _Converter:
                 values[proto.output[0]] = self._constant(proto.attribute[0].t, node)
                 continue
             source = NodeProto(op_type=proto.op_type, attribute=_current(proto.attribute, self._new, proto.op_type))
+            if proto.op_type == "Reshape" != node.op and self._new >= _FIRST_ALLOWZERO_OPSET:
+                source.attribute.append(helper.make_attribute("allowzero", 1))  # It restores a shape, 0s included.
             name = node.name if proto.op_type == node.op else f"{node.name}/{proto.op_type}"
             inputs = retyped([values[name] if name else None for name in proto.input], proto.op_type, self._new)
             made = self._build.node(source, inputs, name, like=node, outputs=len(proto.output))

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import NodeProto
 
 from core.formats.onnx.builder import Builder
-from core.formats.onnx.inference.reshape_rule import target_of
+from core.formats.onnx.inference.reshape_rule import open_axis
 from core.formats.onnx.inference.single_node import QUANTIZATION_DOMAINS
 from core.formats.onnx.ops import FIRST_NUMPY_OPSET, POINTWISE, SEEDED
 from core.formats.onnx.read import bodies_of
@@ -104,8 +104,7 @@ class OnnxVocabulary(Vocabulary):
 
     def can_leave_open(self, axis: int, shape: Shape, like: Node) -> bool:
         """Whether -1 can stand for this size wherever `like` runs. Beside a size of 0 it is an error."""
-        target = target_of(like) if like.op == "Reshape" else None
-        if target and len(target) == len(shape) and target[axis] == -1:
+        if like.op == "Reshape" and like.output.shape == shape and open_axis(like) == axis:
             return True
         return all(self.is_never_zero(size) for other, size in enumerate(shape) if other != axis)
 

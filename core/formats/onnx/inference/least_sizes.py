@@ -1,6 +1,6 @@
 """Sizes that cannot be 0, since a node that always runs would fail."""
 
-from core.formats.onnx.inference.reshape_rule import target_of
+from core.formats.onnx.inference.reshape_rule import open_axis
 from core.formats.onnx.inference.symbols import Symbols
 from core.formats.onnx.inference.window_rules import room_for, windows_of
 from core.graph.graph import Node, is_op
@@ -10,8 +10,8 @@ from core.graph.shapes import Dim
 def positive_sizes(node: Node, symbols: Symbols) -> list[Dim]:
     """Those of the node's operand and result that are 1 or more whenever it runs."""
     result = node.output.shape or ()
-    if is_op(node, "Reshape") and -1 in (target := target_of(node) or []):
-        return [size for size, asked in zip(result, target, strict=False) if asked != -1]
+    if is_op(node, "Reshape") and (axis := open_axis(node)) is not None:
+        return [*result[:axis], *result[axis + 1 :]]
     if is_op(node, "Conv") and (windows := windows_of(node)):
         sizes = zip((node.operands[0].shape or ())[2:], windows, strict=False)
         filled = [size for size, w in sizes if not w.is_same and not symbols.at_least(room_for(0, w, symbols), 0)]

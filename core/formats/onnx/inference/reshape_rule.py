@@ -15,6 +15,12 @@ def target_of(node: Node) -> list[Dim] | None:
     return target
 
 
+def open_axis(node: Node) -> int | None:
+    """Where the target has a -1 that makes the node fail beside a 0. With `allowzero`, onnxruntime guesses a size."""
+    target = target_of(node) or []
+    return target.index(-1) if -1 in target and not node.attrs.get("allowzero") else None
+
+
 def reshaped(node: Node, symbols: Symbols) -> Shape | None:
     target, shape = target_of(node), node.operands[0].shape
     if target is None:
@@ -31,8 +37,8 @@ def reshaped(node: Node, symbols: Symbols) -> Shape | None:
         others = symbols.product(
             dim or (symbols.fresh() if dim is None else 0) for dim in dims[:rest] + dims[rest + 1 :]
         )
-        # Beside a 0, any size fits an empty tensor. Only -1 is refused there.
-        is_determined = shape is not None and (dims[rest] == -1 or symbols.at_least(others, 1))
+        # Beside a 0, any size fits an empty tensor.
+        is_determined = shape is not None and (rest == open_axis(node) or symbols.at_least(others, 1))
         dims[rest] = symbols.divide(symbols.product(shape or ()), others) if is_determined else None
     return tuple(None if isinstance(dim, int) and dim < 0 else dim for dim in dims)
 
@@ -45,7 +51,7 @@ def _misread_axes(target: list[Dim], for_zero: list[Dim], shape: Shape | None, s
         if isinstance(size, str) and not symbols.at_least(size, 1) and size != for_zero[axis]
         if not (for_zero[axis] == 0 and symbols.at_least(size, 0))
     }
-    if not doubtful or shape is None:
+    if not doubtful or shape is None or (0 in for_zero and -1 in target):
         return doubtful
     may_be_zero = symbols.possible_zeros([*target, *shape])
     if len(may_be_zero) > _MOST_SIZES_TRIED:

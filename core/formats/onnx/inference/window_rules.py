@@ -80,8 +80,8 @@ def _places(size: Dim, window: Window, symbols: Symbols) -> Dim:
 def _pooled_length(size: Dim, window: Window, rounds_up: bool, symbols: Symbols) -> Dim:
     uncertain = symbols.opaque("pool", size, window, rounds_up)
     if window.is_same:
-        # onnxruntime pads as if there were no dilation.
-        is_plain = window.reach == window.width and (window.stride == 1 or isinstance(size, int))
+        # onnxruntime pads as if there were no dilation, and ONNX's inference rounds up twice.
+        is_plain = window.reach == window.width and (window.stride == 1 or (isinstance(size, int) and not rounds_up))
         return _places(size, window, symbols) if is_plain else uncertain
     room = room_for(size, window, symbols)
     if window.stride == 1 and window.after < window.reach:

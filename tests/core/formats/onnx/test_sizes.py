@@ -36,6 +36,7 @@ def runs_of(model, also=()):
     [
         ("t = Concat<axis = 0>(b, a, c) y = Reshape(x, t)", "A,B,C"),
         ("t = Concat<axis = 0>(back, a) y = Reshape(x, t)", "A,B,C"),
+        ("t = Concat<axis = 0>(a, back) y = Reshape<allowzero = 1>(x, t)", "A,B,C"),
         ("d = Sub(c, one) t = Concat<axis = 0>(d, back) y = Reshape(x, t)", "1,B,C"),
         ("u = Abs(two) t = Concat<axis = 0>(a, u) y = Reshape(x, t)", "A,B,1"),
         ("y = MaxPool<kernel_shape = [3], strides = [2]>(x)", "1,1,C"),
@@ -88,6 +89,12 @@ def test_a_reshape_gets_a_minus_one_only_where_nothing_beside_it_can_be_0(rewrit
 def test_a_size_that_a_convolution_needs_is_not_0(rewrite):
     body = "k = Conv(x, w) t = Concat<axis = 0>(c, one, one) y = Reshape(x, t)"
     assert inferred(rewrite.save(model_of(body, "1,1,C")))["y"].shape == ("C", 1, 1)
+
+
+def test_a_softmax_over_several_axes_still_takes_an_empty_tensor_at_a_later_opset(rewrite):
+    model = onnx_model("g (float[A,B,C] x) => (float[A,B,C] y) { y = Softmax<axis = 1>(x) }", 11)
+    raised = rewrite.unverified(model, passes=[], opset=14).onnx
+    oracle.assert_same_results(model, raised, {"x": np.ones((2, 3, 0), np.float32)})
 
 
 def test_no_instance_norm_is_made_for_an_axis_that_may_be_empty(rewrite):
