@@ -115,7 +115,8 @@ def try_case(format_name: str, name: str, case: Case, verify: bool) -> Trial:
 def _judge(subject: Subject, name: str, case: Case, expected: list[Expectation], verify: bool) -> Trial:
     model, report = rewritten(case, subject.format, verify=False)
     fired = frozenset(change.pass_name for change in report.changes)
-    fault = _fault_in(model, report, subject, case, expected)
+    # Unverified, only the format's checker has a change withdrawn.
+    fault = next((w.reason for w in report.withdrawn), None) or _fault_in(model, report, subject, case, expected)
     if not verify:
         return Trial(name, WRONG if fault else RIGHT if fired else UNCHANGED, fault or "", fired)
     model, report = rewritten(case, subject.format, verify=True)
