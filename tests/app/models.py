@@ -60,3 +60,10 @@ def sample(seed=0):
     buffer = io.BytesIO()
     np.savez(buffer, image=np.random.default_rng(seed).random((2, 4, 4, 3), dtype=np.float32))
     return buffer.getvalue()
+
+
+def with_two_files_of_one_name():
+    """A model whose weights lie in a/w.bin and b/w.bin, and each file's bytes."""
+    model = from_text("g (float[2] x) => (float[2] y) { h = Mul(x, w) y = Sub(h, v) }")
+    model.graph.initializer.extend([external_tensor("w", [2], "a/w.bin"), external_tensor("v", [2], "b/w.bin")])
+    return model.SerializeToString(), {"a/w.bin": np.float32([1, 2]).tobytes(), "b/w.bin": np.float32([5, 7]).tobytes()}

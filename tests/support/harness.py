@@ -16,6 +16,7 @@ from core.pipeline import Failure, check, optimize
 from core.report.model import Report
 
 CASES = Path(__file__).parents[1] / "cases"
+WRONG = CASES.with_name("wrong")
 EVERY_BROADCAST_PASS = ["normalize", "explicit-broadcast"]
 
 

@@ -72,3 +72,13 @@ def implicit_broadcasts(path):
     """Among the layers of static shape."""
     static = {name: shapes for name, shapes in operand_shapes(path).items() if all(s.is_static for s in shapes)}
     return [name for name, shapes in static.items() if len(set(map(str, shapes))) > 1]
+
+
+def weighted_kernels(path):
+    """The types of the data and the weights in each convolution and matrix product that the CPU plugin runs."""
+    kernels = openvino().Core().compile_model(path, "CPU").get_runtime_model().get_ordered_ops()
+    return [
+        [port.get_element_type().get_type_name() for port in kernel.inputs()[:2]]
+        for kernel in kernels
+        if kernel.rt_info["layerType"].astype(str) in ("Convolution", "FullyConnected")
+    ]

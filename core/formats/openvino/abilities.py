@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from core.formats.openvino.element_types import is_narrow
+from core.formats.openvino.ops import PRELU
 from core.formats.openvino.run import StoredNet, import_openvino
 from core.graph.graph import Graph, is_op
 from core.graph.shapes import Shape, show
@@ -65,7 +66,7 @@ class Abilities:
     @cached_property
     def _resizings_taken(self) -> list[tuple[_Shapes, _Shapes]]:
         """New shapes for the inputs, each with the outputs' shapes."""
-        tried = list(_resizings({value.name: value.shape for value in self._main.inputs if value.shape}))
+        tried = list(_resizings(self._main))
         return [
             (inputs, found) for inputs, found in zip(tried, self._resized(tried), strict=False) if found is not None
         ]
@@ -78,20 +79,45 @@ class Abilities:
         return []
 
 
-def _resizings(inputs: _Shapes) -> Iterator[_Shapes]:
-    """Doubles, in all inputs at once, the static batch; the height and width; the second axis; and the last."""
+def _resizings(main: Graph) -> Iterator[_Shapes]:
+    """Each doubles some static sizes, in all inputs at once."""
+    inputs = {value.name: value.shape for value in main.inputs if value.shape}
+    choices = [_batch, _height_and_width]
+    # OpenVINO does not check that a slope fits, so it would seem to take any number of channels.
+    if not any(is_op(node, *PRELU) for node in main.nodes):
+        choices += [_sequence, _last]
     seen = []
-    for lowest_rank, axes in ((2, (0,)), (4, (-2, -1)), (3, (1,)), (1, (-1,))):
-        doubled = {name: _doubled(shape, axes) for name, shape in inputs.items() if len(shape) >= lowest_rank}
+    for axes_of in choices:
+        doubled = {name: _doubled(shape, axes_of(shape)) for name, shape in inputs.items()}
         changed = {name: shape for name, shape in doubled.items() if shape != inputs[name]}
         if changed and changed not in seen:
             seen.append(changed)
             yield changed
 
 
+def _batch(shape: Shape) -> Sequence[int]:
+    return [0] if len(shape) > 1 else []
+
+
+def _height_and_width(shape: Shape) -> Sequence[int]:
+    """The channels are taken to be the second axis or the last, whichever is shorter."""
+    if len(shape) < 4:
+        return []
+    second, last = shape[1], shape[-1]
+    are_channels_last = isinstance(last, int) and (not isinstance(second, int) or last < second)
+    return range(1, len(shape) - 1) if are_channels_last else range(2, len(shape))
+
+
+def _sequence(shape: Shape) -> Sequence[int]:
+    return [1] if len(shape) == 3 else []
+
+
+def _last(shape: Shape) -> Sequence[int]:
+    return [len(shape) - 1] if len(shape) < 4 else []
+
+
 def _doubled(shape: Shape, axes: Sequence[int]) -> Shape:
-    chosen = {axis % len(shape) for axis in axes}
-    return tuple(2 * dim if axis in chosen and isinstance(dim, int) else dim for axis, dim in enumerate(shape))
+    return tuple(2 * dim if axis in axes and isinstance(dim, int) else dim for axis, dim in enumerate(shape))
 
 
 def _output_shapes(
