@@ -62,7 +62,7 @@ def case_of(test: TestCase, way: str) -> Case:
     if way == "dynamic":
         _make_constant(model, feeds, [name for name in list(feeds)[1:] if _is_argument(feeds[name])])
         _make_dynamic(model)
-        all_feeds += _at_other_sizes(feeds)
+        all_feeds += _at_other_sizes(feeds, can_be_empty=len(feeds) == 1 or b"Concat" not in model.SerializeToString())
     if way != "as-is":
         _ask_for_shapes(model)
     is_half = any(info.type.tensor_type.elem_type == TensorProto.FLOAT16 for info in test.model.graph.input)
@@ -91,10 +91,13 @@ def _make_dynamic(model: ModelProto) -> None:
     del model.graph.value_info[:]
 
 
-def _at_other_sizes(feeds: Feeds) -> Iterator[Feeds]:
-    """Changes one size wherever it occurs, or in the first input alone."""
+def _at_other_sizes(feeds: Feeds, can_be_empty: bool) -> Iterator[Feeds]:
+    """Changes one size wherever it occurs, or in the first input alone.
+
+    onnxruntime's Concat takes an empty operand that does not fit the others, and leaves part of its result unwritten.
+    """
     for size in sorted({size for array in feeds.values() for size in array.shape})[:4]:
-        for other, names in product((0, 1, size + 1), (list(feeds), list(feeds)[:1])[: len(feeds)]):
+        for other, names in product((1, size + 1, 0)[: 2 + can_be_empty], (list(feeds), list(feeds)[:1])[: len(feeds)]):
             shapes = {name: [other if held == size else held for held in feeds[name].shape] for name in names}
             yield {**feeds, **{name: np.resize(feeds[name], shape) for name, shape in shapes.items()}}
 

@@ -42,6 +42,8 @@ class Editor:
         # A value's name is never used twice, so one that both models have means the same in both.
         self._names = model.names()
         self._next_suffix: dict[str, int] = {}
+        self._folded: set[Value] = set()
+        """Constants that have the name of a computed value, which no changed version of them may take."""
         self._shared: dict[Hashable, Value] = {}
 
     def is_kept(self, name: str) -> bool:
@@ -188,6 +190,7 @@ class Editor:
             edit.new_constants.remove(new)
             edit.graph.add_constant(old).position = edit.position
             edit.added.append(old.name)
+            self._folded.add(old)
         edit.revisit += old.readers
         self._redirect(new, old, edit, record)
         edit.attached[new] = old
@@ -298,7 +301,7 @@ class Editor:
             original = value.derived_from
             if not value.uses:
                 self._remove_constant(value)
-            elif original is not None and original in gone:
+            elif original is not None and original in gone and original not in self._folded:
                 del edit.graph.constants[value]
                 gone.pop(original).add_constant(value)
                 value.name, value.position = original.name, original.position

@@ -37,9 +37,9 @@ BLOCKS = {
     "fuse-gelu": "$d = Div(X, root) $e = Erf($d) $g = Add($e, one) $p = Mul(X, $g) Y = Mul($p, half)",
     "fuse-hard-swish": "$a = Add(X, three) $c = Clip($a, zero, six) $p = Mul(X, $c) Y = Div($p, six)",
     "fuse-layer-norm": _CENTRED.replace("AXES", "last") + " $g = Mul($n, @row) Y = Add($g, @row)",
-    "fuse-instance-norm": "$i = Transpose(X) "
+    "fuse-instance-norm": "$t = Transpose(X) $i = Pad($t, edges) "
     + _CENTRED.replace("AXES", "last").replace("X", "$i")
-    + " Y = Transpose($n)",
+    + " $k = Slice($n, a1, last, a2) Y = Transpose($k)",
     "fuse-pad-into-conv": "$p = Pad(X, edges) Y = Conv($p, @kernel)",
     "fuse-gemm": "$r = Reshape(X, rows) $m = MatMul($r, @square) $a = Add(@row, $m) Y = Reshape($a, whole)",
     "fuse-scale-and-bias": """$c = ConvTranspose<group = 2>(X, @grouped) $v = Abs(@channel)

@@ -89,6 +89,18 @@ def test_what_is_left(rewrite, block, opset, ops):
     assert simplified(rewrite, chain([block], opset=opset)).ops == ops
 
 
+def test_folding_shapes_and_slicing_gathers_come_to_an_end(rewrite):
+    model = onnx_model("""g (float[A,B] x) => (int64[2] y) <int64[2] swapped = {1, 0}> {
+        s = Shape(x) y = Gather(s, swapped) }""")
+    assert simplified(rewrite, model, "simplify", "gather-to-slice").ops == {"Shape": 1, "Slice": 2, "Concat": 1}
+
+
+def test_a_folded_value_does_not_lend_its_name_to_another_shape(rewrite):
+    model = onnx_model("g (float[2,3] x) => (float[2,3] y) <float[3] c = {1, 2, 3}> { n = Neg(c) y = Mul(x, n) }")
+    (constant,) = simplified(rewrite, model, "fold", "align-ranks").onnx.graph.initializer
+    assert (constant.name, constant.dims) == ("n/reshaped", [1, 3])
+
+
 def test_raising_the_opset_first_lets_more_fuse(rewrite):
     assert simplified(rewrite, chain([BLOCKS["fuse-gelu"]], opset=13), opset=20).ops == {"Gelu": 1}
 
