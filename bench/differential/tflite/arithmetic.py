@@ -54,6 +54,8 @@ def _partner(net: Net, x: Tensor, has_own_grid: bool) -> Tensor:
     if x.dtype == "float32" and way > 0.85:
         narrow = chance.choice(["float16", "int8"])
         stored = net.constant(net.some_data(shape, narrow), narrow, net.some_grid(narrow) if narrow == "int8" else None)
+        if stored.grid and shape and chance.random() < 0.5:
+            net.quantize_per_channel(stored, chance.randrange(len(shape)))
         return net.op("DEQUANTIZE", [stored], stored.shape, x)
     constant = net.constant(net.some_data(shape, x.dtype), x.dtype, grid)
     if way > 0.75:

@@ -86,6 +86,11 @@ class Net:
         self.model.buffers.append(schema.BufferT(data=np.frombuffer(array.tobytes(), np.uint8)))
         return tensor
 
+    def quantize_per_channel(self, tensor: Tensor, axis: int) -> None:
+        scales = [self.chance.uniform(0.01, 1) for _ in range(int(tensor.shape[axis]))]
+        parameters = schema.QuantizationParametersT(scale=scales, zeroPoint=[0] * len(scales), quantizedDimension=axis)
+        self.graph.tensors[tensor.index].quantization = parameters
+
     def some_data(self, shape: Sequence[int], dtype: str) -> Array:
         """Half of the time one number throughout, which is what many rules look for."""
         numbers: Sequence[float] = _FLOATS

@@ -39,8 +39,12 @@ def load(model: bytes) -> Run:
 
 
 def _output(interpreter: Any, detail: dict[str, Any]) -> Array:
-    is_empty = 0 in detail["shape"]  # LiteRT refuses to hand over a tensor without data.
-    return np.zeros(detail["shape"], detail["dtype"]) if is_empty else interpreter.get_tensor(detail["index"])
+    if 0 in detail["shape"]:  # LiteRT refuses to hand over a tensor without data.
+        return np.zeros(detail["shape"], detail["dtype"])
+    array = np.array(interpreter.get_tensor(detail["index"]))
+    if array.dtype.kind == "f":  # Some kernels stop at the largest number, and others go on to infinity.
+        array[np.abs(array) == np.finfo(array.dtype).max] *= np.inf
+    return array
 
 
 def show(model: bytes) -> str:

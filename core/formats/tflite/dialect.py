@@ -8,12 +8,11 @@ from core.formats.tflite.builder import Builder, check_channels_stay, multiples_
 from core.formats.tflite.malformed import why_malformed
 from core.formats.tflite.negation import check_can_add, minus_one, mirror_of, negated_data
 from core.formats.tflite.ops import BUILTINS, EFFECTFUL, called_subgraphs, operation_of
-from core.formats.tflite.rescaling import check_can_restate
+from core.formats.tflite.pitfalls import check_can_restate, check_is_not_empty
 from core.formats.tflite.tensors import is_variable, quantization_of, record_like, signature_of
 from core.formats.tflite.vocabulary import TfliteVocabulary
 from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, rewritable_constant
 from core.graph.graph import Node, Value, is_op
-from core.graph.proposals import Declined
 from core.graph.shapes import Shape, is_static, pad_left
 from core.graph.tensor import Tensor
 
@@ -56,6 +55,9 @@ class TfliteDialect(TfliteVocabulary, Dialect):
     def annotation(self, value: Value) -> Hashable:
         return quantization_of(value)
 
+    def check_can_stretch(self, node: Node) -> None:
+        check_is_not_empty(node)
+
     def derive_constant(self, original: Value, tensor: Tensor, suffix: str) -> Value:
         derived = super().derive_constant(original, tensor, suffix)
         derived.source = record_like(original, tensor.shape)
@@ -74,8 +76,6 @@ class TfliteDialect(TfliteVocabulary, Dialect):
 
     def broadcast_node(self, value: Value, shape: Shape, peers: Sequence[Value], name: str) -> Value:
         assert value.shape is not None
-        if 0 in shape:
-            raise Declined("its output is empty")
         if "BROADCAST_TO" in self.preferred_ops and is_static(shape):
             return self.build.broadcast_to(value, shape, name)
         multiples_for(value, shape)  # Declines under the operand's own name.

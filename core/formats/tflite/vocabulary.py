@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from core.formats.tflite.builder import Builder
 from core.formats.tflite.ops import ELEMENTWISE, POINTWISE
-from core.formats.tflite.rescaling import check_can_restate
+from core.formats.tflite.pitfalls import check_can_restate
 from core.formats.tflite.tensors import is_variable, quantization_of, quantized_record
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value

@@ -1,4 +1,4 @@
-"""Scales at which LiteRT's quantized kernels overflow, so that two operators which mean the same do not agree."""
+"""Where LiteRT's kernels overflow or fail, so that two operators which mean the same do not agree."""
 
 import math
 
@@ -13,6 +13,7 @@ _MOST_STEPS_A_STEP = 64
 
 def check_can_restate(node: Node) -> None:
     """Declines if other operators cannot be trusted to give what this one does."""
+    check_is_not_empty(node)
     if is_op(node, "POW") and node.output.dtype == "int32":
         raise Declined("where an int32 power overflows, LiteRT gives another number than for a product")
     if not all(map(quantization_of, (*node.operands, node.output))) or node.output.dtype in ("float32", "int32"):
@@ -21,6 +22,11 @@ def check_can_restate(node: Node) -> None:
         raise Declined("its scales are too far apart for LiteRT's ADD")
     if is_op(node, "DIV") and (divisor := node.operands[1]).constant:
         _check_division(node, abs(int(divisor.constant.array().flat[0]) - _zero_point(divisor)))
+
+
+def check_is_not_empty(node: Node) -> None:
+    if 0 in (node.output.shape or ()):
+        raise Declined("its output is empty, and some of LiteRT's kernels crash on that")
 
 
 def _check_division(node: Node, steps: int) -> None:
