@@ -31,7 +31,7 @@ def reshaped(node: Node, symbols: Symbols) -> Shape | None:
         for_zero = [shape[axis] if shape and axis < len(shape) else None for axis in range(len(target))]
     dims = [zero if size == 0 else size for size, zero in zip(target, for_zero, strict=True)]
     for axis in _misread_axes(target, for_zero, shape, symbols):
-        dims[axis] = symbols.opaque("reshape", axis, *target, "of", *(shape or [None]))
+        dims[axis] = symbols.opaque("reshape", axis, *target, *for_zero, "of", *(shape or [None]))
     rest = dims.index(-1) if -1 in dims else dims.index(None) if dims.count(None) == 1 else None
     if rest is not None:
         others = symbols.product(

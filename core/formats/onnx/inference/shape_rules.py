@@ -58,14 +58,9 @@ def _stretch(shapes: list[Shape | None], symbols: Symbols) -> Shape | None:
 
 @_shape_of(*ELEMENTWISE)
 def _elementwise(node: Node, symbols: Symbols) -> Shape | None:
-    if node.attrs.get("broadcast") or (node.op == "PRelu" and not _dynamic_slope(node)):
+    if node.attrs.get("broadcast"):
         return _first(node)
     return _stretch([value.shape for value in node.operands], symbols)
-
-
-def _dynamic_slope(node: Node) -> bool:
-    """Stretching such a slope gives its sizes new names, and the output must go by the same ones."""
-    return not is_static(node.operands[1].shape or ())
 
 
 @_shape_of("Expand")

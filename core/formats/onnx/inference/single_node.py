@@ -14,10 +14,10 @@ from core.formats.onnx.inference.least_sizes import positive_sizes
 from core.formats.onnx.inference.shape_rules import SHAPE_RULES, ShapeConflictError, rank_alone
 from core.formats.onnx.inference.symbols import Symbols
 from core.formats.onnx.inference.trusted import SIZED_BY_ONNX
-from core.formats.onnx.ops import COMPARISONS
+from core.formats.onnx.ops import COMPARISONS, FIRST_NUMPY_OPSET
 from core.formats.onnx.tensors import dtype_of, element_type_of
 from core.graph.contents import MOST_ELEMENTS, ints_in
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.shapes import BroadcastError, Dim, Shape, is_static
 from core.graph.tensor import Array, DType
 
@@ -65,11 +65,13 @@ class NodeInference:
     def infer(self, node: Node) -> None:
         for output in node.outputs:
             output.dtype = output.shape = output.contents = None
+            self.containers.pop(output, None)
         if not node.outputs:
             return
         first = node.output
         with suppress(*_MALFORMED):
-            if node.op in _LIKE_INPUT.get(node.domain, ()):
+            is_old_prelu = is_op(node, "PRelu") and self.opsets[""] < FIRST_NUMPY_OPSET
+            if is_old_prelu or node.op in _LIKE_INPUT.get(node.domain, ()):
                 first.dtype, first.shape = node.operands[0].dtype, node.operands[0].shape
             elif not node.domain and node.op in SHAPE_RULES:
                 first.dtype = _output_type(node)
@@ -139,7 +141,7 @@ class NodeInference:
             if answer is None:
                 continue
             if not answer.HasField("tensor_type"):
-                self.containers[output] = answer
+                self.containers[output] = _believable_container(answer, node)
                 continue
             if (dtype := dtype_of(answer.tensor_type.elem_type)) is not None:
                 output.dtype = dtype
@@ -188,6 +190,14 @@ def believable_part(shape: Shape, node: Node) -> Shape | None:
     if node.op not in SIZED_BY_ONNX:
         return (None,) * len(shape)
     return shape
+
+
+def _believable_container(answer: TypeProto, node: Node) -> TypeProto:
+    if not (is_op(node, "SplitToSequence") and node.input(1) and node.attrs.get("keepdims") == 0):
+        return answer
+    # The specification ignores `keepdims` beside a given split, and onnxruntime does not.
+    element_type = answer.sequence_type.elem_type.tensor_type.elem_type
+    return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element_type, None))
 
 
 def _known_data(value: Value) -> Array | None:

@@ -228,7 +228,7 @@ class ModelInference(NodeInference):
             return
         if not declared.HasField("tensor_type"):
             if value.graph is self._main and value.producer is None:
-                self.containers[value] = declared
+                self.containers[value] = _without_names(declared)
             return
         if value.dtype is None:
             value.dtype = dtype_of(declared.tensor_type.elem_type)
@@ -236,6 +236,17 @@ class ModelInference(NodeInference):
         if value.shape is None and shape is not None and value not in self._rank_varies:
             value.shape = tuple(d if sizes and (isinstance(d, int) or d in self._input_dims) else None for d in shape)
             self.name_dims(value)
+
+
+def _without_names(container: TypeProto) -> TypeProto:
+    """One name in a sequence's declaration may stand for another size in each of its tensors."""
+    inner = plain = TypeProto()
+    plain.CopyFrom(container)
+    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        inner = getattr(inner, str(kind)).elem_type
+    for dim in inner.tensor_type.shape.dim:
+        dim.ClearField("dim_param")
+    return plain
 
 
 def _bind(attributes: Sequence[AttributeProto], bindings: _Bindings) -> _Bindings:

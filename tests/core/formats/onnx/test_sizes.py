@@ -47,6 +47,7 @@ def runs_of(model, also=()):
         ('y = ConvTranspose<strides = [4], auto_pad = "SAME_UPPER">(x, w)', "1,1,5"),
         ("y = Resize(x, , less)", "1,1,10"),
         ("y = Slice(x, back, end, two, back)", "1,1,5"),
+        ("y = PRelu(x, less)", "A,B,C"),
         ("y = Squeeze(x, none)", "1,2,1"),
         ('t = Transpose<perm = [1, 0, 2]>(x) y = Einsum<equation = "...j,...j->...">(x, t)', "A,B,2"),
         ('t = Transpose<perm = [1, 0, 2]>(x) y = Einsum<equation = "ijk,ijk->ik">(x, t)', "A,B,2"),
@@ -89,6 +90,14 @@ def test_a_reshape_gets_a_minus_one_only_where_nothing_beside_it_can_be_0(rewrit
 def test_a_size_that_a_convolution_needs_is_not_0(rewrite):
     body = "k = Conv(x, w) t = Concat<axis = 0>(c, one, one) y = Reshape(x, t)"
     assert inferred(rewrite.save(model_of(body, "1,1,C")))["y"].shape == ("C", 1, 1)
+
+
+def test_the_tensors_of_a_sequence_need_not_share_a_named_size(rewrite):
+    model = (
+        "g (seq(float[N,3]) s) => (a, b) <int64 i = {0}, int64 j = {1}> { a = SequenceAt(s, i) b = SequenceAt(s, j) }"
+    )
+    a, b = (value.shape for value in inferred(rewrite.save(model)).values())
+    assert (a[0] != b[0], a[1], b[1]) == (True, 3, 3)
 
 
 def test_a_softmax_over_several_axes_still_takes_an_empty_tensor_at_a_later_opset(rewrite):
