@@ -56,7 +56,9 @@ def _partner(net: Net, x: Tensor, has_own_grid: bool) -> Tensor:
         stored = net.constant(net.some_data(shape, narrow), narrow, net.some_grid(narrow) if narrow == "int8" else None)
         if stored.grid and shape and chance.random() < 0.5:
             net.quantize_per_channel(stored, chance.randrange(len(shape)))
-        return net.op("DEQUANTIZE", [stored], stored.shape, x)
+        widened = net.op("DEQUANTIZE", [stored], stored.shape, x)
+        net.computed.remove(widened)  # XNNPACK fails on a model that has it as an output, and no other use for it.
+        return widened
     constant = net.constant(net.some_data(shape, x.dtype), x.dtype, grid)
     if way > 0.75:
         return net.op("RESHAPE", [chance.choice([reshape, transpose])(net, constant), net.constant(shape)], (*shape,))
@@ -85,6 +87,7 @@ def binary(*ops: str) -> Pattern:
     def plant(net: Net, x: Tensor) -> Tensor:
         op = net.chance.choice(ops)
         other = _partner(net, x, has_own_grid=op in _RESCALING)
+        op = "MUL" if op == "PRELU" and _broadcast(x.shape, other.shape) != x.shape else op  # Only a slope stretches.
         return _combine(net, op, *((x, other) if op == "PRELU" or net.chance.random() < 0.7 else (other, x)))
 
     return plant

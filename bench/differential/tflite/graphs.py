@@ -98,9 +98,7 @@ def _loop(net: Net, x: Tensor) -> Tensor:
     """Carries a count, x, which may grow, and what the last round made of x."""
     carried = [net.input((), "int32"), x, net.op("MAXIMUM", [x, x], x.shape)]
     test, (count, _, _) = _body(net, carried)
-    limit = test.constant(2)
-    is_due = test.op("LESS", [test.op("ABS", [count], ()), limit], (), Tensor(0, (), "bool"))
-    test.finish([is_due])
+    test.finish([test.op("LESS", [count, test.constant(2)], (), Tensor(0, (), "bool"))])
     body, (count, inner, _) = _body(net, carried)
     grown = double(body, inner) if net.chance.random() < 0.3 else inner
     body.has_false_shapes = grown is not inner
@@ -108,6 +106,9 @@ def _loop(net: Net, x: Tensor) -> Tensor:
     count = body.op("SUB", [count, body.constant(-1)], (), fusedActivationFunction=0)
     # LiteRT can hang on a body that hands an input straight back.
     body.finish([count, *(body.op("MAXIMUM", [tensor, tensor], tensor.shape) for tensor in (grown, last))])
+    # LiteRT writes out of bounds if a loop that changes a shape does not run at all.
+    starts = 3 if grown is inner and last.shape == x.shape and not body.has_false_shapes else 2
+    carried[0] = net.op("FLOOR_MOD", [carried[0], net.constant(starts)], ())
     results = [net.tensor((), "int32", None), _either(net, grown, x), _either(net, last, x)]
     net.has_false_shapes |= body.has_false_shapes
     net.operator("WHILE", carried, results, condSubgraphIndex=test.index, bodySubgraphIndex=body.index)
