@@ -31,12 +31,8 @@ _OPTIONS = {"passes": ["simplify", "normalize"]}
 
 
 def node_tests() -> list[TestCase]:
-    """Those that give the same results each time, from tensors alone."""
     with warnings.catch_warnings(action="ignore"):
-        found = collect_testcases(None)
-    return [
-        test for test in found if test.model and test.data_sets and _arrays(test) is not None and _repeats(test.model)
-    ]
+        return collect_testcases(None)
 
 
 def _arrays(test: TestCase) -> list[Array] | None:
@@ -55,7 +51,9 @@ def case_of(test: TestCase, way: str) -> Case:
     assert test.model is not None
     model = ModelProto()
     model.CopyFrom(test.model)
-    feeds = dict(zip((info.name for info in model.graph.input), _arrays(test) or [], strict=True))
+    if (arrays := _arrays(test)) is None or not _repeats(model):
+        return Case(model.SerializeToString(), _OPTIONS, [])  # Only the verifier can judge it.
+    feeds = dict(zip((info.name for info in model.graph.input), arrays, strict=True))
     all_feeds: list[Feeds] = [feeds]
     if way == "constants":
         _make_constant(model, feeds, list(feeds)[1:])

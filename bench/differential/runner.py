@@ -3,6 +3,7 @@
 import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -98,18 +99,30 @@ def _runs(format_name: str, case: Case) -> bool:
 
 def try_case(format_name: str, name: str, case: Case, verify: bool) -> Trial:
     subject = subject_for(format_name)
-    try:
+    expected = []
+    with suppress(CannotRunError):
         expected = expectations(subject.load(case.model), case.feeds)
-    except CannotRunError as error:
-        return Trial(name, INVALID, str(error))
-    if not expected:
-        return Trial(name, INVALID)
     try:
-        return _judge(subject, name, case, expected, verify)
+        return _judge(subject, name, case, expected, verify) if expected else _unjudged(subject, name, case, verify)
     except InputError as error:
-        return Trial(name, REFUSED if error.args and "`opset`" in str(error) else RAISED, str(error))
+        return Trial(name, INVALID if not expected else REFUSED if "`opset`" in str(error) else RAISED, str(error))
     except Exception:
         return Trial(name, RAISED, traceback.format_exc(limit=-3))
+
+
+def _unjudged(subject: Subject, name: str, case: Case, verify: bool) -> Trial:
+    """The verifier may have another runtime or other inputs, and should find no fault with them."""
+    if not verify:
+        return Trial(name, INVALID)
+    _, report = rewritten(case, subject.format, verify=True)
+    alarm = _alarm_in(report)
+    return Trial(name, FALSE_ALARM if alarm else INVALID, alarm or "", verdict=report.verification.verdict)
+
+
+def _alarm_in(report: Report) -> str | None:
+    if report.verification.verdict == "different":
+        return str(report.verification.reason)
+    return "; ".join(f"{taken.pass_name}: {taken.reason}" for taken in report.withdrawn) or None
 
 
 def _judge(subject: Subject, name: str, case: Case, expected: list[Expectation], verify: bool) -> Trial:
@@ -123,9 +136,8 @@ def _judge(subject: Subject, name: str, case: Case, expected: list[Expectation],
     verdict = report.verification.verdict
     if verdict != "different" and (served_fault := _fault_in(model, report, subject, case, expected)):
         return Trial(name, MISSED, served_fault, fired, verdict)
-    if verdict == "different" or report.withdrawn:
-        said = "; ".join(f"{w.pass_name}: {w.reason}" for w in report.withdrawn) or report.verification.reason
-        return Trial(name, CAUGHT if fault else FALSE_ALARM, fault or said or "", fired, verdict)
+    if alarm := _alarm_in(report):
+        return Trial(name, CAUGHT if fault else FALSE_ALARM, fault or alarm, fired, verdict)
     return Trial(name, RIGHT if fired else UNCHANGED, "", fired, verdict)
 
 

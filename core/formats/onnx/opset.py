@@ -134,14 +134,25 @@ class _Converter:
                 values[proto.output[0]] = self._constant(proto.attribute[0].t, node)
                 continue
             source = NodeProto(op_type=proto.op_type, attribute=_current(proto.attribute, self._new, proto.op_type))
-            if proto.op_type == "Reshape" != node.op and self._new >= _FIRST_ALLOWZERO_OPSET:
-                source.attribute.append(helper.make_attribute("allowzero", 1))  # It restores a shape, 0s included.
+            if proto.op_type == "Reshape" != node.op:
+                self._keep_zeros(source, node)
             name = node.name if proto.op_type == node.op else f"{node.name}/{proto.op_type}"
             inputs = retyped([values[name] if name else None for name in proto.input], proto.op_type, self._new)
             made = self._build.node(source, inputs, name, like=node, outputs=len(proto.output))
             values |= dict(zip(proto.output, made.outputs, strict=True))
         results = [values[f"out{port}"] for port in range(len(node.outputs))]
         return Replace(results, f"Restated for opset {self._new}")
+
+    def _keep_zeros(self, reshape: NodeProto, node: Node) -> None:
+        """The converter flattens a Softmax's operand and restores its shape, in which a 0 would mean "copy"."""
+        shape = node.operands[0].shape or (None, None)
+        # An empty batch is still 0 once flattened, unless all axes are joined.
+        sizes = shape[1:] if node.attrs.get("axis", 1) not in (0, -len(shape)) else shape
+        if all(map(self._dialect.is_never_zero, sizes)):
+            return
+        if self._new < _FIRST_ALLOWZERO_OPSET:
+            raise Declined(f"it would refuse an empty tensor; ask for opset {_FIRST_ALLOWZERO_OPSET}, or pin the sizes")
+        reshape.attribute.append(helper.make_attribute("allowzero", 1))
 
     def _constant(self, tensor: onnx.TensorProto, node: Node) -> Value:
         array = numpy_helper.to_array(tensor)

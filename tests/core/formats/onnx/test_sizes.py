@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from core.errors import InvalidOptionsError
 from tests.core.formats.onnx.test_inference import assert_claims_hold, inferred
 from tests.support import onnx_oracle as oracle
 from tests.support.harness import onnx_model
@@ -104,6 +105,8 @@ def test_a_softmax_over_several_axes_still_takes_an_empty_tensor_at_a_later_opse
     model = onnx_model("g (float[A,B,C] x) => (float[A,B,C] y) { y = Softmax<axis = 1>(x) }", 11)
     raised = rewrite.unverified(model, passes=[], opset=14).onnx
     oracle.assert_same_results(model, raised, {"x": np.ones((2, 3, 0), np.float32)})
+    with pytest.raises(InvalidOptionsError, match="ask for opset 14"):
+        rewrite.unverified(model, passes=[], opset=13)
 
 
 def test_no_instance_norm_is_made_for_an_axis_that_may_be_empty(rewrite):

@@ -1,0 +1,30 @@
+"""A seeded slice of the differential fuzzer, and of ONNX's own node tests."""
+
+import pytest
+
+from bench.differential.runner import INVALID, WRONG, Tally, fuzz
+from bench.node_tests import WAYS, node_tests, sweep
+from tests.support.reverted_onnx import REVERTED
+
+_SEEDS = range(1000)
+
+
+def test_generated_models_come_out_right_and_reach_every_rule():
+    tally = Tally.of(fuzz("onnx", _SEEDS))
+    assert tally.faults == []
+    assert tally.outcomes[INVALID] < 150
+    assert tally.never_fired("onnx") == ["replace-squared-difference"]  # ONNX has no such op.
+
+
+@pytest.mark.parametrize("case", ["eps_lost", "empty_flatten"])
+def test_the_fuzzer_finds_a_fault_that_is_put_back(monkeypatch, case):
+    REVERTED[f"{case}.onnxtxt"](monkeypatch)
+    assert any(trial.outcome == WRONG for trial in fuzz("onnx", _SEEDS))
+
+
+def test_node_tests_come_out_right_with_nothing_withdrawn():
+    tests = node_tests()
+    for first, way in enumerate(WAYS):
+        tally = Tally.of(sweep(tests[first::45], way, verify=True))
+        assert tally.faults == []
+        assert tally.verdicts["identical"] > 15
