@@ -9,16 +9,13 @@ from core.passes.driver import Step
 from core.verify.watching import thinned
 from core.verify.whole_runs import Mismatch, WholeRuns
 
-_TOLERANCES_OF_NOISE = 10
-_LARGEST_NOISE_SHARE = 0.05
 _NEGLIGIBLE = 1e-6
 
 
 def is_amplified(mismatch: Mismatch) -> bool:
-    """Whether it is too far off to be served, although rounding may explain it. Edge values may do anything."""
-    found = mismatch.found
-    most = min(_TOLERANCES_OF_NOISE * found.allowed, _LARGEST_NOISE_SHARE * found.magnitude)
-    return bool(mismatch.run and not mismatch.run.edge) and found.error > max(most, found.allowed, _NEGLIGIBLE)
+    """Edge values do not count: a model may do anything to a last bit of those."""
+    is_ordinary = mismatch.run is not None and not mismatch.run.edge
+    return is_ordinary and mismatch.found.is_far_off and mismatch.found.error > _NEGLIGIBLE
 
 
 def changes_that_matter(

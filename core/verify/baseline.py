@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -63,20 +64,20 @@ class Baseline:
 
     def again(self, runs: Sequence[Run], **changes: Any) -> "Baseline":
         """The original under another setup, on those of these inputs with which it still runs."""
-        setup, kept = replace(self.setup, **changes), []
-        inner_outputs = _inner(self.entry, self.outputs)
-        try:
-            session = self.original.open(self.entry, replace(setup, watch=[*setup.watch, *inner_outputs]))
-        except RunError:
-            runs = []
-        for run in runs:
-            try:
-                with allowing(run.allowance):
-                    found = attempt(session, run.load()[0], run.label, run.is_extra, run.edge)
-            except RunError:
-                continue
-            kept.append(_store(found, self.outputs, self.scratch))
-        return Baseline(self.original, self.entry, setup, self.outputs, kept, self.scratch)
+        other = replace(self, setup=replace(self.setup, **changes))
+        return replace(other, runs=list(other.repeated(runs).values()))
+
+    def repeated(self, runs: Sequence[Run]) -> dict[Run, Run]:
+        """Runs the original on the inputs of these. Leaves out those on which it fails."""
+        watch = [*self.setup.watch, *_inner(self.entry, self.outputs)]
+        found = {}
+        with suppress(RunError):
+            session = self.original.open(self.entry, replace(self.setup, watch=watch))
+            for run in runs:
+                with suppress(RunError), allowing(run.allowance):
+                    new = attempt(session, run.load()[0], run.label, run.is_extra, run.edge)
+                    found[run] = _store(new, self.outputs, self.scratch)
+        return found
 
 
 def record_baseline(

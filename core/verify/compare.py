@@ -14,6 +14,7 @@ from core.options import VerifyOptions
 _RELATIVE_TOLERANCE = {1: 0.0, 2: 1e-2, 4: 1e-4}
 _DOUBLE_TOLERANCE = 1e-9
 _QUANTIZED_TOLERANCE = 0.05
+_TOLERANCES_OF_NOISE = 10
 _BLOCK_ELEMENTS = 1 << 20
 
 
@@ -32,6 +33,12 @@ class Comparison:
     detail: str = ""
     magnitude: float = 0.0
     allowed: float = 0.0
+
+    @property
+    def is_far_off(self) -> bool:
+        """Too far to be served, even where a runtime's or a model's own rounding could explain it."""
+        most = min(_TOLERANCES_OF_NOISE * self.allowed, _QUANTIZED_TOLERANCE * self.magnitude)
+        return self.error > max(most, self.allowed)
 
 
 def unlike(detail: str) -> Comparison:

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,10 +58,12 @@ class CutOuts:
         is_sampled = bound == EXACT and place.pass_name not in self._failed and not model.dialect.quantizes(node)
         if is_sampled and self._tried[place.pass_name] >= _EXACT_CHANGES_A_PASS:
             return None
+        if all(value.constant for value in node.operands) and is_sampled:
+            return None  # The runtime itself has computed it, and a whole run shows what became of that.
         start = time.perf_counter()
         outcome = None
         with suppress(Declined):  # A constant of a type that NumPy lacks.
-            if (cut := cut_out(node, proposal, model.dialect)) and (cut.inputs or not is_sampled):
+            if cut := cut_out(node, proposal, model.dialect):
                 key = (bound, model.dialect.opset, cut.signature(model.dialect))
                 if key not in self._outcomes:
                     self._tried[place.pass_name] += is_sampled
@@ -102,17 +104,20 @@ class _Trial:
 
     def _at(self, shapes: Shapes) -> _Outcome | None:
         """Other shapes are quicker or hold more values. A change need not be right for those, so they only hint."""
-        small = self._probes.shrunk(shapes)
-        outcome = self._compare(self._probes.of(small), is_true_shape=False) if small else None
-        if outcome and outcome.fault:
-            hinted = [self._probes.filled(shapes, outcome.probe.feeds)] if outcome.probe else []
-            outcome = self._compare(self._probes.of(shapes) + hinted)
-        outcome = outcome or self._compare(self._probes.of(shapes))
-        if outcome and not outcome.fault and self._is_pointwise() and (listed := self._probes.listed(shapes)):
-            hint = self._compare([listed], is_true_shape=False)
-            if hint and hint.element is not None:
-                return self._compare([self._probes.filled(shapes, listed.feeds, hint.element)]) or outcome
-            return _Outcome(None, outcome.has_equal_bits and (hint is None or hint.has_equal_bits))
+        probes = self._probes
+        listed = probes.listed(shapes) if self._is_pointwise() else None
+        on_list = self._compare([listed], is_true_shape=False) if listed else None
+        hinted = []
+        if listed and on_list and on_list.element is not None:
+            hinted.append(probes.filled(shapes, listed.feeds, on_list.element))
+        is_brief = on_list is not None and not on_list.fault
+        small = None if hinted else probes.shrunk(shapes)
+        outcome = self._compare(probes.of(small, is_brief), is_true_shape=False) if small else None
+        if outcome is None or outcome.fault:
+            hinted += [probes.filled(shapes, outcome.probe.feeds)] if outcome and outcome.probe else []
+            outcome = self._compare(probes.of(shapes, is_brief) + hinted)
+        if outcome and on_list and not on_list.has_equal_bits:
+            return replace(outcome, has_equal_bits=False)
         return outcome
 
     def _is_pointwise(self) -> bool:
@@ -176,8 +181,9 @@ class _Trial:
             if array.dtype.kind != "f":
                 return array
             share = self._bound.roundings * float(np.finfo(array.dtype).eps)
+            shifts = (2 * random.random(array.shape, np.float32) - 1).astype(np.result_type(array, np.float32))
             with np.errstate(over="ignore"):
-                return np.asarray(array * (1 + share * random.uniform(-1, 1, array.shape)), array.dtype)
+                return np.asarray(array * (1 + share * shifts), array.dtype)
 
         for _ in range(_MOST_TWINS if self._bound.of_terms else 0):
             if not beyond:

@@ -50,13 +50,15 @@ class CutOut:
 def cut_out(node: Node, proposal: Proposal, dialect: Dialect) -> CutOut | None:
     """None for a change that cannot be run by itself."""
     if isinstance(proposal, Rewire):
+        if not (proposal.inputs or proposal.broadcast or dialect.stores_new_shapes):
+            return None  # A mark that the file will not hold.
         pairs = list(zip(node.outputs, _as_rewired(node, proposal, dialect).outputs, strict=True))
     else:
         pairs = [(old, new) for old, new in zip(node.outputs, proposal.values, strict=True) if new is not None]
     pairs = [(old, new) for old, new in pairs if old.name]
     results = [old for old, _ in pairs], [new for _, new in pairs]
     taken = _nodes_from_common_values(results, dialect) if pairs else None
-    if taken is None or not all(_can_run_alone(node) for nodes in taken for node in nodes):
+    if taken is None:
         return None
     names: dict[Value, str] = {}
     return CutOut(_copied(taken[0], results[0], names), _copied(taken[1], results[1], names))
@@ -97,7 +99,7 @@ def _nodes_from_common_values(
 ) -> list[list[Node]] | None:
     """Walks back on both sides, until neither starts from a value that is tied to one the other starts from."""
     taken: list[dict[Node, None]] = [{value.producer: None for value in results[0] if value.producer}, {}]
-    while all(len(nodes) <= _MOST_NODES for nodes in taken):
+    while all(len(nodes) <= _MOST_NODES and all(map(_can_run_alone, nodes)) for nodes in taken):
         starts = [_starts(nodes, values) for nodes, values in zip(taken, results, strict=True)]
         alone = [[value for value in starts[side] if value not in starts[1 - side]] for side in (0, 1)]
         to_open = [

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
-from core.graph.model import Model
-from core.verify.baseline import Baseline
+from core.graph.model import Model, RunError
+from core.verify.baseline import Run
+from core.verify.compare import Agreement, Comparison, unlike
+from core.verify.inconclusive import brief
 from core.verify.rounding import Reach
 from core.verify.whole_runs import Mismatch, WholeRuns
 
@@ -15,32 +18,42 @@ class OptimizedRuns:
     """Optimizing moves the original's results too. Only what it does to the rewritten model alone is a fault."""
 
     def __init__(self, plain: WholeRuns) -> None:
-        baseline = plain.baseline
+        baseline = self._plain = plain.baseline
         self.runs = [run for run in baseline.runs if not run.edge]
         setup = replace(baseline.setup, watch=(), is_optimized=True)
-        self._against_plain = WholeRuns(
-            replace(baseline, setup=setup, runs=self.runs), plain.options, Reach.everywhere(baseline.original)
-        )
+        self._runner = replace(plain, baseline=replace(baseline, setup=setup, runs=self.runs))
+        self._coarse = Reach.everywhere(baseline.original).coarse
 
     def first_fault(self, model: Model) -> Mismatch | None:
-        faults = [mismatch for mismatch in self._against_plain.mismatches(model) if mismatch.is_fault]
-        if not faults:
-            return None
-        labels = {run.label for run in self._original.runs}
-        faults = [fault for fault in faults if (fault.run.label in labels if fault.run else labels)]
-        faults = [fault for fault in faults if fault.found.error > _LIKE_THE_ORIGINAL * self._moved(fault.tensor)]
-        if faults and replace(self._against_plain, baseline=self._original).has_fault(model):
-            return faults[0]
+        try:
+            for run, expected, actual in self._runner.results(model):
+                if isinstance(actual, RunError):
+                    if self._original.get(run):
+                        return Mismatch(run, None, unlike(brief(actual)))
+                    continue
+                for name in self._plain.outputs:
+                    found = self._compare(name, expected, actual)
+                    if found.is_far_off and not self._is_like_the_original(run, name, expected, actual):
+                        return Mismatch(run, name, found)
+        except RunError as error:
+            return Mismatch(None, None, unlike(brief(error))) if self._original else None
         return None
 
-    @cached_property
-    def _original(self) -> Baseline:
-        return self._against_plain.baseline.again(self.runs)
+    def _is_like_the_original(self, run: Run, name: str, expected: dict[str, Any], actual: dict[str, Any]) -> bool:
+        if run not in self._original:
+            return True
+        optimized = self._original[run].load()[1]
+        if self._compare(name, optimized, actual).agreement is not Agreement.DIFFERENT:
+            return True
+        # The largest of all runs, since how far a last bit carries is a matter of chance.
+        pairs = ((plain.load()[1], other.load()[1]) for plain, other in self._original.items())
+        moved = max(self._compare(name, *pair).error for pair in pairs)
+        return self._compare(name, expected, actual).error <= _LIKE_THE_ORIGINAL * moved
+
+    def _compare(self, name: str, expected: dict[str, Any], actual: dict[str, Any]) -> Comparison:
+        return self._runner.compare_tensor(name, expected, actual, name in self._coarse, is_inexact=True)
 
     @cached_property
-    def _own_mismatches(self) -> list[Mismatch]:
-        return self._against_plain.mismatches(self._original.original)
-
-    def _moved(self, tensor: str | None) -> float:
-        """How far optimizing moves this output of the original."""
-        return max((m.found.error for m in self._own_mismatches if tensor and m.tensor == tensor), default=0.0)
+    def _original(self) -> dict[Run, Run]:
+        """The same runs of the original with optimizations on, as far as it takes them."""
+        return self._runner.baseline.repeated(self.runs)

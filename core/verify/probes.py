@@ -67,8 +67,10 @@ class Probes:
         small = [tuple(n if n in fixed else min(n, _SHRUNK_SIZE + n % 2) for n in shape) for shape in shapes]
         return None if tuple(small) == shapes else tuple(small)
 
-    def of(self, shapes: Shapes) -> list[Probe]:
-        """Ordinary values first. Small tensors get several draws."""
+    def of(self, shapes: Shapes, is_brief: bool) -> list[Probe]:
+        """Small tensors get several draws. `is_brief` is for a change that was tried on a list."""
+        if is_brief:
+            return [self._probe(shapes, "ordinary"), self._probe(shapes, Edge.CONSTANTS)]
         repeats = min(_MOST_REPEATS, 1 + _WANTED_ELEMENTS // max(1, _elements(shapes))) if shapes else 0
         drawn = [self._probe(shapes, kind) for kind in ("ordinary", "wide", Edge.CONSTANTS) for _ in range(repeats)]
         if not drawn:

@@ -30,7 +30,6 @@ _LEAST_MEMORY = 3 << 29
 # A run's cost is reckoned in bytes, and not timed, so that each machine makes the same runs.
 _BYTES_A_NODE = 20_000
 _BYTES_FOR_EXTRA_RUNS = 16 << 20
-_FEWEST_SIZE_RUNS = 2
 _MOST_EXTRA_RUNS = 24
 
 
@@ -84,10 +83,8 @@ class InputSearch:
         varied = variations(base)
         yield from self._ordinary(base, values, varied)
         if self._inputs:
-            yield from islice(self._other_sizes(values, varied), _FEWEST_SIZE_RUNS + more)
-            for number, edge in enumerate((*Edge, *[Edge.CONSTANTS] * (more // 2))):
-                if found := self._on_edge(base, values, edge, is_mixed=number >= len(Edge) and number % 2 == 1):
-                    yield found
+            yield from islice(self._other_sizes(values, varied), 1 + more)
+            yield from self._on_edges(base, values, more)
 
     def _first_allowance(self) -> Allowance:
         computed = sum(known_bytes(value) for node in self._nodes for value in node.outputs)
@@ -146,6 +143,16 @@ class InputSearch:
                 if found := self._try(sizes, values, run, is_extra):
                     return found
         return None
+
+    def _on_edges(self, base: Sizes, values: Values, more: int) -> Iterator[Attempt]:
+        # A costly model gets a batch of 1 here, which saves time and is one more size.
+        candidates = [base] if more or base.with_one_row() == base else [base.with_one_row(), base]
+        for number, edge in enumerate((*Edge, *[Edge.CONSTANTS] * (more // 2))):
+            is_mixed = number >= len(Edge) and number % 2 == 1
+            if found := next(
+                filter(None, (self._on_edge(sizes, values, edge, is_mixed) for sizes in candidates)), None
+            ):
+                yield found
 
     def _on_edge(self, sizes: Sizes, values: Values, edge: Edge, is_mixed: bool) -> Attempt | None:
         """`is_mixed` leaves some inputs ordinary, since a 0 in one may hide what another does."""

@@ -22,6 +22,7 @@ _MOST_VARIED = 12
 _MOST_ELEMENTS = 1 << 21
 _MOST_GROWTH = 64
 _IMAGE_STEP = 32
+_LEAST_SHORTENED = 7
 _SOUNDS_LIKE_A_TOTAL = re.compile(r"\+|total|mask", re.IGNORECASE)
 
 
@@ -40,6 +41,9 @@ class Sizes:
     @property
     def elements(self) -> int:
         return sum(map(math.prod, self.shapes))
+
+    def with_one_row(self) -> "Sizes":
+        return replace(self, chosen={**self.chosen, **dict.fromkeys(_batch_keys(self.layout), 1)})
 
     def changed(self, changes: Mapping[str, int]) -> list["Sizes"]:
         """Several, if there is a total: which two sizes it adds up is not known."""
@@ -97,10 +101,13 @@ def variations(base: Sizes) -> Iterator[list[Sizes]]:
         return {key: size[key] + by for key in some}
 
     one_by_one = [grown([key], 1) for key in reversed(keys)]
-    yield any_of(grown(keys, 1), grown(inner, 1), grown(inner, _IMAGE_STEP * (base.elements > 1000)), *one_by_one)
+    other_parity = grown(keys, 1) | {key: size[key] + (1 if size[key] < _LEAST_SHORTENED else -1) for key in inner}
+    larger_image = grown(inner, _IMAGE_STEP) if min(map(size.__getitem__, inner), default=0) >= _IMAGE_STEP else {}
+    yield any_of(other_parity, grown(keys, 1), grown(inner, 1), larger_image, *one_by_one)
     yield any_of(dict.fromkeys(keys, 1), *({key: 1} for key in keys))
     yield any_of(*({key: 0} for key in keys))
-    yield any_of({key: size[key] + 1 + place for place, key in enumerate(reversed(keys))}, *one_by_one)
+    if len({size[key] for key in keys}) < len(keys):
+        yield any_of({key: size[key] + 1 + place for place, key in enumerate(reversed(keys))}, *one_by_one)
     for key in keys:
         yield any_of({key: 1})
         yield any_of({key: 0})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from core.graph.graph import Graph
-from core.graph.model import Feeds, Model, RunError, Setup
+from core.graph.model import Feeds, Model, RunError
 from core.options import VerifyOptions
 from core.sandbox import allowing
 from core.verify.baseline import Baseline, Run
@@ -47,7 +47,7 @@ class WholeRuns:
 
     def mismatches(self, model: Model) -> list[Mismatch]:
         """By run, and in each in running order."""
-        return [self._with_noise(mismatch) for mismatch in self._compare(model, lambda run, feeds: feeds)]
+        return [self._with_noise(mismatch) for mismatch in self._compare(model)]
 
     def has_fault(self, model: Model) -> bool:
         return any(mismatch.is_fault for mismatch in self.mismatches(model))
@@ -78,43 +78,57 @@ class WholeRuns:
         noise = self.baseline.noise.get((mismatch.run.edge is not None, mismatch.tensor or ""), 0)
         return replace(mismatch, is_noise=mismatch.found.error <= _NOISE_FACTOR * noise)
 
-    def _compare(self, model: Model, vary: Callable[[Run, Feeds], Feeds]) -> Iterator[Mismatch]:
-        setup: Setup = replace(self.baseline.setup, watch=self.watched_in(model))
-        try:
-            if (entry := self._entry_of(model)) is None:
-                raise RunError(f"it has no graph {self.baseline.entry.name!r}")
-            session = model.open(entry, setup)
-        except RunError as error:
-            yield Mismatch(None, None, unlike(brief(error)))
-            return
+    def results(
+        self, model: Model, vary: Callable[[Run, Feeds], Feeds] | None = None
+    ) -> Iterator[tuple[Run, dict[str, Any], dict[str, Any] | RunError]]:
+        """Each run with the original's results and the model's. Raises `RunError` if the model does not load."""
+        if (entry := self._entry_of(model)) is None:
+            raise RunError(f"it has no graph {self.baseline.entry.name!r}")
+        session = model.open(entry, replace(self.baseline.setup, watch=self.watched_in(model)))
         for run in self.baseline.runs:
             feeds, expected = run.load()
             given = {value.name: feeds[value.name] for value in entry.inputs if value.name in feeds}
             try:
                 with allowing(run.allowance):
-                    actual = session.run(vary(run, given))
+                    actual = session.run(vary(run, given) if vary else given)
             except RunError as error:
-                yield Mismatch(run, None, unlike(brief(error)))
+                yield run, expected, error
                 continue
-            yield from self._compare_run(run, [*setup.watch, *self.baseline.outputs], expected, actual)
-            del expected, actual  # Or the next run's results would be in memory beside these.
+            yield run, expected, actual
+            for results in (expected, actual):
+                results.clear()  # Or the next run's results would be in memory beside these.
+
+    def compare_tensor(
+        self, name: str, expected: dict[str, Any], actual: dict[str, Any], is_coarse: bool, is_inexact: bool
+    ) -> Comparison:
+        if name not in actual:
+            return unlike("is missing")
+        found = compare(expected[name], actual[name], self.options, is_coarse)
+        if found.agreement is Agreement.DIFFERENT and is_inexact:
+            # A tensor that happens to be small in this run has the rounding errors of its usual size.
+            return compare(expected[name], actual[name], self.options, is_coarse, self.baseline.magnitudes.get(name, 0))
+        return found
+
+    def _compare(self, model: Model, vary: Callable[[Run, Feeds], Feeds] | None = None) -> Iterator[Mismatch]:
+        names = [*self.watched_in(model), *self.baseline.outputs]
+        try:
+            for run, expected, actual in self.results(model, vary):
+                if isinstance(actual, RunError):
+                    yield Mismatch(run, None, unlike(brief(actual)))
+                else:
+                    yield from self._compare_run(run, names, expected, actual)
+        except RunError as error:
+            yield Mismatch(None, None, unlike(brief(error)))
 
     def _compare_run(
         self, run: Run, names: Sequence[str], expected: dict[str, Any], actual: dict[str, Any]
     ) -> Iterator[Mismatch]:
         for name in filter(expected.__contains__, names):
             is_coarse = name in self.reach.coarse
-            if name not in actual:
-                yield Mismatch(run, name, unlike("is missing"))
-                continue
-            found = compare(expected[name], actual[name], self.options, is_coarse)
-            if found.agreement is Agreement.DIFFERENT and name in self.reach.inexact:
-                # A tensor that happens to be small in this run has the rounding errors of its usual size.
-                usual = self.baseline.magnitudes.get(name, 0)
-                found = compare(expected[name], actual[name], self.options, is_coarse, usual)
-                if is_coarse and run.edge and found.magnitude:
-                    # On equal values a step moves all elements at once. Each such change was run on all values.
-                    found = replace(found, agreement=Agreement.CLOSE)
+            found = self.compare_tensor(name, expected, actual, is_coarse, name in self.reach.inexact)
+            if found.agreement is Agreement.DIFFERENT and is_coarse and run.edge and found.magnitude:
+                # On equal values a step moves all elements at once. Each such change was run on all values.
+                found = replace(found, agreement=Agreement.CLOSE)
             if found.agreement is Agreement.CLOSE and self.needs_equal_bits:
                 detail = f"is off by {found.error:.3g}, where `accuracy` allows nothing"
                 found = replace(found, agreement=Agreement.DIFFERENT, detail=detail)
