@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from operator import methodcaller
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -20,7 +20,7 @@ from core.report.warnings import jump_warning, warnings_for
 from core.rewrite import check_target_fits, read_and_infer, rewrite
 from core.stages import Progress, Stages
 from core.verify.samples import read_samples
-from core.verify.versions import reference
+from core.verify.versions import Written, reference
 from core.verify.withdrawal import VerifiedRewrite
 
 
@@ -53,10 +53,10 @@ def optimize(
     check_target_fits(model, options.profile)
     given = read_samples(samples, reference(files, options), files.limits) if samples else {}
     before, names = _census(model, files), model.names()
-    write = methodcaller("write", out_dir, output_name or files.name, output_name is not None)
+    write = partial(Written.of, folder=out_dir, name=output_name or files.name, rename_companions=bool(output_name))
     # Near the output, since the system's temporary folder may be small or in memory.
     with TemporaryDirectory(dir=out_dir, prefix=".verify-") as scratch:
-        done = VerifiedRewrite(files, options, given, Path(scratch)).run(model, out_dir, write, stages)
+        done = VerifiedRewrite(files, options, given, Path(scratch)).run(model, write, stages)
     model, driver, written = done.model, done.driver, done.files
     after = Census.of(model, [out_dir / name for name in written])
     report = _report(model, options, summarize(before, after), done.violations, done.verification)

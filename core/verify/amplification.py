@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from core.graph.graph import Graph, Node
 from core.graph.model import Model
+from core.graph.op_roles import READ_SHAPES, spelling
 from core.passes.driver import Step
 from core.verify.watching import thinned
 from core.verify.whole_runs import Mismatch, WholeRuns
@@ -25,28 +27,28 @@ def changes_that_matter(
     first = next(filter(is_amplified, mismatches))
     entry = runs.baseline.entry
     graphs = [graph for graph in (entry, *rewritten.entries()) if graph.name == entry.name]
-    before = _ancestors(graphs, [_first_far_off(runs, rewritten, first, mismatches)])
+    before = _ancestors(graphs, [_first_far_off(runs, rewritten, first)])
     return [step for step in steps if step.root == entry.name and not before.isdisjoint(step.visible)]
 
 
-def _first_far_off(runs: WholeRuns, rewritten: Model, first: Mismatch, mismatches: Sequence[Mismatch]) -> str:
+def _first_far_off(runs: WholeRuns, rewritten: Model, first: Mismatch) -> str:
     """Looks among the tensors that were not watched, between the last good ones and this one."""
     assert first.run and first.tensor
     baseline = runs.baseline
-    far_off = {mismatch.tensor for mismatch in mismatches if is_amplified(mismatch)}
-    good = [name for name in runs.watched_in(rewritten) if name not in far_off]
+    good = list(takewhile(first.tensor.__ne__, runs.watched_in(rewritten)))
     between = _ancestors([baseline.entry], [first.tensor]) - _ancestors([baseline.entry], good)
     watch = thinned(baseline.original, baseline.entry, (between & runs.reach.inexact) - set(baseline.outputs))
-    closer = replace(runs, baseline=baseline.again([first.run], watch=watch))
-    return next((m.tensor for m in closer.mismatches(rewritten) if m.tensor and is_amplified(m)), first.tensor)
+    closer = replace(runs, baseline=baseline.again([first.run], watch=watch)).mismatches(rewritten) if watch else []
+    return next((m.tensor for m in closer if m.tensor in watch and is_amplified(m)), None) or first.tensor
 
 
 def _ancestors(graphs: Iterable[Graph], names: Collection[str]) -> set[str]:
-    """These values, and all that they are computed from."""
+    """These values, and all whose elements they are computed from."""
     wanted, seen = set(names), set[Node]()
     pending = [node for graph in graphs for node in graph.nodes if any(v.name in wanted for v in node.outputs)]
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)
-            pending += [value.producer for value in node.reads() if value.producer]
+            read = [] if spelling(node) in READ_SHAPES else node.reads()
+            pending += [value.producer for value in read if value.producer]
     return {value.name for node in seen for value in node.outputs}

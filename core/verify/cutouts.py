@@ -115,7 +115,7 @@ class _Trial:
         outcome = self._compare(probes.of(small, is_brief), is_true_shape=False) if small else None
         if outcome is None or outcome.fault:
             hinted += [probes.filled(shapes, outcome.probe.feeds)] if outcome and outcome.probe else []
-            outcome = self._compare(probes.of(shapes, is_brief) + hinted)
+            outcome = self._compare(hinted + probes.of(shapes, is_brief))
         if outcome and on_list and not on_list.has_equal_bits:
             return replace(outcome, has_equal_bits=False)
         return outcome
@@ -199,10 +199,11 @@ class _Trial:
 
     def _failure(self, probe: Probe, found: Excess) -> _Outcome:
         element = int(found.places[np.argmax(found.errors)])
-        alike = [array for array in probe.feeds.values() if array.shape == found.expected.shape]
-        inputs = " and ".join(str(array.reshape(-1)[element]) for array in alike if self._is_pointwise())
-        is_list = len(alike) == len(probe.feeds)
-        return _Outcome(f"{found}{f', for {inputs}' if inputs else ''}", False, probe, element if is_list else None)
+        arrays = list(probe.feeds.values())
+        is_list = all(array.shape == found.expected.shape for array in arrays)
+        is_filled = arrays and all(array.size and np.all(array == array.flat[0]) for array in arrays)
+        inputs = f", for {' and '.join(str(array.flat[0]) for array in arrays)}" if is_filled else ""
+        return _Outcome(f"{found}{inputs}", False, probe, element if is_list else None)
 
     def _results(self, fragment: Fragment, all_feeds: Sequence[Feeds]) -> Iterator[_Results]:
         given = [{value.name: feeds[value.name] for value in fragment.inputs} for feeds in all_feeds]

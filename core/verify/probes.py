@@ -108,7 +108,7 @@ class Probes:
         bits = sum(8 * dtype.itemsize for dtype in self._dtypes)
         if bits <= 16 and all(dtype.kind in "iu" for dtype in self._dtypes):
             return [grid.reshape(-1) for grid in np.meshgrid(*map(_all_values, self._dtypes))]
-        kinds = ("ordinary", "wide", Edge.CONSTANTS, Edge.CONSTANTS, Edge.SATURATED)
+        kinds = ("ordinary", "wide", "near", Edge.CONSTANTS, Edge.SATURATED)
         size = _LISTED_FLOATS * (1 if any(dtype.kind == "f" for dtype in self._dtypes) else 32)
         shape = (size // len(kinds),)
         return [
@@ -135,6 +135,9 @@ class Probes:
         is_wide_integer = dtype.kind in "iu" and dtype.itemsize > 2
         if isinstance(kind, Edge) and not (is_wide_integer and kind is Edge.SATURATED):
             return self._edges.array(kind, dtype, shape)
+        if dtype.kind == "f" and kind == "near":  # Where a constant nearly cancels.
+            offsets = self._normal(dtype, shape) * 10 ** self._random.uniform(-6, -1, shape)
+            return np.asarray(self._edges.array(Edge.CONSTANTS, dtype, shape) * (1 + offsets), dtype)
         if dtype.kind == "f":
             return self._edges.any_magnitude(dtype, shape) if kind == "wide" else self._normal(dtype, shape)
         if dtype.kind == "b":

@@ -14,7 +14,7 @@ from core.graph.op_roles import LOOPS, spelling
 from core.graph.shapes import is_static, show
 from core.options import VerifyOptions
 from core.sandbox import Allowance, CrashError, HangError, allowing
-from core.verify.compare import says_something
+from core.verify.compare import magnitude_of, says_something
 from core.verify.edges import Edge, EdgeValues
 from core.verify.inconclusive import NEEDS_SAMPLES, NO_SAMPLES_CAN_HELP, Inconclusive, brief
 from core.verify.sizes import Shapes, Sizes, guesses, variations
@@ -24,6 +24,7 @@ _SPARE_DRAWS = 5
 _MOST_CRASHES = 16
 _MOST_HANGS = 2
 _MOST_FAILED_VARIATIONS = 48
+_LARGEST_TAME = 1e6
 _LEAST_SECONDS = 15
 _BYTES_A_SECOND = 5 << 20
 _LEAST_MEMORY = 3 << 29
@@ -71,11 +72,11 @@ class InputSearch:
     def attempts(self) -> Iterator[Attempt]:
         """As many ordinary runs as were asked for, and then the extra ones. Raises `Inconclusive`."""
         base, values, first = self._first()
-        cost = self._weight_bytes // 8 + _BYTES_A_NODE * len(self._nodes)
-        cost += sum(getattr(array, "nbytes", 0) for array in (*first.feeds.values(), *first.results.values()))
+        moved = sum(getattr(array, "nbytes", 0) for array in (*first.feeds.values(), *first.results.values()))
+        cost = moved + self._weight_bytes // 8 + _BYTES_A_NODE * len(self._nodes)
         more = min(_BYTES_FOR_EXTRA_RUNS // max(cost, 1), _MOST_EXTRA_RUNS)
         # The original has shown what it needs, so a run that takes far longer has lost its way.
-        self._allowance = Allowance(3 + 20 * first.seconds, self._allowance.bytes)
+        self._allowance = Allowance(3 + 6 * first.seconds, self._allowance.bytes)
         self._failures.clear()
         self._tried = {base.shapes}
         yield first
@@ -96,7 +97,7 @@ class InputSearch:
 
     def _first(self) -> tuple[Sizes, Values, Attempt]:
         has_integers = any(value.dtype is not None and value.dtype.kind in "iub" for value in self._inputs)
-        kinds = list(Values) if has_integers else [Values.SIGNED, Values.POSITIVE]
+        kinds = [Values.SIGNED, Values.POSITIVE] + [Values.ONES, Values.TWOS, Values.ZEROS] * has_integers
         candidates = guesses(self._inputs)
         for values in kinds[: None if self._inputs else 1]:
             ran, too_few, too_many = [], -1, float("inf")
@@ -105,7 +106,7 @@ class InputSearch:
                     continue
                 found = self._try(sizes, values, 0)
                 if found and self._is_informative(found):
-                    return sizes, values, found
+                    return self._tamed(sizes, values, found)
                 ran += [sizes] if found else []
                 if found or isinstance(self._failures[-1], CrashError):
                     too_few = 2 * sizes.elements  # A signal may be shorter than one frame.
@@ -117,6 +118,17 @@ class InputSearch:
             if (found := self._try(candidates[0], Values.SIGNED, run)) and self._is_informative(found):
                 return candidates[0], Values.SIGNED, found
         raise self._inconclusive()
+
+    def _tamed(self, sizes: Sizes, values: Values, found: Attempt) -> tuple[Sizes, Values, Attempt]:
+        """Outputs that blow up hide all their smaller elements. Smaller inputs may be what the model expects."""
+        if values is Values.SIGNED and self._blows_up(found):
+            small = self._try(sizes, Values.SMALL, 0)
+            if small and self._is_informative(small) and not self._blows_up(small):
+                return sizes, Values.SMALL, small
+        return sizes, values, found
+
+    def _blows_up(self, found: Attempt) -> bool:
+        return any(magnitude_of(found.results[name]) > _LARGEST_TAME for name in self._outputs)
 
     def _ordinary(self, base: Sizes, values: Values, varied: Iterator[list[Sizes]]) -> Iterator[Attempt]:
         done, misses = 1, 0

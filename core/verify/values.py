@@ -25,9 +25,10 @@ _LENGTH = re.compile(r"len(s|gths?)?(\b|_)", re.IGNORECASE)
 
 
 class Values(Enum):
-    """In the order in which they are tried. The last three concern integers."""
+    """The last three concern integers alone."""
 
     SIGNED = auto()
+    SMALL = auto()
     POSITIVE = auto()
     ONES = auto()
     TWOS = auto()
@@ -87,6 +88,10 @@ class _Draw:
     random: np.random.Generator
     switches: "count[int]" = field(default_factory=count)
 
+    @property
+    def _is_signed(self) -> bool:
+        return self.values in (Values.SIGNED, Values.SMALL)
+
     def array(self, name: str, dtype: DType, shape: tuple[int, ...], hint: InputHint) -> Array:
         if dtype.kind in "OSU":
             return self.random.choice(["a", "b", "c"], shape)
@@ -101,20 +106,19 @@ class _Draw:
         return self._integers(name, dtype, shape, hint) if dtype.kind in "iu" else self._reals(dtype, shape, hint)
 
     def _reals(self, dtype: DType, shape: tuple[int, ...], hint: InputHint) -> Array:
-        if self.values is not Values.SIGNED:
+        if not self._is_signed:
             return self.random.uniform(0.1, 1, shape)
         if math.prod(shape) <= _FEW_ELEMENTS:
             # Often a rate or a scale, with which a value near 0 would ask for an endless output.
             signs = self.random.choice([-1, 1], shape) if self.run > 1 else (1, -1)[self.run]
             return self.random.uniform(0.5, 1.5, shape) * (1 if hint.sets_sizes else signs)
-        if dtype.itemsize > 4:
-            return self.random.standard_normal(shape)
-        return self.random.standard_normal(shape, np.float32)
+        normal = self.random.standard_normal(shape, np.float64 if dtype.itemsize > 4 else np.float32)
+        return normal / 10 if self.values is Values.SMALL else normal
 
     def _integers(self, name: str, dtype: DType, shape: tuple[int, ...], hint: InputHint) -> Array:
         if self.values in _FILLED_WITH:
             return np.full(shape, _FILLED_WITH[self.values])
-        limits, is_single = np.iinfo(dtype), math.prod(shape) == 1 and self.values is Values.SIGNED
+        limits, is_single = np.iinfo(dtype), math.prod(shape) == 1 and self._is_signed
         if hint.below:
             return self.random.integers(0, min(hint.below, limits.max), shape)
         if hint.compared_with and is_single:

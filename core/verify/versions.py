@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from core.errors import InvalidModelError
 from core.files import ModelFiles
 from core.formats.detect import read_model
 from core.graph.model import Model
@@ -34,21 +35,36 @@ def reference(files: ModelFiles, options: Options) -> Model:
 class Written:
     source: Model
     """The edited model that wrote the file."""
-    path: Path
+    folder: Path
+    files: list[str]
+    """The model's first."""
+    failure: InvalidModelError | None = None
+    """Why there are none. The original could be read, so it is the edits that are invalid."""
+
+    @classmethod
+    def of(cls, source: Model, folder: Path, name: str, rename_companions: bool) -> "Written":
+        try:
+            return cls(source, folder, source.write(folder, name, rename_companions))
+        except InvalidModelError as error:
+            return cls(source, folder, [], error)
 
     @cached_property
     def model(self) -> Model:
         """As its files now have it, with each value under the name that it had in the original."""
-        source = self.source
+        if self.failure:
+            raise self.failure
+        source, path = self.source, self.folder / self.files[0]
         names = {(graph.name, source.name_in_file(v)): v.name for graph in source.graphs() for v in graph.values()}
-        model = read_model(ModelFiles(self.path, self.path.name, limits=_NO_LIMITS))
+        model = read_model(ModelFiles(path, path.name, limits=_NO_LIMITS))
         for graph in model.graphs():
             for value in graph.values():
                 value.name = names.get((graph.name, value.name), value.name)
         return model
 
     def why_invalid(self) -> str | None:
-        return self.source.why_invalid(self.path)
+        if self.failure:
+            return f"The result cannot be written: {self.failure}"
+        return self.source.why_invalid(self.folder / self.files[0])
 
 
 @dataclass(frozen=True)
@@ -87,4 +103,4 @@ class Versions:
         folder = self.scratch / name
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        return Written(model, folder / model.write(folder, name, rename_companions=True)[0])
+        return Written.of(model, folder, name, rename_companions=True)

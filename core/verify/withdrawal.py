@@ -42,30 +42,31 @@ class VerifiedRewrite:
         self._cut_outs = CutOuts(options.verify)
         self._faults: Counter[str] = Counter()
 
-    def run(self, model: Model, folder: Path, write: Callable[[Model], list[str]], stages: Stages) -> Rewritten:
-        """`write` puts a model into `folder`, and gives the files' names."""
+    def run(self, model: Model, write: Callable[[Model], Written], stages: Stages) -> Rewritten:
         with stages("passes"):
             driver, violations = self._rewrite(model)
         stages.move(self._cut_outs.seconds, "passes", "verify")
         with stages("write"):
-            names = write(model)
+            written = write(model)
         with stages("verify" if self._options.verify.enabled else "write"):
             for rounds_left in reversed(range(_MOST_ROUNDS)):
                 verification = Verification(verdict="identical")
                 try:
-                    verification = self._verify(Written(model, folder / names[0]), driver.steps, verification)
+                    verification = self._verify(written, driver.steps, verification)
                     break
                 except Difference as difference:
                     reason, culprits = difference.reason, difference.culprits(driver.steps, self._versions)
+                if written.failure and not culprits:
+                    raise written.failure
                 if not (rounds_left and self._withdraw(culprits, reason)):
                     _blame(verification, culprits, reason)
                     break
-                for name in names:
-                    (folder / name).unlink()
+                for name in written.files:
+                    (written.folder / name).unlink()
                 model = read_and_infer(self._files, Stages())
                 driver, violations = self._rewrite(model)
-                names = write(model)
-        return Rewritten(model, driver, violations, names, verification)
+                written = write(model)
+        return Rewritten(model, driver, violations, written.files, verification)
 
     def _rewrite(self, model: Model) -> tuple[Driver, Violations]:
         trial = self._cut_outs if self._options.verify.enabled else None

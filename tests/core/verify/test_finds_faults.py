@@ -1,30 +1,13 @@
-"""Verification can fail: wrong rules are caught, and named."""
+"""Verification can fail: wrong rules are caught, named and taken back."""
 
 import random
 
 import onnx
 import pytest
 
-from core.graph.proposals import Replace
-from core.graph.vocabulary import Operation
-from core.passes import catalog
-from core.passes.rule import Rule
-from tests.support.graph_json import binary
+from tests.core.verify.wrong_rules import WRONG_RULES
 from tests.support.harness import CASES
 from tests.support.public_models import shared_model
-
-
-@pytest.fixture
-def sabotage(monkeypatch):
-    """Adds the pass `wrong`, which replaces the named node by what `build` gives."""
-
-    def install(node_name, build):
-        def propose(node, ops):
-            return Replace([build(node, ops)], "Wrong on purpose") if node.name == node_name else None
-
-        monkeypatch.setattr(catalog, "RULES", (*catalog.RULES, Rule("wrong", "", propose)))
-
-    return install
 
 
 def as_op(op):
@@ -43,13 +26,13 @@ def test_names_the_wrong_rule_among_right_ones_on_the_same_node(rewrite, sabotag
     assert_blamed(rewrite(CASES / "sub_small_first.onnxtxt", "normalize", "wrong"), "y/Add")
 
 
-def test_in_graph_json(rewrite, sabotage):
-    def forget_to_negate(node, ops):
-        assert ops.elementwise(node).operation is Operation.SUB
-        return ops.add(*node.inputs, like=node, name="mistake")
-
-    sabotage("op", forget_to_negate)
-    assert_blamed(rewrite(binary([2, 3], [3]), "align-ranks", "wrong"), "op")
+@pytest.mark.parametrize("name", WRONG_RULES)
+def test_a_wrong_rule_is_withdrawn(rewrite, sabotage, name):
+    wrong = WRONG_RULES[name]
+    sabotage(wrong.node, wrong.build, wrong.bound)
+    result = rewrite(wrong.model, "wrong", accuracy="approximate", strict=True)
+    assert_blamed(result, wrong.node)
+    assert result.verdict == "identical"
 
 
 def test_a_fault_that_no_output_shows(rewrite, sabotage):

@@ -1,0 +1,20 @@
+import pytest
+
+from core.graph.accuracy import EXACT
+from core.graph.proposals import Replace
+from core.passes import catalog
+from core.passes.rule import Rule
+
+
+@pytest.fixture
+def sabotage(monkeypatch):
+    """Adds the pass `wrong`, which replaces each node of these names by what `build` gives."""
+
+    def install(names, build, bound=EXACT):
+        def propose(node, ops):
+            is_meant = node.name in ([names] if isinstance(names, str) else names)
+            return Replace([build(node, ops)], "Wrong on purpose") if is_meant else None
+
+        monkeypatch.setattr(catalog, "RULES", (*catalog.RULES, Rule("wrong", "", propose, bound=bound)))
+
+    return install
