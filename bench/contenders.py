@@ -64,14 +64,21 @@ def _prepare(tool: str, model: Path, out: Path) -> Callable[[], object]:
     return lambda: onnx.save(peer.optimize(onnx.load(model)), out)
 
 
+def _peak_bytes(process: int | str) -> int:
+    (kib,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(kib) << 10
+
+
 def _main(tool: str, model: Path, out: Path) -> None:
     import_module("core")  # Turns onnxruntime's telemetry off, for the peers too.
     work = _prepare(tool, model, out)
     start = time.perf_counter()
     work()
     seconds = time.perf_counter() - start
-    (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    _result_file(out).write_text(json.dumps({"seconds": seconds, "peak_bytes": int(peak_kib) << 10}))
+    # A forked child counts with what it does not share with this process.
+    children = [(child.pid, child.memory_full_info()) for child in psutil.Process().children()]
+    peak = _peak_bytes("self") + sum(_peak_bytes(pid) - (memory.rss - memory.uss) for pid, memory in children)
+    _result_file(out).write_text(json.dumps({"seconds": seconds, "peak_bytes": peak}))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ class VerifyOptions(NoUnknownFields):
     """How the two models are compared."""
 
     enabled: bool = True
-    runs: int = Field(3, ge=1, le=100, description="Generated input sets. Samples replace them.")
+    runs: int = Field(3, ge=1, le=100, description="Ordinary made-up input sets. Samples replace them.")
     seed: int = Field(0, ge=0, description="Seeds the inputs and the model's random ops.")
     rtol: float | None = Field(
         None, ge=0, description="Allowed error, as a share of a tensor's largest magnitude. Default: by type."

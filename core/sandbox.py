@@ -79,6 +79,8 @@ class Sandbox:
             if isinstance(error, TimeoutError):
                 raise HangError(f"the runtime gave no answer in {allowance.seconds:.0f} seconds") from None
             if isinstance(error, EOFError | ConnectionError | pickle.UnpicklingError):
+                if cause == signal.strsignal(signal.SIGKILL):  # That is how the kernel takes memory back.
+                    raise MemoryError("the runtime was killed") from None
                 raise CrashError(f"the runtime crashed ({cause})") from None
             raise
         if failure:

@@ -13,6 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli.main import cli
+from core.formats.onnx.dialect import OnnxDialect
 from tests.app.bad_inputs import each_bad_model
 from tests.app.models import ENDLESS, MODEL, op_types, sample, stored_weights, with_external_data
 from tests.app.server import SHAPEWRIGHT, eventually, free_port
@@ -137,6 +138,28 @@ def test_strict_not_met_exits_1_with_a_report_and_no_model(optimize):
     result = optimize("--strict", "--no-verify", "--report", "r.json")
     assert result.exit_code == 1
     assert files().keys() == {"in.onnx", "r.json"}
+
+
+def test_a_bug_in_a_rule_exits_3_with_a_traceback(monkeypatch):
+    monkeypatch.setattr(OnnxDialect, "negate", lambda self, value: value)
+    result = shapewright("optimize", "in.onnx", "-o", "out.onnx")
+    assert (result.exit_code, files().keys()) == (3, {"in.onnx"})
+    assert "Traceback" in result.stderr
+    assert "TypeError" in result.stderr
+
+
+def test_a_withdrawn_change_is_listed_and_the_model_written(monkeypatch):
+    monkeypatch.setattr(OnnxDialect, "negate", lambda self, value, like, name: value)
+    result = shapewright("optimize", "in.onnx", "-o", "out.onnx", "--strict")
+    assert (result.exit_code, files().keys()) == (0, {"in.onnx", "out.onnx"})
+    assert "(decompose-sub): Run alone" in result.stdout.partition("Withdrawn: ")[2]
+
+
+def test_accuracy_is_one_of_three_words(optimize):
+    assert optimize("--accuracy", "exact").exit_code == 0
+    result = optimize("--accuracy", "perfect")
+    assert result.exit_code == 2
+    assert "'exact', 'rounding' or 'approximate'" in result.stderr
 
 
 def test_node_name_stays_text(optimize):

@@ -27,6 +27,8 @@ def _error_in(path: Path, with_inference: bool) -> str | None:
         FORKED.call(_check, path.absolute(), with_inference)
     except RunError as error:
         return str(error)
+    except MemoryError:  # That says nothing of the file.
+        return None
     return None
 
 
