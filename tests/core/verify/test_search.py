@@ -72,7 +72,8 @@ def test_an_edge_value_on_which_the_original_hangs_is_left_out(rewrite):
 
 def test_a_run_that_asks_for_all_memory_is_given_up(rewrite):
     model = """g (float[N] x) => (float y) <int64[1] k = {500000000}> {
-        n = Shape(x) size = Mul(n, k) huge = ConstantOfShape(size) d = Sub(huge, huge) y = ReduceSum<keepdims = 0>(d) }"""
+        n = Shape(x) size = Mul(n, k) huge = ConstantOfShape(size)
+        d = Sub(huge, huge) y = ReduceSum<keepdims = 0>(d) }"""
     result = rewrite(model)
     assert result.verdict == "inconclusive"
     assert "memory" in result.report.verification.reason
