@@ -25,6 +25,7 @@ from core.graph.tensor import Tensor
 # Their later versions only take more types, and the converter would need their bodies.
 _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 _FIRST_SCAN_WITHOUT_BATCH = 9
+_FIRST_NEAREST_MODE_OPSET = 11
 _FIRST_ALLOWZERO_OPSET = 14
 # Attributes of the first opsets that say nothing about an inference.
 _OBSOLETE = ("consumed_inputs", "broadcast", "is_test")
@@ -136,6 +137,8 @@ class _Converter:
             source = NodeProto(op_type=proto.op_type, attribute=_current(proto.attribute, self._new, proto.op_type))
             if proto.op_type == "Reshape" != node.op:
                 self._keep_zeros(source, node)
+            if proto.op_type == "Resize" == node.op and self._old < _FIRST_NEAREST_MODE_OPSET:
+                _keep_nearest_element(source, node)
             name = node.name if proto.op_type == node.op else f"{node.name}/{proto.op_type}"
             inputs = retyped([values[name] if name else None for name in proto.input], proto.op_type, self._new)
             made = self._build.node(source, inputs, name, like=node, outputs=len(proto.output))
@@ -209,6 +212,15 @@ def retyped(inputs: list[Value | None], op: str, version: int) -> list[Value | N
                 tensor = Tensor.of(value.constant.array().astype(dtype))
             result[port] = Value(value.name, dtype, tensor.shape, tensor)
     return result
+
+
+def _keep_nearest_element(resize: NodeProto, node: Node) -> None:
+    """The first Resize rounds a position down where it enlarges and up where it shrinks. The converter says down."""
+    scales = node.operands[-1].constant
+    for attribute in (attribute for attribute in resize.attribute if attribute.name == "nearest_mode"):
+        if scales is None or scales.array().min() < 1 < scales.array().max():
+            raise Declined("its scales may both shrink and enlarge, and later opsets round all axes one way")
+        attribute.s = b"ceil" if scales.array().min() < 1 else b"floor"
 
 
 def _current(attributes: Sequence[AttributeProto], version: int, op: str) -> list[AttributeProto]:

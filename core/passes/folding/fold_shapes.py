@@ -69,9 +69,7 @@ def _shorten(node: Node, ops: Dialect) -> Replace | None:
     if start is not None and ops.opset >= _FIRST_SHAPE_RANGE_OPSET:
         return Replace([ops.op("Shape", [tensor], node.name, start=start, end=start + len(sizes))], description)
     listed = dims_in(source) or []
-    if all(
-        is_op(part.producer, "Slice") and part.producer and part.producer.input(0) is source for part in node.operands
-    ):
+    if is_op(node, "Concat") and any(is_op(part.producer, "Slice") for part in node.operands):
         return None  # `gather-to-slice` makes this of a Gather, and the two would undo each other without end.
     if set(sizes) <= set(listed) and feeds_only(node.operands[0], "Gather", "Unsqueeze", "Slice", "Cast"):
         indices = ops.constant([listed.index(size) for size in sizes], "int64", f"{node.name}/indices")

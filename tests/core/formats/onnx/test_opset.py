@@ -1,9 +1,10 @@
-"""Models from before opset 7, where an operand is placed by `axis`."""
+"""Raising the opset, above all from before opset 7, where an operand is placed by `axis`."""
 
 import numpy as np
 import onnx
 import pytest
 
+from core.errors import InvalidOptionsError
 from tests.support import onnx_oracle as oracle
 from tests.support.harness import CASES, onnx_model
 
@@ -46,3 +47,19 @@ def test_declines_where_a_node_cannot_move(rewrite):
     result = rewrite.unverified(model)
     assert result.onnx == model
     assert "training mode" in result.reasons
+
+
+def first_resize(scales):
+    text = f"g (float[1,1,5,5] x) => (float[1,1,?,?] y) <float[4] s = {{1, 1, {scales}}}> {{ y = Resize(x, s) }}"
+    return onnx_model(text, 10, 5)
+
+
+@pytest.mark.parametrize("scales", ["0.6, 1", "1.5, 2"])
+def test_a_raised_resize_picks_the_same_elements(rewrite, scales):
+    model = first_resize(scales)
+    oracle.assert_same_results(model, rewrite.unverified(model, passes=[], opset=13).onnx)
+
+
+def test_a_resize_that_rounds_both_ways_cannot_be_raised(rewrite):
+    with pytest.raises(InvalidOptionsError, match="both shrink and enlarge"):
+        rewrite.unverified(first_resize("0.6, 1.5"), passes=[], opset=13)
