@@ -7,6 +7,7 @@ import numpy as np
 
 from bench.differential.tflite.movement import Pattern, reshape, transpose
 from bench.differential.tflite.net import Dims, Net, Tensor
+from bench.differential.tflite.runtime import XNNPACK
 
 _WITH_ACTIVATION = ("ADD", "SUB", "MUL", "DIV")
 _RESCALING = (*_WITH_ACTIVATION, "SQUARED_DIFFERENCE", "PRELU")
@@ -51,14 +52,13 @@ def _partner(net: Net, x: Tensor, has_own_grid: bool) -> Tensor:
     if (way < 0.45 or (x.shape == EVERY_BYTE and way < 0.8)) and not net.is_body:
         return net.input(_partner_shape(net, x, is_constant=False), x.dtype, grid)
     shape = [int(dim) for dim in _partner_shape(net, x, is_constant=True)]
-    if x.dtype == "float32" and way > 0.85:
+    # Under XNNPACK, one and the same model with such a constant can give other results from run to run.
+    if x.dtype == "float32" and way > 0.85 and net.model.description != XNNPACK:
         narrow = chance.choice(["float16", "int8"])
         stored = net.constant(net.some_data(shape, narrow), narrow, net.some_grid(narrow) if narrow == "int8" else None)
         if stored.grid and shape and chance.random() < 0.5:
             net.quantize_per_channel(stored, chance.randrange(len(shape)))
-        widened = net.op("DEQUANTIZE", [stored], stored.shape, x)
-        net.computed.remove(widened)  # XNNPACK fails on a model that has it as an output, and no other use for it.
-        return widened
+        return net.op("DEQUANTIZE", [stored], stored.shape, x)
     constant = net.constant(net.some_data(shape, x.dtype), x.dtype, grid)
     if way > 0.75:
         return net.op("RESHAPE", [chance.choice([reshape, transpose])(net, constant), net.constant(shape)], (*shape,))
@@ -95,6 +95,8 @@ def binary(*ops: str) -> Pattern:
 
 def by_one_number(op: str, *numbers: float) -> Pattern:
     def plant(net: Net, x: Tensor) -> Tensor:
+        if op == "POW" and x.dtype == "int32":  # Its overflow is not defined.
+            x = net.op("FLOOR_MOD", [x, net.constant(1000)], x.shape)
         shape = [int(dim) for dim in _partner_shape(net, x, is_constant=True)]
         data = net.some_data([1], x.dtype)[0] if x.grid else net.chance.choice(numbers)
         grid = net.some_grid(x.dtype) if x.grid else None

@@ -98,7 +98,7 @@ def strided_slice(net: Net, x: Tensor) -> Tensor:
     chance.shuffle(kinds)
     if not kinds or not 0 < x.rank <= 5 - kinds.count("newAxisMask") or 0 in x.shape:
         return x
-    if net.has_false_shapes and {"shrinkAxisMask", "ellipsisMask"} & set(kinds):
+    if net.has_false_shapes and kinds != ["range"]:
         return x
     masks: dict[str, Any] = {mask: chance.getrandbits(len(kinds)) * chance.randint(0, 1) for mask in _BOUND_MASKS}
     masks["endMask"] *= not has_offset

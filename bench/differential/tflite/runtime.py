@@ -10,11 +10,11 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from bench.differential.subject import CannotRunError, Feeds, Run
 from core.graph.tensor import Array
 
-REFERENCE = "reference"
+REFERENCE, XNNPACK = "reference", "XNNPACK"
 KERNELS = {
     REFERENCE: OpResolverType.BUILTIN_REF,
     "optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    "XNNPACK": OpResolverType.BUILTIN,
+    XNNPACK: OpResolverType.BUILTIN,
 }
 
 

@@ -17,6 +17,7 @@ _OPERAND_COUNTS = {
     "STRIDED_SLICE": (4,),
     "ADD_N": range(2, 2**31),
 }
+GIVE_ONE_RESULT = frozenset(_OPERAND_COUNTS)
 _TAKE_INTEGER_LISTS = (
     "EXPAND_DIMS",
     "TRANSPOSE",
@@ -57,6 +58,8 @@ def _why_tensor_malformed(value: Value) -> str | None:
 
 def _why_shapes_disagree(node: Node) -> str | None:
     shapes, result = [value.shape for value in node.operands], node.output.shape
+    if any(isinstance(dim, int) and dim >= 2**31 for dim in result or ()):
+        return f"gives {show(result)}, and a size has 32 bits"
     if node.op in (*ELEMENTWISE, "ADD_N"):
         try:
             output_shape([shape or () for shape in shapes], NUMPY)

@@ -87,9 +87,13 @@ def new_code(op: str, version: int) -> Any:
     return schema.OperatorCodeT(deprecatedBuiltinCode=in_one_byte, version=version, builtinCode=number)
 
 
+def _options_key(op: str) -> str:
+    return f"{_OPTIONS_NAMED_OTHERWISE.get(op, op.replace('_', ''))}Options".lower()
+
+
 def new_operator(op: str, options: dict[str, Any]) -> Any:
     operator = schema.OperatorT()
-    key = f"{_OPTIONS_NAMED_OTHERWISE.get(op, op.replace('_', ''))}Options".lower()
+    key = _options_key(op)
     if options or key in _OPTION_TABLES:
         field, number, table = _OPTION_TABLES[key]
         setattr(operator, f"{field}Type", number)
@@ -101,6 +105,14 @@ def options_of(operator: Any) -> dict[str, Any]:
     options = operator.builtinOptions or operator.builtinOptions2
     fields = vars(options) if options else {}
     return {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in fields.items()}
+
+
+def options_seen_by(op: str, operator: Any) -> dict[str, Any]:
+    """Empty if the operator carries another one's table, which the runtime passes over."""
+    if own := _OPTION_TABLES.get(_options_key(op)):
+        field, number, _ = own
+        return options_of(operator) if getattr(operator, f"{field}Type") == number else {}
+    return {} if op in (*ELEMENTWISE, *POINTWISE) else options_of(operator)
 
 
 def called_subgraphs(options: dict[str, Any]) -> list[int]:

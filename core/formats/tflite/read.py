@@ -8,19 +8,23 @@ from typing import Any
 from core.errors import InvalidModelError
 from core.formats.tflite.container import Container
 from core.formats.tflite.infer import refine_shapes
+from core.formats.tflite.malformed import GIVE_ONE_RESULT
 from core.formats.tflite.ops import (
     BUILTINS,
     CUSTOM_DOMAIN,
     OperatorRecord,
     builtin_number,
     called_subgraphs,
-    options_of,
+    options_seen_by,
 )
 from core.formats.tflite.tensors import DTYPES, TensorRecord, listed, stated_shape, text
 from core.formats.tflite.validate import ABSENT, quantization_tensors
 from core.graph.graph import Graph, Node, Value
 from core.graph.shapes import show
 from core.graph.tensor import Tensor
+
+_MOST_ELEMENTS = 2**56
+"""NumPy refuses a shape beyond this even for an empty array."""
 
 
 @dataclass(frozen=True)
@@ -112,8 +116,10 @@ class _SubgraphReader:
             # Operators run in the file's order, so such a tensor would mean one thing here and another there.
             if output.graph is not None or output.uses or output in inputs or outputs.count(output) > 1:
                 raise self._damaged(output, "is written twice, or read before it is written")
+        if not domain and op in GIVE_ONE_RESULT and len(outputs) > 1:
+            raise self._damaged(outputs[0], f"is one of {len(outputs)} outputs of a {op}, which has one")
         name = next((output.name for output in outputs if output.name), f"{op}#{len(self._graph.nodes)}")
-        return Node(op, name, inputs, outputs, domain, options_of(operator), OperatorRecord(operator, code))
+        return Node(op, name, inputs, outputs, domain, options_seen_by(op, operator), OperatorRecord(operator, code))
 
     def _add_stored(self, value: Value) -> None:
         """Variables, and sparse, packed and string data, are among the constants with no `constant` to look at."""
@@ -130,7 +136,8 @@ class _SubgraphReader:
         if not piece or is_opaque or dtype is None or dtype.hasobject:
             return
         needed = math.prod(shape) * dtype.itemsize
-        if min(shape, default=0) < 0 or len(piece) < needed:
+        is_possible = min(shape, default=0) >= 0 and math.prod(filter(None, shape)) < _MOST_ELEMENTS
+        if not is_possible or len(piece) < needed:
             raise self._damaged(value, f"is {dtype} {show(shape)}, and its buffer has {len(piece):,} bytes")
         data = self._container.view(piece)[:needed].view(dtype)
         value.constant = Tensor(dtype, shape, lambda: data, stored=tensor.buffer)

@@ -39,6 +39,8 @@ def derive(node: Node) -> Shape | None:
     if node.op in _KEEP_BATCH and len(shape) == 4:
         size = ints_in(node.input(1)) if node.op.startswith("RESIZE") else None
         return (shape[0], *size, shape[3]) if size and len(size) == 2 else (shape[0], None, None, None)
+    if node.op == "SHAPE":
+        return (len(shape),)
     if node.op == "RANK" or (node.op == "UNPACK" and len(shape) == 1):
         return ()
     if node.op == "SQUEEZE" and not rank_depends_on_sizes(node):

@@ -164,7 +164,8 @@ def fragment_indices(fragment: Fragment) -> dict[Value, int]:
 
 def _written_shape(value: Value, record: TensorRecord) -> Shape | None:
     """What the record stands for. A new operator gets no stale shape, since some kernels rely on the stated one."""
-    return stated_shape(record.tensor) if value.producer and value.producer.source.is_new else record.shape
+    is_new = value.producer is not None and value.producer.source.is_new
+    return stated_shape(record.tensor) if is_new and value.shape is not None else record.shape
 
 
 def _indices(graph: Graph) -> dict[Value, int]:

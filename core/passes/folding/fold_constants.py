@@ -4,7 +4,7 @@ from core.graph.contents import ints_in
 from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, rewritable_constant
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, Replace
-from core.graph.shapes import is_static
+from core.graph.shapes import is_static, show
 from core.graph.vocabulary import Kind
 from core.passes.rule import rule
 
@@ -48,6 +48,9 @@ def fold_constants(node: Node, ops: Dialect) -> Replace | None:
         moved = tensor.mapped(lambda array: array.transpose(axes), shape)  # Computed when it is written.
         return Replace([Value(node.name, tensor.dtype, shape, moved)], "Transposed the constant itself")
     results = [ops.constant(array, array.dtype, node.name) for array in ops.evaluate(node)]
+    for output, result in zip(node.outputs, results, strict=True):
+        if result.shape != output.shape:
+            raise Declined(f"the runtime gives {show(result.shape)}, where the model has {show(output.shape)}")
     return Replace(results, "Computed its result from its constant operands")
 
 

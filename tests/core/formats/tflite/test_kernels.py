@@ -114,3 +114,10 @@ def test_the_same_error_on_a_well_formed_operator_is_a_bug(rewrite, monkeypatch)
     monkeypatch.setattr(dialect, "why_malformed", lambda node: None)
     with pytest.raises(IndexError):
         rewrite.unverified(mean_over_a_missing_axis(), "reshape-mean")
+
+
+def test_the_options_of_another_operator_are_passed_over(rewrite):
+    model = binary("SUB", [3], [3], options="AddOptions", fusedActivationFunction=1)
+    result = rewrite.checked(model)
+    assert result.ops["ADD"] == 1
+    oracle.assert_same_results(model, result.path, np.float32([1, 2, 3]), np.float32([3, 2, 1]))
