@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from core.graph.model import Feeds, RunError
@@ -74,7 +75,7 @@ class LiteRtSession:
                 if keys.keys() != arrays.keys():
                     raise RunError(f"the signature {call.signature!r} does not name the inputs of its subgraph")
                 runner(**{keys[index]: array for index, array in arrays.items()})
-            return {name: interpreter.get_tensor(index, call.subgraph) for name, index in call.results.items()}
+            return {name: _tensor(interpreter, index, call.subgraph) for name, index in call.results.items()}
 
     def _interpreter(self) -> Any:
         return Interpreter(
@@ -97,3 +98,13 @@ def _invoke(interpreter: Any, arrays: Mapping[int, Any]) -> None:
     for index, array in arrays.items():
         interpreter.set_tensor(index, array)
     interpreter.invoke()
+
+
+def _tensor(interpreter: Any, index: int, subgraph: int) -> Any:
+    try:
+        return interpreter.get_tensor(index, subgraph)
+    except ValueError:  # LiteRT does not hand over an empty tensor.
+        for detail in interpreter.get_tensor_details(subgraph):
+            if detail["index"] == index and 0 in detail["shape"]:
+                return np.zeros(detail["shape"], detail["dtype"])
+        raise

@@ -97,4 +97,6 @@ def record_like(like: Value, shape: Shape | None) -> TensorRecord:
         if shape is None or not 0 <= axis < len(shape) or shape[axis] != len(quantization.scales):
             raise Declined(f"{like.name!r} is quantized per channel, and {show(shape)} has no such channel axis")
         parameters.quantizedDimension = axis
+    elif quantization:  # One channel may still name its axis, which the new shape need not have.
+        parameters.quantizedDimension = 0
     return new_record(like.dtype, parameters)

@@ -76,3 +76,12 @@ def test_the_mean_of_an_empty_tensor_is_left(rewrite):
     inputs = [net.input("x", [2, 0, 3]), net.constant("axes", [0, 1], "int32")]
     result = rewrite.unverified(net.finish(net.op("MEAN", inputs, "y", [3], options="ReducerOptions")), "reshape-mean")
     assert (result.report.changes, result.reasons) == ([], "its operand is empty")
+
+
+def test_a_model_is_pinned_although_a_tensor_in_it_is_then_empty(rewrite):
+    net = Net()
+    squeezed = net.op("SQUEEZE", [net.input("x", [-1, 1])], "s", [-1])
+    sizes = net.op("SHAPE", [squeezed], "sizes", [1], "int32", outType=2)
+    model = net.finish(net.op("RESHAPE", [net.op("ABS", [squeezed], "a", [-1]), sizes], "y", [-1]))
+    result = rewrite.checked(model, input_shapes={"x": [1, 1]})
+    oracle.assert_same_results(model, result.path, ramp(1, 1))

@@ -121,3 +121,13 @@ def test_the_options_of_another_operator_are_passed_over(rewrite):
     result = rewrite.checked(model)
     assert result.ops["ADD"] == 1
     oracle.assert_same_results(model, result.path, np.float32([1, 2, 3]), np.float32([3, 2, 1]))
+
+
+def test_a_single_channel_leaves_its_axis_behind(rewrite):
+    net = Net()
+    stored = net.constant("c", np.ones([2, 1, 1, 3, 1]), "int8", (0.5, 0, 4))
+    widened = net.op("DEQUANTIZE", [stored], "w", [2, 1, 1, 3, 1])
+    y = net.op("ADD", [net.input("x", [2, 1, 1, 3, 1]), widened], "y", [2, 1, 1, 3, 1])
+    result = rewrite.checked(net.finish(y), "lower-rank")
+    assert result.changes("lower-rank")
+    oracle.assert_same_results(result.source, result.path, np.ones([2, 1, 1, 3, 1], np.float32))
