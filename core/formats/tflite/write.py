@@ -105,6 +105,8 @@ class Writer:
         """Changed data always gets a buffer of its own, since other tensors may share the old one."""
         if constant.stored is not None:
             return int(constant.stored)
+        if not constant.size:
+            return 0  # The buffer that is always empty.
         self._new_buffers.append(Buffer(Computed(constant)))
         return self._first_new_buffer + len(self._new_buffers) - 1
 
