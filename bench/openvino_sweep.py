@@ -1,4 +1,4 @@
-"""Every pass on ONNX models converted to IR: `python -m bench.openvino_sweep [--no-verify] [MODEL.onnx...]`.
+"""Every pass on ONNX models converted to IR: `python -m bench.openvino_sweep [--form FORM] [--no-verify] [MODEL.onnx...]`.
 
 Each result is compared with its original in the CPU plugin, apart from the product's verifier. Without arguments, it
 takes the models in the optional folder `shared/corpus` beside the checkout.
@@ -8,7 +8,7 @@ import argparse
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -123,9 +123,9 @@ def _judge(before: _Results, after: _Results) -> str:
     return "equal" if off == 0 else "within rounding" if off <= _ROUNDING else "within quantization noise"
 
 
-def sweep(source: Path, verify: bool, sandbox: Sandbox) -> Iterator[tuple[str, str, str, int]]:
+def sweep(source: Path, forms: Sequence[str], verify: bool, sandbox: Sandbox) -> Iterator[tuple[str, str, str, int]]:
     """For each form and set of passes: a title, our own finding, the product's verdict, and how much it withdrew."""
-    for form in _FORMS:
+    for form in forms:
         with TemporaryDirectory() as scratch:
             original = Path(scratch) / "model.xml"
             try:
@@ -152,12 +152,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Runs every pass on ONNX models converted to IR.")
     parser.add_argument("models", nargs="*", type=Path, default=sorted(_CORPUS.glob("*.onnx")))
     parser.add_argument("--no-verify", action="store_true", help="leave out the product's verifier")
+    parser.add_argument("--form", action="append", choices=_FORMS, help="only this form of each model")
     given = parser.parse_args()
     findings: Counter[str] = Counter()
     verdicts: Counter[str] = Counter()
     withdrawals, sandbox = 0, Sandbox(can_fork=False)
     for source in given.models:
-        for name, finding, verdict, withdrawn in sweep(source, not given.no_verify, sandbox):
+        for name, finding, verdict, withdrawn in sweep(source, given.form or _FORMS, not given.no_verify, sandbox):
             print(f"{name}: {finding}; {verdict}; {withdrawn} withdrawn", flush=True)
             findings[finding.split(":")[0]] += 1
             verdicts[verdict] += 1

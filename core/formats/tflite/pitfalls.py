@@ -7,7 +7,7 @@ from core.formats.tflite.tensors import quantization_of
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Declined
 
-_MOST_STEPS_A_STEP = 64
+_MOST_STEPS_A_STEP = 127
 """The optimized kernels hold a rescaled 8-bit value in 16 bits."""
 
 
@@ -18,7 +18,7 @@ def check_can_restate(node: Node) -> None:
         raise Declined("where an int32 power overflows, LiteRT gives another number than for a product")
     if not all(map(quantization_of, (*node.operands, node.output))) or node.output.dtype in ("float32", "int32"):
         return
-    if is_op(node, "SUB", "ADD_N") and not scales_fit(node):
+    if is_op(node, "SUB", "ADD_N") and not (scales_fit(node) and _sum_fits(node)):
         raise Declined("its scales are too far apart for LiteRT's ADD")
     if is_op(node, "DIV") and (divisor := node.operands[1]).constant:
         _check_division(node, abs(int(divisor.constant.array().flat[0]) - _zero_point(divisor)))
@@ -27,6 +27,11 @@ def check_can_restate(node: Node) -> None:
 def check_is_not_empty(node: Node) -> None:
     if 0 in (node.output.shape or ()):
         raise Declined("its output is empty, and some of LiteRT's kernels crash on that")
+
+
+def _sum_fits(node: Node) -> bool:
+    is_8_bit = node.output.dtype in ("int8", "uint8")
+    return not is_8_bit or sum(map(_scale, node.operands)) <= _MOST_STEPS_A_STEP * _scale(node.output)
 
 
 def _check_division(node: Node, steps: int) -> None:

@@ -7,6 +7,9 @@ from core.graph.proposals import Declined, Replace
 from core.graph.shapes import is_static
 from core.passes.rule import rule
 
+_LARGEST_FACTOR = 2**22
+"""QUANTIZE multiplies 9-bit numbers by it in 32 bits."""
+
 
 @rule(
     "requantize-directly",
@@ -36,8 +39,15 @@ def requantize_directly(node: Node, ops: Dialect) -> Replace | None:
         inputs = [source, ops.constant(range(len(source.shape)), np.int32, f"{node.name}/permutation")]
         plain = ops.quantized_like(source.dtype, 1.0, 0)
         source = ops.op("TRANSPOSE", inputs, f"{node.name}/Scale", shape=source.shape, like=plain)
+    _check_factor(source, node.output, ops)
     result = ops.op("QUANTIZE", [source], node.name, shape=node.output.shape, like=node.output)
     return Replace([result], f"Quantized the integers without the {widening.op} to floats")
+
+
+def _check_factor(source: Value, result: Value, ops: Dialect) -> None:
+    before, after = ops.quantization(source), ops.quantization(result)
+    if not before or not after or not 0 < before[0] <= _LARGEST_FACTOR * after[0]:
+        raise Declined("the new scale is so much finer than the old one that LiteRT's QUANTIZE would overflow")
 
 
 def _is_8_bit(value: Value) -> bool:

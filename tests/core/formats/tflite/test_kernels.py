@@ -23,10 +23,10 @@ def unary(op, shape, dtype):
     return net.finish(net.op(op, [net.input("x", shape, dtype)], "y", shape, dtype))
 
 
-def cast_and_quantize(shape, q):
+def cast_and_quantize(shape, q, scale=2.0):
     net = Net()
     real = net.op("CAST", [net.input("x", shape, "uint8", q)], "real", shape)
-    return net.finish(net.op("QUANTIZE", [real], "y", shape, "int8", (2.0, -128)))
+    return net.finish(net.op("QUANTIZE", [real], "y", shape, "int8", (scale, -128)))
 
 
 def division(divisor, result_scale):
@@ -55,6 +55,7 @@ DECLINED = {
     "MUL can overflow": ("replace-div-by-constant", division(0.001, 0.1)),
     "too far apart": ("decompose-sub", binary("SUB", [2], np.int16([1, 2]), "int16", ((1, 0), (1, 0), (3e-6, 0)))),
     "no TRANSPOSE for rank 0": ("requantize-directly", cast_and_quantize([], None)),
+    "QUANTIZE would overflow": ("requantize-directly", cast_and_quantize([4], None, scale=1e-7)),
     "XNNPACK": ("requantize-directly", cast_and_quantize([4], (0.5, 3))),
     "end of an axis": (
         "split-shrinking-slice",
