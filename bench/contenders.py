@@ -49,7 +49,7 @@ def _prepare(tool: str, model: Path, out: Path) -> Callable[[], object]:
     """Imports the tool, and returns its work, with its default settings."""
     if tool not in PEERS:
         import core.formats.onnx.model
-        import core.formats.onnx.reference  # noqa: F401
+        import core.formats.onnx.run  # noqa: F401
         from core.files import ModelFiles
         from core.options import parse_options
         from core.pipeline import optimize

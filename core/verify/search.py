@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from core.graph.graph import Graph
+from core.graph.graph import Graph, Value
 from core.graph.model import Feeds, Model, RunError, Session
 from core.graph.op_roles import LOOPS, spelling
 from core.graph.shapes import is_static, show
@@ -50,6 +50,10 @@ def attempt(session: Session, feeds: Feeds, label: str, is_extra: bool = False, 
     start = time.monotonic()
     results = session.run(feeds)
     return Attempt(label, feeds, results, time.monotonic() - start, is_extra, edge)
+
+
+def _is_mask(value: Value) -> bool:
+    return value.dtype is not None and is_mask(value.name, value.dtype)
 
 
 class InputSearch:
@@ -159,7 +163,10 @@ class InputSearch:
     def _on_edges(self, base: Sizes, values: Values, more: int) -> Iterator[Attempt]:
         # A costly model gets a batch of 1 here, which saves time and is one more size.
         candidates = [base] if more or base.with_one_row() == base else [base.with_one_row(), base]
-        for number, edge in enumerate((*Edge, *[Edge.CONSTANTS] * (more // 2))):
+        edges = [*Edge, *[Edge.CONSTANTS] * (more // 2)]
+        if not more and all(hint.below or _is_mask(value) for value, hint in self._hints.items()):
+            edges.remove(Edge.CONSTANTS)  # As rows of a table or as a mask, they are numbers like any other.
+        for number, edge in enumerate(edges):
             is_mixed = number >= len(Edge) and number % 2 == 1
             if found := next(
                 filter(None, (self._on_edge(sizes, values, edge, is_mixed) for sizes in candidates)), None
@@ -173,7 +180,7 @@ class InputSearch:
         edges = {}
         for place, (value, hint) in enumerate(self._hints.items()):
             array, is_left = ordinary[value.name], is_mixed and len(self._hints) > 1 and (place + run // 2) % 2
-            below = 2 if is_mask(value.name, array.dtype) else hint.below
+            below = 2 if _is_mask(value) else hint.below
             is_switch = array.dtype.kind == "b" and array.size == 1
             is_size = (hint.sets_sizes and not below) or is_length(value.name, array.dtype, array.ndim)
             if array.dtype.kind in "fiub" and not (is_left or is_switch or is_size):

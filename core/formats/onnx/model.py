@@ -84,7 +84,10 @@ class OnnxModel(Model):
         return new_checker_error(self._storage.path, written)
 
     def runtimes(self) -> Sequence[str]:
-        return list(_sessions())
+        # Imported late: rewriting alone should not pay for a runtime.
+        from core.formats.onnx.run import ONNXRUNTIME, REFERENCE
+
+        return [ONNXRUNTIME, REFERENCE]
 
     def optimizes(self, runtime: str) -> bool:
         return runtime == self.runtimes()[0]
@@ -99,11 +102,11 @@ class OnnxModel(Model):
         return self._open(model, setup)
 
     def _open(self, model: ModelProto, setup: Setup) -> Session:
-        from core.formats.onnx.run import make_runnable
+        from core.formats.onnx.run import load, make_runnable
 
         runnable = make_runnable(model, self._storage, setup)
         # A random op's generator moves on with each run.
-        return SandboxedSession(FORKED, partial(_sessions()[setup.runtime], runnable), has_state=runnable.is_random)
+        return SandboxedSession(FORKED, partial(load, runnable, setup.runtime), has_state=runnable.is_random)
 
     def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
         if any(attribute.ref_attr_name for node in fragment.nodes for attribute in node.source.attribute):
@@ -126,11 +129,3 @@ class OnnxModel(Model):
 
     def input_hint(self, value: Value) -> InputHint:
         return find_hint(value, _PASSES_VALUES_ON, {"Gather": 1}, "Equal")
-
-
-def _sessions() -> dict[str, type]:
-    # Imported late: rewriting alone should not pay for a runtime.
-    from core.formats.onnx.reference import ReferenceSession
-    from core.formats.onnx.run import OrtSession
-
-    return {session.RUNTIME: session for session in (OrtSession, ReferenceSession)}

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx import ModelProto
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
@@ -48,8 +47,6 @@ def _legacy_op(name: str) -> type[OpRun]:
 
 
 class ReferenceSession:
-    RUNTIME = f"onnx.reference {onnx.__version__}"
-
     def __init__(self, runnable: Runnable) -> None:
         model = ModelProto.FromString(runnable.model)
         for tensor in filter(is_external, all_tensors(model)):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import onnx
 import onnxruntime
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
 
@@ -15,8 +16,10 @@ from core.formats.onnx.ops import SEEDED
 from core.formats.onnx.read import bodies_of, standard_domain
 from core.formats.onnx.tensors import Storage, all_tensors, refer_to
 from core.formats.onnx.wire import LARGE_BYTES
-from core.graph.model import Feeds, RunError, Setup
+from core.graph.model import Feeds, RunError, Session, Setup
 
+ONNXRUNTIME = f"onnxruntime {onnxruntime.__version__}"
+REFERENCE = f"onnx.reference {onnx.__version__}"
 _THREADS = min(os.cpu_count() or 1, 4)
 _FATAL_ONLY = 4
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -107,9 +110,15 @@ def _as_run_error() -> Iterator[None]:
         raise RunError(str(error)) from error
 
 
-class OrtSession:
-    RUNTIME = f"onnxruntime {onnxruntime.__version__}"
+def load(runnable: Runnable, runtime: str) -> Session:
+    if runtime == ONNXRUNTIME:
+        return OrtSession(runnable)
+    from core.formats.onnx.reference import ReferenceSession  # Seldom needed, and slow to import.
 
+    return ReferenceSession(runnable)
+
+
+class OrtSession:
     def __init__(self, runnable: Runnable) -> None:
         options = onnxruntime.SessionOptions()
         if not runnable.is_optimized:
