@@ -16,7 +16,15 @@ from core.options import VerifyOptions
 from core.sandbox import Allowance, allowing
 from core.verify.compare import magnitude_of, says_something
 from core.verify.edges import Edge
-from core.verify.inconclusive import NEEDS_MEMORY, NEEDS_OTHER_SAMPLES, NO_SAMPLES_CAN_HELP, Inconclusive, brief
+from core.verify.inconclusive import (
+    NEEDS_MEMORY,
+    NEEDS_OTHER_SAMPLES,
+    NO_SAMPLES_CAN_HELP,
+    Inconclusive,
+    KernelMissing,
+    brief,
+    lacks_a_kernel,
+)
 from core.verify.search import Attempt, InputSearch, attempt
 from core.verify.values import too_large
 
@@ -88,6 +96,7 @@ def record_baseline(
     samples: Mapping[str, Feeds],
     options: VerifyOptions,
     scratch: Path,
+    with_extras: bool,
 ) -> Baseline:
     if huge := too_large(value for graph in entry.with_bodies() for value in graph.values()):
         cause = f"{huge.name!r} is {show(huge.shape)}, and a run's tensors are limited to 4 GiB each."
@@ -108,13 +117,15 @@ def record_baseline(
             if samples:
                 attempts = _sampled(session, samples, outputs)
             else:
-                attempts = InputSearch(model, entry, session, outputs, options).attempts()
+                attempts = InputSearch(model, entry, session, outputs, options).attempts(with_extras)
             runs = [_store(found, outputs, scratch) for found in attempts]
         except Inconclusive as inconclusive:
-            if not refusals:
-                raise
-            raise refusals[0] from inconclusive  # The preferred runtime's reason is the useful one.
+            refusals.append(inconclusive)
+            if isinstance(inconclusive, KernelMissing):
+                continue
+            break
         return Baseline(model, entry, Setup(runtime, options.seed, watch), outputs, runs, scratch)
+    # The preferred runtime's reason is the useful one.
     raise refusals[0] if refusals else Inconclusive(model.why_no_runtime(), NO_SAMPLES_CAN_HELP)
 
 
@@ -142,6 +153,8 @@ def _sampled(session: Session, samples: Mapping[str, Feeds], outputs: Sequence[s
         try:
             found = attempt(session, feeds, name)
         except RunError as error:
+            if lacks_a_kernel(error):
+                raise KernelMissing(error) from error
             raise Inconclusive(f"The original fails on {name}: {brief(error)}.", NEEDS_OTHER_SAMPLES) from error
         except MemoryError as error:
             raise Inconclusive(f"The original runs out of memory on {name}.", NEEDS_MEMORY) from error

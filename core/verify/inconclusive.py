@@ -1,9 +1,16 @@
 """Why a comparison could not be made, and what the user can do about it."""
 
+import re
+
 NEEDS_SAMPLES = "Supply `samples` to have them compared."
 NEEDS_OTHER_SAMPLES = "Supply other `samples` to have them compared."
 NO_SAMPLES_CAN_HELP = "Compare them on your own data, in the runtime that you deploy with."
 NEEDS_MEMORY = "Run it again with more memory, or pin smaller sizes."
+
+_LACKS_A_KERNEL = re.compile(
+    r"only supports|(not|n't) (currently |yet )?(supported|implemented)|unsupported|not_implemented|cannot compute",
+    re.IGNORECASE,
+)
 
 
 class Inconclusive(Exception):  # noqa: N818 - a verdict, not an error
@@ -12,10 +19,20 @@ class Inconclusive(Exception):  # noqa: N818 - a verdict, not an error
         self.cause, self.next_step = cause, next_step
 
 
+class KernelMissing(Inconclusive):
+    def __init__(self, error: Exception) -> None:
+        super().__init__(f"The runtime cannot run the original: {brief(error)}.", NO_SAMPLES_CAN_HELP)
+
+
 def brief(error: Exception) -> str:
     """A runtime's message on one line, of a length that a report can bear."""
     text = " ".join(str(error).split()).rstrip(".")
     return text if len(text) <= 400 else f"{text[:100]} ... {text[-300:]}"
+
+
+def lacks_a_kernel(error: Exception) -> bool:
+    """Some runtimes load a model, and say only when it runs that they cannot. No other input would change that."""
+    return bool(_LACKS_A_KERNEL.search(str(error)))
 
 
 def explain(doubts: dict[str, Inconclusive], changes: int, checked: int) -> str:

@@ -16,7 +16,14 @@ from core.options import VerifyOptions
 from core.sandbox import Allowance, CrashError, HangError, allowing
 from core.verify.compare import magnitude_of, says_something
 from core.verify.edges import Edge, EdgeValues
-from core.verify.inconclusive import NEEDS_SAMPLES, NO_SAMPLES_CAN_HELP, Inconclusive, brief
+from core.verify.inconclusive import (
+    NEEDS_SAMPLES,
+    NO_SAMPLES_CAN_HELP,
+    Inconclusive,
+    KernelMissing,
+    brief,
+    lacks_a_kernel,
+)
 from core.verify.sizes import Shapes, Sizes, guesses, variations
 from core.verify.values import Values, hints_for, is_length, is_mask, known_bytes, make_inputs
 
@@ -67,17 +74,18 @@ class InputSearch:
         self._edges = EdgeValues(constants, np.random.default_rng(options.seed))
         self._weight_bytes = sum(map(known_bytes, constants))
         self._nodes = list(model.nodes())
+        self._computed_bytes = sum(known_bytes(value) for node in self._nodes for value in node.outputs)
         self._allowance = self._first_allowance()
         self._draws = count(1)
         self._tried: set[Shapes] = set()
         self._failures: list[Exception] = []
         self._ran = False
 
-    def attempts(self) -> Iterator[Attempt]:
+    def attempts(self, with_extras: bool) -> Iterator[Attempt]:
         """As many ordinary runs as were asked for, and then the extra ones. Raises `Inconclusive`."""
         base, values, first = self._first()
         moved = sum(getattr(array, "nbytes", 0) for array in (*first.feeds.values(), *first.results.values()))
-        cost = moved + self._weight_bytes // 8 + _BYTES_A_NODE * len(self._nodes)
+        cost = moved + self._computed_bytes + self._weight_bytes // 8 + _BYTES_A_NODE * len(self._nodes)
         more = min(_BYTES_FOR_EXTRA_RUNS // max(cost, 1), _MOST_EXTRA_RUNS)
         # The original has shown what it needs, so a run that takes far longer has lost its way.
         self._allowance = Allowance(3 + 6 * first.seconds, self._allowance.bytes)
@@ -87,17 +95,16 @@ class InputSearch:
         del first
         varied = variations(base)
         yield from self._ordinary(base, values, varied)
-        if self._inputs:
+        if self._inputs and with_extras:
             yield from islice(self._other_sizes(values, varied), 1 + more)
             yield from self._on_edges(base, values, more)
 
     def _first_allowance(self) -> Allowance:
-        computed = sum(known_bytes(value) for node in self._nodes for value in node.outputs)
-        seconds = _LEAST_SECONDS + (self._weight_bytes + computed) / _BYTES_A_SECOND
+        seconds = _LEAST_SECONDS + (self._weight_bytes + self._computed_bytes) / _BYTES_A_SECOND
         is_fixed = all(is_static(value.shape) and not hint.sets_sizes for value, hint in self._hints.items())
         if is_fixed and not any(spelling(node) in LOOPS for node in self._nodes):
             return Allowance(20 * seconds)  # No other input would be cheaper.
-        return Allowance(seconds, _LEAST_MEMORY + 2 * self._weight_bytes + 8 * computed)
+        return Allowance(seconds, _LEAST_MEMORY + 2 * self._weight_bytes + 8 * self._computed_bytes)
 
     def _first(self) -> tuple[Sizes, Values, Attempt]:
         has_integers = any(value.dtype is not None and value.dtype.kind in "iub" for value in self._inputs)
@@ -223,6 +230,8 @@ class InputSearch:
             why = "it needs more memory than a made-up run is given"
         else:
             why = f"it fails on each: {brief(first)}" if first else "its outputs are empty or NaN on each"
+        if first and all(map(lacks_a_kernel, self._failures)):
+            return KernelMissing(first)
         if not self._inputs:
             return Inconclusive(f"The original takes no inputs, and gives no result here ({why}).", NO_SAMPLES_CAN_HELP)
         if any(value.dtype is None for value in self._inputs):

@@ -71,7 +71,7 @@ class Verifier:
         self, entry: Graph, rewritten: Model, steps: Sequence[Step], verification: Verification, label: str
     ) -> list[Step]:
         """Returns the changes that these runs are a strict test of."""
-        baseline = self._baseline(entry, changed_tensors(rewritten, entry, steps))
+        baseline = self._baseline(entry, changed_tensors(rewritten, entry, steps), with_extras=bool(steps))
         runtime = verification.runtime = baseline.setup.runtime
         fuses = self._original.always_fuses(runtime)
         rounding = [step for step in steps if fuses or not step.exact]
@@ -100,7 +100,7 @@ class Verifier:
         loose, ran = noisy | runs.reach.coarse, entry.name if self._original.shows_inner_tensors(runtime) else None
         return [step for step in steps if step.change.graph == ran and loose.isdisjoint(step.results)]
 
-    def _baseline(self, entry: Graph, changed: set[str]) -> Baseline:
+    def _baseline(self, entry: Graph, changed: set[str], with_extras: bool) -> Baseline:
         outputs = self._cut_at if self._cut_at and entry is self._original.main else [v.name for v in entry.outputs]
         watch = thinned(self._original, entry, changed - set(outputs))
         known = self._baselines.get(entry)
@@ -109,7 +109,9 @@ class Verifier:
                 run.path.unlink()
             samples, scratch = self._samples.get(entry.name, {}), self._versions.scratch
             try:
-                known = record_baseline(self._original, entry, outputs, watch, samples, self._options, scratch)
+                known = record_baseline(
+                    self._original, entry, outputs, watch, samples, self._options, scratch, with_extras
+                )
             except Inconclusive as inconclusive:
                 known = inconclusive
             self._baselines[entry] = known

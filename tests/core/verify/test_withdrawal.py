@@ -9,6 +9,7 @@ from core.report.html import render_html
 from core.sandbox import FORKED
 from tests.core.verify.wrong_rules import A, op
 from tests.support.harness import CASES
+from tests.support.tflite_models import binary
 
 HALVES = " ".join(f"t{n} = Div(s, k) y{n} = Identity(t{n})" for n in range(6))
 SIX_HALVES = f"""g (float[N] x) => ({", ".join(f"int64[1] y{n}" for n in range(6))}) <int64[1] k = {{2}}> {{
@@ -90,10 +91,12 @@ def test_exact_keeps_the_exact_changes_and_every_bit(rewrite):
     ("model", "samples_help"),
     [
         (CASES / "custom_op.onnxtxt", False),
+        (binary("SQUARED_DIFFERENCE", [2, 3], [3], "int16", [(0.1, 0)] * 3), False),
         ("g (float[100000,100000] x) => (float[100000,100000] y) { y = Sub(x, x) }", False),
         ("g () => (float y) <float z = {0}> { d = Sub(z, z) y = Div(d, z) }", False),
         ("g (float[N] x) => (float[7,11] y) <int64[2] s = {7, 11}> { r = Reshape(x, s) y = Sub(r, r) }", True),
     ],
+    ids=["custom op", "no kernel", "too large", "no inputs", "no size runs"],
 )
 def test_an_inconclusive_reason_says_whether_to_use_the_model_and_what_to_do(rewrite, model, samples_help):
     verification = rewrite(model).report.verification
