@@ -1,4 +1,4 @@
-"""Every pass on ONNX models converted to IR: `python -m bench.openvino_sweep [--form FORM] [--no-verify] [MODEL.onnx...]`.
+"""Every pass on ONNX models converted to IR: `python -m bench.openvino_sweep [OPTIONS] [MODEL.onnx...]`.
 
 Each result is compared with its original in the CPU plugin, apart from the product's verifier. Without arguments, it
 takes the models in the optional folder `shared/corpus` beside the checkout.

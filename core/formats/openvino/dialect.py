@@ -165,11 +165,11 @@ class OpenVinoDialect(Dialect):
         return _fixed_reshape(value, shape, name) if is_static(shape) and 0 not in shape else None
 
     def broadcast_node(self, value: Value, shape: Shape, peers: Sequence[Value], name: str) -> Value:
-        resizable = [peer for peer in peers if self.may_be_resized(peer)]
+        resizable = [operand for operand in (value, *peers) if self.may_be_resized(operand)]
         if is_static(shape) and not resizable:
-            target = constant(np.array(shape, np.int64), f"{name}/shape")
-            return _broadcast(value, target, "bidirectional" if self.may_be_resized(value) else "numpy", name, shape)
-        if full := next((peer for peer in resizable or peers if same_shape(peer.shape, shape)), None):
+            return _broadcast(value, constant(np.array(shape, np.int64), f"{name}/shape"), "numpy", name, shape)
+        # Where there are two others, either may outgrow the one that has the full shape today.
+        if not resizable and (full := next((peer for peer in peers if same_shape(peer.shape, shape)), None)):
             peers = [full]
         # Only at run time is it known which operand stretches, so the value meets each of the others in turn.
         *earlier, last = peers
@@ -272,7 +272,8 @@ def _fixed_reshape(value: Value, shape: tuple[int, ...], name: str) -> Value:
 
 def _broadcast_to_meet(value: Value, peer: Value, name: str, shape: Shape) -> Value:
     is_slope = same_shape(peer.shape, shape) and any(is_op(node, *PRELU) and port == 0 for node, port in peer.uses)
-    return _broadcast(value, _shape_of(peer, name), _mode_for(is_slope), name, shape)
+    target = constant(np.array(peer.shape, np.int64), f"{name}/shape") if peer.constant else _shape_of(peer, name)
+    return _broadcast(value, target, _mode_for(is_slope), name, shape)
 
 
 def _mode_for(is_slope: bool) -> str:

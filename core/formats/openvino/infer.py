@@ -6,6 +6,7 @@ from itertools import count
 
 from core.formats.openvino.document import integer
 from core.formats.openvino.ops import KEEP_SHAPE, stated_broadcast, states_rule
+from core.graph.contents import ints_in
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.shapes import ANONYMOUS, NUMPY, BroadcastError, Shape, is_static, output_shape
 
@@ -70,9 +71,13 @@ def _from_operands(node: Node) -> Shape | None:
     with suppress(BroadcastError):
         if states_rule(node):
             return output_shape(shapes, stated_broadcast(node))
-        measure = node.operands[1].producer if is_op(node, "Broadcast") and len(shapes) > 1 else None
-        if measure and is_op(measure, "ShapeOf") and measure.operands:
-            target = measure.operands[0].shape
+        if is_op(node, "Broadcast") and len(shapes) > 1 and (target := _target_shape(node.operands[1])) is not None:
             both_ways = node.attrs.get("mode", "").lower() == "bidirectional"
-            return output_shape([shapes[0], target], NUMPY) if both_ways and target is not None else target
+            return output_shape([shapes[0], target], NUMPY) if both_ways else target
     return None
+
+
+def _target_shape(target: Value) -> Shape | None:
+    if (measure := target.producer) and is_op(measure, "ShapeOf") and measure.operands:
+        return measure.operands[0].shape
+    return None if (sizes := ints_in(target)) is None else tuple(sizes)

@@ -35,6 +35,12 @@ def test_a_bias_follows_a_batch_of_one_that_grows(rewrite, ops, save, bias, is_c
     assert_same_when_resized(result, [5, 4])
 
 
+def test_an_input_is_stretched_only_along_the_axes_of_the_constant_that_it_meets(rewrite, ops, save):
+    x = parameter("x", [2, 1, 4])
+    result = rewrite.checked(save([ops.add(x, constant([3, 1]))], [x]), "explicit-broadcast")
+    assert_same_when_resized(result, [5, 1, 8])
+
+
 def measured(ops, save):
     x = parameter("x", [2, 3])
     return save([ops.add(x, ops.broadcast(constant([]), ops.shape_of(x)))], [x])
