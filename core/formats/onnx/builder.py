@@ -109,4 +109,6 @@ class Builder:
         for peer in [peer for peer in peers if peer.shape == shape][:1] or peers:
             sizes = self.op("Shape", [peer], f"{name}/Shape", shared=True)
             value = self.op("Expand", [value, sizes], name, shared=True)
+        if None not in shape:
+            value.shape = shape  # One size may have two names by now, and the node would be stretched again.
         return value

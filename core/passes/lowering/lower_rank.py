@@ -39,6 +39,8 @@ def lower_rank(node: Node, ops: Dialect) -> Replace | None:
     for member in run:
         lowered[member.output] = _lower(member, lowered, ops)
     result = _as(lowered[node.output], _dims(node.output), node.name, ops)
+    if stays_high and result.producer and ops.dequantizes(result.producer):
+        raise Declined("its reader needs it dequantized at this rank")
     if node.output.is_output and not can_take_name(result, node.output):
         result = ops.reshape_node(result, _dims(node.output), node.name)
     return Replace([result], f"Computed {len(run)} nodes at rank {ops.max_rank} or less")

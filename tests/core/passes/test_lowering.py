@@ -168,3 +168,9 @@ def test_any_run_of_high_rank_is_lowered(rewrite, data):
     oracle.assert_same_results(model, after)
     tensors = oracle.run(after, oracle.random_feeds(after), [node.output[0] for node in after.graph.node])
     assert max(array.ndim for array in tensors.values()) <= 4
+
+
+def test_a_weight_that_must_be_dequantized_at_a_high_rank_is_left(rewrite):
+    model = """g (float[N,1,1,1,2] x) => (float[N,1,1,1,2] y) <int8[1,1,1,1,2] w = {1, 2}, float s = {0.1}> {
+        d = DequantizeLinear(w, s) y = Add(x, d) }"""
+    assert "dequantized at this rank" in rewrite.checked(model, "lower-rank").reasons

@@ -116,3 +116,11 @@ def test_no_instance_norm_is_made_for_an_axis_that_may_be_empty(rewrite):
         "1,2,C",
     )
     assert "empty axis" in rewrite.unverified(model, "simplify").reasons
+
+
+def test_a_size_that_has_two_names_is_stretched_once(rewrite):
+    """The Split's result has a name of its own for the first size, and later nodes keep it once the Split is gone."""
+    model = model_of("p = Split<num_outputs = 1>(x) m = ReduceMean(p, one) y = Sub(p, m)", "A,1")
+    result = rewrite.unverified(model, "clean-up", "fold", "normalize", "explicit-broadcast")
+    assert result.ops["Split"] == result.ops["Sub"] == 0
+    oracle.assert_same_results(model, result.onnx)
