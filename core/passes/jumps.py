@@ -10,6 +10,7 @@ from core.graph.vocabulary import Operation
 _PASS_ERRORS_ON = MOVE | WEIGHTED | CONTINUOUS
 _FEWEST_WEIGHTS = 16
 _WEIGHTS_LOOKED_AT = 256
+_MOST_BYTES_READ = 16 << 20
 _UNPACKING_STEPS = 4
 
 
@@ -111,6 +112,8 @@ def _has_trained_weights(node: Node) -> bool:
             if value.producer and value.producer.operands and _may_unpack(value.producer):
                 value = value.producer.operands[0]
         tensor = value.constant
+        if tensor and tensor.nbytes > _MOST_BYTES_READ:
+            return True
         if tensor and tensor.size >= _FEWEST_WEIGHTS:
             some = tensor.array().reshape(-1)[:: 1 + tensor.size // _WEIGHTS_LOOKED_AT]
             is_round = tensor.dtype.itemsize > 1 and np.array_equal(some * 16, np.round(some * 16))

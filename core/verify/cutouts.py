@@ -23,7 +23,6 @@ from core.verify.cutting import CutOut, cut_out, with_constants
 from core.verify.inconclusive import brief
 from core.verify.probes import Probe, Probes, fits
 from core.verify.sizes import Shapes
-from core.verify.values import too_large
 
 _ALLOWANCE = Allowance(seconds=30, bytes=1 << 30)
 _EXACT_CHANGES_A_PASS = 4
@@ -88,8 +87,7 @@ class _Trial:
 
     def run(self) -> _Outcome | None:
         """None if what the change replaces does not run by itself."""
-        made = (value for side in (self._cut.before, self._cut.after) for n in side.nodes for value in n.outputs)
-        if not self._probes.can_be_made or too_large(made):
+        if not self._probes.can_be_made:
             return None
         try:
             with allowing(_ALLOWANCE):
@@ -109,13 +107,14 @@ class _Trial:
         on_list = self._compare([listed], is_true_shape=False) if listed else None
         hinted = []
         if listed and on_list and on_list.element is not None:
-            hinted.append(probes.filled(shapes, listed.feeds, on_list.element))
+            hinted = probes.filled(shapes, listed.feeds, on_list.element)
         is_brief = on_list is not None and not on_list.fault
         small = None if hinted else probes.shrunk(shapes)
         outcome = self._compare(probes.of(small, is_brief), is_true_shape=False) if small else None
         if outcome is None or outcome.fault:
-            hinted += [probes.filled(shapes, outcome.probe.feeds)] if outcome and outcome.probe else []
-            outcome = self._compare(hinted + probes.of(shapes, is_brief))
+            hinted += probes.filled(shapes, outcome.probe.feeds) if outcome and outcome.probe else []
+            # Where the true shapes are too large to try, a hint has to be believed.
+            outcome = self._compare(hinted + probes.of(shapes, is_brief)) or outcome
         if outcome and on_list and not on_list.has_equal_bits:
             return replace(outcome, has_equal_bits=False)
         return outcome

@@ -14,6 +14,7 @@ from core.graph.tensor import Array, Tensor
 from core.graph.vocabulary import Operation
 
 _MOST_NODES = 64
+_MOST_BYTES_CHANGED = 1 << 20
 _SMALL_CONSTANT_BYTES = 1024
 
 
@@ -65,14 +66,15 @@ def cut_out(node: Node, proposal: Proposal, dialect: Dialect) -> CutOut | None:
 
 
 def with_constants(fragment: Fragment, change: Callable[[Array], Array], dialect: Dialect) -> Fragment:
-    """With other numbers in its constants of floats. An exponent stays, since it must often be whole."""
+    """With other numbers in its small constants of floats. An exponent stays, since it must often be whole."""
     powers = [n for n in fragment.nodes if (kind := dialect.elementwise(n)) and kind.operation is Operation.POW]
     exponents = {node.input(1) for node in powers}
     names = {value: value.name for value in _values_of(fragment)}
     changed = _copied(list(fragment.nodes), fragment.outputs, names)
     for old, new in zip(fragment.constants, changed.constants, strict=True):
-        if old.constant and old.constant.dtype.kind == "f" and old not in exponents:
-            new.constant = Tensor.of(change(old.constant.array()))
+        tensor = old.constant
+        if tensor and tensor.dtype.kind == "f" and tensor.nbytes <= _MOST_BYTES_CHANGED and old not in exponents:
+            new.constant = Tensor.of(change(tensor.array()))
     return changed
 
 

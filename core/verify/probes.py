@@ -1,15 +1,16 @@
 """The inputs on which a cut-out is tried."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from core.graph.graph import Value
 from core.graph.model import Feeds
-from core.graph.shapes import pad_left
+from core.graph.shapes import Shape, pad_left
 from core.graph.tensor import Array, DType
 from core.verify.cutting import CutOut
 from core.verify.edges import Edge, EdgeValues
@@ -23,6 +24,8 @@ _WANTED_ELEMENTS = 256
 _MOST_REPEATS = 4
 _LISTED_FLOATS = 1 << 11
 _DYNAMIC_SIZES = ((2, 1), (5, 2), (3, 0), (16, 0), (1, 0), (64, 0))
+_FEW = 3
+_MOST_GUESSES = 48
 _HIGHEST_GUESSED_RANK = 4
 
 
@@ -51,13 +54,17 @@ class Probes:
         stated = [value.shape for value in self._inputs]
         highest = max((value.rank or 0 for value in (*self._inputs, *self._constants)), default=0)
         ranks = range(max(highest, 1), _HIGHEST_GUESSED_RANK + 1) if None in stated else [0]
+        # A size that inference does not know may have to fit a weight.
+        of_weights = dict.fromkeys((n, 0) for v in self._constants for n in v.shape or () if isinstance(n, int) and n)
         found = []
-        for rank, (size, step) in product(ranks, _DYNAMIC_SIZES):
-            shapes = [(None,) * rank if shape is None else shape for shape in stated]
+        for (size, step), rank in product((*_DYNAMIC_SIZES, *of_weights), ranks):
+            shapes = [tuple(map(str, range(rank))) if shape is None else shape for shape in stated]
             names = dict.fromkeys(dim for shape in shapes for dim in shape if not isinstance(dim, int))
             sizes = {name: size + step * (place % 4) for place, name in enumerate(names)}
-            found.append(tuple(tuple(d if isinstance(d, int) else sizes[d] for d in shape) for shape in shapes))
-        return [shapes for shapes in dict.fromkeys(found) if _elements(shapes) <= _MOST_ELEMENTS]
+            found.append(_with_sizes(shapes, sizes))
+            if (size, step) in of_weights:
+                found += [_with_sizes(shapes, dict.fromkeys(names, _FEW) | {name: size}) for name in names]
+        return list(dict.fromkeys(found))[:_MOST_GUESSES]
 
     def shrunk(self, shapes: Shapes) -> Shapes | None:
         """Without the sizes that only cost time: those that no weight has."""
@@ -69,6 +76,8 @@ class Probes:
 
     def of(self, shapes: Shapes, is_brief: bool) -> list[Probe]:
         """Small tensors get several draws. `is_brief` is for a change that was tried on a list."""
+        if _elements(shapes) > _MOST_ELEMENTS:
+            return []
         if is_brief:
             return [self._probe(shapes, "ordinary"), self._probe(shapes, Edge.CONSTANTS)]
         repeats = min(_MOST_REPEATS, 1 + _WANTED_ELEMENTS // max(1, _elements(shapes))) if shapes else 0
@@ -98,11 +107,13 @@ class Probes:
         arrays = [np.broadcast_to(column.reshape(-1, *(1,) * len(rest)), shape).copy() for column in columns]
         return Probe(self._named(arrays), Edge.CONSTANTS)
 
-    def filled(self, shapes: Shapes, like: Feeds, at: int | None = None) -> Probe:
+    def filled(self, shapes: Shapes, like: Feeds, at: int | None = None) -> list[Probe]:
         """These values in other shapes. `at` picks one place of a list, whose values then fill the inputs."""
+        if _elements(shapes) > _MOST_ELEMENTS:
+            return []
         sources = [like[value.name] if at is None else like[value.name].reshape(-1)[at] for value in self._inputs]
         arrays = [np.resize(source, shape) for source, shape in zip(sources, shapes, strict=True)]
-        return Probe(self._named(arrays), Edge.CONSTANTS)
+        return [Probe(self._named(arrays), Edge.CONSTANTS)]
 
     def _columns(self) -> list[Array]:
         bits = sum(8 * dtype.itemsize for dtype in self._dtypes)
@@ -163,6 +174,10 @@ def fits(value: Value, array: Array, sizes: dict[str, int]) -> bool:
         dim is None or size == (dim if isinstance(dim, int) else sizes.setdefault(dim, size))
         for dim, size in zip(value.shape, array.shape, strict=True)
     )
+
+
+def _with_sizes(shapes: Sequence[Shape], sizes: Mapping[Any, int]) -> Shapes:
+    return tuple(tuple(dim if isinstance(dim, int) else sizes[dim] for dim in shape) for shape in shapes)
 
 
 def _elements(shapes: Shapes) -> int:

@@ -30,9 +30,9 @@ def test_names_the_wrong_rule_among_right_ones_on_the_same_node(rewrite, sabotag
 def test_a_wrong_rule_is_withdrawn(rewrite, sabotage, name):
     wrong = WRONG_RULES[name]
     sabotage(wrong.node, wrong.build, wrong.bound)
-    result = rewrite(wrong.model, "wrong", accuracy="approximate", strict=True)
+    result = rewrite(wrong.model, "wrong", accuracy="approximate")
     assert_blamed(result, wrong.node)
-    assert result.verdict == "identical"
+    assert result.report.changes == []
 
 
 def test_a_fault_that_no_output_shows(rewrite, sabotage):

@@ -113,6 +113,14 @@ IN_ONNX = {
         op("Conv", FIRST, WEIGHTS * np.float32([1e4, 1, 1, 1, 1, 1, 1, 2e-4]).reshape(8, 1, 1)),
         REGROUPED,
     ),
+    "slightly wrong in a model too large to run": WrongRule(
+        on_floats("t = Div(x, k)", "float k = {3}", shape="50000,50000"), op("Mul", A, 0.33333), LAST_BITS
+    ),
+    "slightly wrong where a size is known only to the weights": WrongRule(
+        graph("(float[N,C,T] x) => (float[N,8,T] y)", "t = Conv(x, w) y = Identity(t)", CONV),
+        op("Conv", A, WEIGHTS * np.float32(1.00003)),
+        REGROUPED,
+    ),
     "a small bias dropped": WrongRule(on_floats("t = Add(x, k)", "float k = {1e-7}"), op("Identity", A), LAST_BITS),
     "an epsilon merged away": WrongRule(
         on_floats("d = Sub(x, one) t = Add(d, k)", "float one = {1}, float k = {1e-8}"), op("Sub", FIRST, 1), REGROUPED
