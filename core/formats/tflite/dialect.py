@@ -8,7 +8,7 @@ from core.formats.tflite.builder import Builder, check_channels_stay, multiples_
 from core.formats.tflite.malformed import why_malformed
 from core.formats.tflite.negation import check_can_add, minus_one, mirror_of, negated_data
 from core.formats.tflite.ops import BUILTINS, EFFECTFUL, called_subgraphs, operation_of
-from core.formats.tflite.pitfalls import check_can_restate, check_is_not_empty
+from core.formats.tflite.pitfalls import check_can_change_shapes, check_can_restate
 from core.formats.tflite.tensors import is_variable, quantization_of, record_like, signature_of
 from core.formats.tflite.vocabulary import TfliteVocabulary
 from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, Elementwise, rewritable_constant
@@ -56,7 +56,7 @@ class TfliteDialect(TfliteVocabulary, Dialect):
         return quantization_of(value)
 
     def check_can_stretch(self, node: Node) -> None:
-        check_is_not_empty(node)
+        check_can_change_shapes(node)
 
     def derive_constant(self, original: Value, tensor: Tensor, suffix: str) -> Value:
         derived = super().derive_constant(original, tensor, suffix)

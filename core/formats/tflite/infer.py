@@ -30,6 +30,8 @@ class _Refiner:
         self._stated = {value: value.shape for graph in graphs for value in graph.values()}
         self._widened: set[Value] = set()
         self._doubted: set[Value] = set()
+        self._doubted_sizes: set[Value] = set()
+        """Hold numbers that are computed from a doubted shape, and may size other tensors."""
 
     def refine(self, graph: Graph) -> None:
         # Some tools make the inputs dynamic, and leave the other tensors as they were.
@@ -46,7 +48,15 @@ class _Refiner:
                 shape = _overlaid(self._believable(node, stated), derived)
                 if value in self._widened or not _covers(stated, shape):
                     self._doubted.add(value)
+                if self._passes_on_doubted_sizes(node):
+                    self._doubted.add(value)
+                    self._doubted_sizes.add(value)
                 value.shape = _named(shape, value, graph)
+
+    def _passes_on_doubted_sizes(self, node: Node) -> bool:
+        sources = self._doubted if is_op(node, "SHAPE", "RANK") else self._doubted_sizes
+        # A RESHAPE's target says how its numbers are laid out, and adds none to them.
+        return not sources.isdisjoint(node.operands[:1] if is_op(node, "RESHAPE") else node.operands)
 
     def _believable(self, node: Node, stated: Shape | None) -> Shape | None:
         doubted = [value for value in node.operands if value in self._doubted]

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from core.formats.tflite.aborts import scales_fit
 from core.formats.tflite.tensors import quantization_of
 from core.graph.graph import Node, Value, is_op
@@ -13,10 +15,10 @@ _MOST_STEPS_A_STEP = 127
 
 def check_can_restate(node: Node) -> None:
     """Declines if other operators cannot be trusted to give what this one does."""
-    check_is_not_empty(node)
+    _check_is_not_empty(node)
     if is_op(node, "POW") and node.output.dtype == "int32":
         raise Declined("where an int32 power overflows, LiteRT gives another number than for a product")
-    if not all(map(quantization_of, (*node.operands, node.output))) or node.output.dtype in ("float32", "int32"):
+    if not _is_quantized(node):
         return
     if is_op(node, "SUB", "ADD_N") and not (scales_fit(node) and _sum_fits(node)):
         raise Declined("its scales are too far apart for LiteRT's ADD")
@@ -24,7 +26,29 @@ def check_can_restate(node: Node) -> None:
         _check_division(node, abs(int(divisor.constant.array().flat[0]) - _zero_point(divisor)))
 
 
-def check_is_not_empty(node: Node) -> None:
+def check_can_change_shapes(node: Node) -> None:
+    """Other shapes pick another kernel, and kernels that overflow do so each in its own way."""
+    _check_is_not_empty(node)
+    if not is_op(node, "ADD", "SUB", "MUL") or not _is_quantized(node):
+        return
+    if not (_product_fits(node) if node.op == "MUL" else scales_fit(node) and (node.op == "SUB" or _sum_fits(node))):
+        raise Declined("its scales are so far apart that LiteRT's kernels overflow")
+
+
+def _is_quantized(node: Node) -> bool:
+    has_scales = all(map(quantization_of, (*node.operands, node.output)))
+    return has_scales and node.output.dtype in ("int8", "uint8", "int16")
+
+
+def _product_fits(node: Node) -> bool:
+    """An operand may lie 255 steps from its zero point, unless it is a constant."""
+    a, b = sorted(node.operands, key=lambda value: value.constant is not None)
+    steps = np.abs(b.constant.array().astype(int) - _zero_point(b)).max(initial=0) if b.constant else 255
+    factor = _scale(a) * _scale(b) * int(steps)
+    return node.output.dtype == "int16" or factor <= _MOST_STEPS_A_STEP * _scale(node.output)
+
+
+def _check_is_not_empty(node: Node) -> None:
     if 0 in (node.output.shape or ()):
         raise Declined("its output is empty, and some of LiteRT's kernels crash on that")
 

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from core.formats.tflite.builder import Builder
 from core.formats.tflite.ops import ELEMENTWISE, POINTWISE
-from core.formats.tflite.pitfalls import check_can_restate
+from core.formats.tflite.pitfalls import check_can_change_shapes, check_can_restate
 from core.formats.tflite.tensors import is_variable, quantization_of, quantized_record
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value
@@ -89,6 +89,7 @@ class TfliteVocabulary(Vocabulary):
         return self.build.op(_BINARY[operation], [a, b], name, shape=shape, like=like.output, **options)
 
     def rebuild(self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str) -> Value:
+        check_can_change_shapes(node)
         return self.build.op(node.op, inputs, name, shape=shape, like=node.output, shared=True, **node.attrs)
 
     def transpose(self, value: Value, permutation: Sequence[int], name: str) -> Value:

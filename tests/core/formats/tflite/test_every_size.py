@@ -71,6 +71,15 @@ def test_a_loop_may_outgrow_what_its_body_states(rewrite):
     oracle.assert_same_results(result.source, result.path, ramp(2))
 
 
+def test_the_doubt_reaches_a_reshape_through_its_computed_target(rewrite):
+    net = Net()
+    squeezed = net.op("SQUEEZE", [net.input("x", [-1, 1, 4])], "s", [-1, 4])
+    sizes = net.op("SHAPE", [squeezed], "sizes", [2], "int32", outType=2)
+    shaped = net.op("RESHAPE", [net.input("z", [-1]), sizes], "r", [-1, 4])
+    result = rewrite.unverified(net.finish(net.op("MUL", [shaped, net.constant("c", ramp(4))], "y", [-1, 4])))
+    oracle.assert_same_results(result.source, result.path, ramp(1, 1, 4), ramp(4))
+
+
 def test_the_mean_of_an_empty_tensor_is_left(rewrite):
     net = Net()
     inputs = [net.input("x", [2, 0, 3]), net.constant("axes", [0, 1], "int32")]

@@ -56,6 +56,7 @@ DECLINED = {
     "too far apart": ("decompose-sub", binary("SUB", [2], np.int16([1, 2]), "int16", ((1, 0), (1, 0), (3e-6, 0)))),
     "no TRANSPOSE for rank 0": ("requantize-directly", cast_and_quantize([], None)),
     "QUANTIZE would overflow": ("requantize-directly", cast_and_quantize([4], None, scale=1e-7)),
+    "kernels overflow": ("explicit-broadcast", binary("MUL", [2, 16], [16], "int8", ((1, 0), (1, 0), (0.1, 0)))),
     "XNNPACK": ("requantize-directly", cast_and_quantize([4], (0.5, 3))),
     "end of an axis": (
         "split-shrinking-slice",
