@@ -29,7 +29,7 @@ from core.verify.values import Values, hints_for, is_length, is_mask, known_byte
 
 _SPARE_DRAWS = 5
 _MOST_CRASHES = 16
-_MOST_HANGS = 2
+_MOST_HANGS = 3
 _MOST_FAILED_VARIATIONS = 48
 _LARGEST_TAME = 1e6
 _LEAST_SECONDS = 15
@@ -121,8 +121,10 @@ class InputSearch:
                 ran += [sizes] if found else []
                 if found or isinstance(self._failures[-1], CrashError):
                     too_few = 2 * sizes.elements  # A signal may be shorter than one frame.
-                elif isinstance(self._failures[-1], HangError | MemoryError):
+                elif isinstance(self._failures[-1], MemoryError):
                     too_many = sizes.elements
+                elif isinstance(self._failures[-1], HangError):
+                    break  # A loop that does not end needs other values, not other sizes.
             candidates = ran[:1] or candidates
         # A draw may be unlucky, or set a switch in a way that does not run.
         for run in range(1, 1 + _SPARE_DRAWS * bool(self._inputs)):
@@ -175,10 +177,10 @@ class InputSearch:
             edges.remove(Edge.CONSTANTS)  # As rows of a table or as a mask, they are numbers like any other.
         for number, edge in enumerate(edges):
             is_mixed = number >= len(Edge) and number % 2 == 1
-            if found := next(
-                filter(None, (self._on_edge(sizes, values, edge, is_mixed) for sizes in candidates)), None
-            ):
-                yield found
+            for sizes in candidates:
+                if found := self._on_edge(sizes, values, edge, is_mixed):
+                    yield found
+                    break
 
     def _on_edge(self, sizes: Sizes, values: Values, edge: Edge, is_mixed: bool) -> Attempt | None:
         """`is_mixed` leaves some inputs ordinary, since a 0 in one may hide what another does."""

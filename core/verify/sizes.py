@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, count
 
 from core.graph.graph import Value
 from core.graph.shapes import ANONYMOUS
@@ -103,11 +103,9 @@ def variations(base: Sizes) -> Iterator[list[Sizes]]:
     one_by_one = [grown([key], 1) for key in reversed(keys)]
     other_parity = grown(keys, 1) | {key: size[key] + (1 if size[key] < _LEAST_SHORTENED else -1) for key in inner}
     larger_image = grown(inner, _IMAGE_STEP) if min(map(size.__getitem__, inner), default=0) >= _IMAGE_STEP else {}
-    yield any_of(other_parity, grown(keys, 1), grown(inner, 1), larger_image, *one_by_one)
+    yield any_of(_all_unequal(other_parity), other_parity, grown(keys, 1), grown(inner, 1), larger_image, *one_by_one)
     yield any_of(dict.fromkeys(keys, 1), *({key: 1} for key in keys))
     yield any_of(*({key: 0} for key in keys))
-    if len({size[key] for key in keys}) < len(keys):
-        yield any_of({key: size[key] + 1 + place for place, key in enumerate(reversed(keys))}, *one_by_one)
     for key in keys:
         yield any_of({key: 1})
         yield any_of({key: 0})
@@ -118,6 +116,14 @@ def variations(base: Sizes) -> Iterator[list[Sizes]]:
         yield any_of(dict.fromkeys(keys, small))
     for by in (2, 3, 4, 5, 9):  # Every remainder by a usual stride.
         yield any_of(grown(inner or keys, by))
+
+
+def _all_unequal(sizes: Mapping[str, int]) -> dict[str, int]:
+    """Each keeps its parity."""
+    unequal: dict[str, int] = {}
+    for key, size in sizes.items():
+        unequal[key] = next(larger for larger in count(size, 2) if larger not in unequal.values())
+    return unequal
 
 
 def _layout(inputs: Sequence[Value], splits_last_axis: bool) -> _Layout:

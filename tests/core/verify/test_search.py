@@ -64,6 +64,14 @@ def test_a_model_that_never_ends_is_inconclusive(rewrite, monkeypatch):
     assert "no answer" in rewrite(endless).report.verification.reason
 
 
+def test_a_hang_means_trying_other_values(rewrite, monkeypatch):
+    """Doubling never takes a negative number to the limit."""
+    monkeypatch.setattr(search, "_LEAST_SECONDS", 2)
+    monkeypatch.setattr(search, "_MOST_HANGS", 2)
+    model = COUNTS_UP.replace("float x", "float[N,9] x").replace("Abs(x)", "ReduceMin<keepdims = 0>(x)")
+    assert rewrite(model).verdict == "identical"
+
+
 def test_an_edge_value_on_which_the_original_hangs_is_left_out(rewrite):
     """Doubling 0 never reaches the limit."""
     verification = rewrite(COUNTS_UP).report.verification
@@ -103,4 +111,4 @@ def test_each_size_is_tried_at_0_1_even_and_odd_and_unequal_to_another():
         sizes = {sizes.chosen[key] for sizes in tried}
         assert {0, 1} < sizes
         assert {size % 2 for size in sizes - {0, 1}} == {0, 1}
-    assert any(len(set(sizes.chosen.values()) - {0, 1}) == 3 for sizes in tried)
+    assert len(set(tried[1].chosen.values()) - {0, 1}) == 3
