@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from core.graph.accuracy import Bound
 from core.graph.graph import Graph, Node, Value
 from core.graph.shapes import Broadcast, Shape
 
@@ -39,6 +40,8 @@ class Rewire:
     broadcast: Broadcast | None = None
     edges: Sequence[Reshaped] = ()
     at: None = None
+    bound: Bound | None = None
+    """In place of its rule's, where an otherwise exact rule makes a runtime take another kernel."""
 
 
 Proposal = Replace | Rewire

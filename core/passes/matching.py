@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from core.graph.accuracy import LAST_BITS, Bound
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
 from core.graph.shapes import BroadcastRule
@@ -51,6 +52,11 @@ def stretches(constant: Value, other: Value) -> bool:
         return bool(constant.shape)
     pairs = zip(reversed(constant.shape), reversed(other.shape), strict=False)
     return len(constant.shape) > len(other.shape) or any(dim is None or dim not in (1, held) for dim, held in pairs)
+
+
+def bound_of_stretching(operation: Operation) -> Bound | None:
+    """Runtimes multiply for a single exponent such as 2, and call `pow` for a whole tensor of them."""
+    return Bound(roundings=LAST_BITS.roundings) if operation is Operation.POW else None
 
 
 def operation_of(node: Node | None, ops: Dialect) -> Operation | None:

@@ -8,7 +8,7 @@ from core.graph.accuracy import EXACT, Accuracy, Bound
 from core.graph.footprint import footprint
 from core.graph.graph import Node, Value
 from core.graph.model import Model
-from core.graph.proposals import Declined, Proposal
+from core.graph.proposals import Declined, Proposal, Rewire
 from core.passes.jumps import JumpFinder, describe_jump
 from core.passes.rule import Rule
 
@@ -71,11 +71,12 @@ class Vetting:
             raise TakenBack(reason)
 
     def check_accuracy(self, rule: Rule, node: Node, proposal: Proposal | None = None) -> Bound:
-        if rule.bound == EXACT:
+        stated = (isinstance(proposal, Rewire) and proposal.bound) or rule.bound
+        if stated == EXACT:
             return EXACT
         nodes = [node, *(footprint(node, proposal).new if proposal else ())]
         has_floats = any(value.dtype is None or value.dtype.kind not in "iub" for value in node.outputs)
-        bound = rule.bound.applied_to(has_floats, any(map(self._model.dialect.quantizes, nodes)))
+        bound = stated.applied_to(has_floats, any(map(self._model.dialect.quantizes, nodes)))
         if not bound.meets(self._accuracy):
             does = "approximate the result" if bound.accuracy == "approximate" else "round the result in another way"
             raise Declined(f"`accuracy` is {self._accuracy}, and the change would {does}")

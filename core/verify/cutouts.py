@@ -11,6 +11,7 @@ import numpy as np
 from core.graph.accuracy import EXACT, Bound
 from core.graph.graph import Node
 from core.graph.model import Feeds, Fragment, Model, RunError
+from core.graph.op_roles import SIZE_PORTS, spelling
 from core.graph.proposals import Declined, Proposal
 from core.graph.tensor import Array
 from core.graph.vocabulary import Operation
@@ -121,6 +122,8 @@ class _Trial:
 
     def _is_pointwise(self) -> bool:
         nodes = self._cut.before.nodes
+        if any(spelling(node) in SIZE_PORTS for node in (*nodes, *self._cut.after.nodes)):
+            return False  # It has the true shape built in.
         same_shapes = all(value.shape == node.output.shape for node in nodes for value in node.operands[:1])
         is_elementwise = any(map(self._model.dialect.elementwise, nodes))
         is_light = all(value.rank is not None and value.rank <= 1 for value in self._cut.before.constants)

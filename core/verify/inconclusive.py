@@ -8,7 +8,8 @@ NO_SAMPLES_CAN_HELP = "Compare them on your own data, in the runtime that you de
 NEEDS_MEMORY = "Run it again with more memory, or pin smaller sizes."
 
 _LACKS_A_KERNEL = re.compile(
-    r"only supports|(not|n't) (currently |yet )?(supported|implemented)|unsupported|not_implemented|cannot compute",
+    r"only supports|(not|n't) (currently |yet )?(supported|implemented)|unsupported|not_implemented|cannot compute"
+    r"|can't be converted to MLDataType",
     re.IGNORECASE,
 )
 

@@ -80,6 +80,7 @@ class InputSearch:
         self._tried: set[Shapes] = set()
         self._failures: list[Exception] = []
         self._ran = False
+        self._is_always_empty = all(0 in (value.shape or ()) for value in entry.outputs)
 
     def attempts(self, with_extras: bool) -> Iterator[Attempt]:
         """As many ordinary runs as were asked for, and then the extra ones. Raises `Inconclusive`."""
@@ -109,6 +110,7 @@ class InputSearch:
     def _first(self) -> tuple[Sizes, Values, Attempt]:
         has_integers = any(value.dtype is not None and value.dtype.kind in "iub" for value in self._inputs)
         kinds = [Values.SIGNED, Values.POSITIVE] + [Values.ONES, Values.TWOS, Values.ZEROS] * has_integers
+        kinds += [Values.LARGE]  # For a threshold that nothing has passed so far.
         candidates = guesses(self._inputs)
         for values in kinds[: None if self._inputs else 1]:
             ran, too_few, too_many = [], -1, float("inf")
@@ -224,7 +226,7 @@ class InputSearch:
         return found
 
     def _is_informative(self, found: Attempt) -> bool:
-        return any(says_something(found.results[name]) for name in self._outputs)
+        return self._is_always_empty or any(says_something(found.results[name]) for name in self._outputs)
 
     def _inconclusive(self) -> Inconclusive:
         first = None if self._ran else self._failures[0]
@@ -237,5 +239,5 @@ class InputSearch:
         if not self._inputs:
             return Inconclusive(f"The original takes no inputs, and gives no result here ({why}).", NO_SAMPLES_CAN_HELP)
         if any(value.dtype is None for value in self._inputs):
-            return Inconclusive(f"No input can be made up for the original ({why}).", NO_SAMPLES_CAN_HELP)
+            return Inconclusive(f"No input can be made up: {brief(self._failures[0])}.", NO_SAMPLES_CAN_HELP)
         return Inconclusive(f"No made-up input suits the original ({why}).", NEEDS_SAMPLES)

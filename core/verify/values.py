@@ -29,12 +29,14 @@ class Values(Enum):
 
     SIGNED = auto()
     SMALL = auto()
+    LARGE = auto()
     POSITIVE = auto()
     ONES = auto()
     TWOS = auto()
     ZEROS = auto()
 
 
+_SCALED_BY = {Values.SMALL: 0.1, Values.LARGE: 100}
 _FILLED_WITH = {Values.ZEROS: 0, Values.ONES: 1, Values.TWOS: 2}
 
 
@@ -90,7 +92,7 @@ class _Draw:
 
     @property
     def _is_signed(self) -> bool:
-        return self.values in (Values.SIGNED, Values.SMALL)
+        return self.values in (Values.SIGNED, *_SCALED_BY)
 
     def array(self, name: str, dtype: DType, shape: tuple[int, ...], hint: InputHint) -> Array:
         if dtype.kind in "OSU":
@@ -113,7 +115,7 @@ class _Draw:
             signs = self.random.choice([-1, 1], shape) if self.run > 1 else (1, -1)[self.run]
             return self.random.uniform(0.5, 1.5, shape) * (1 if hint.sets_sizes else signs)
         normal = self.random.standard_normal(shape, np.float64 if dtype.itemsize > 4 else np.float32)
-        return normal / 10 if self.values is Values.SMALL else normal
+        return normal * _SCALED_BY[self.values] if self.values in _SCALED_BY else normal
 
     def _integers(self, name: str, dtype: DType, shape: tuple[int, ...], hint: InputHint) -> Array:
         if self.values in _FILLED_WITH:

@@ -4,6 +4,7 @@ from core.graph.operands import aligned_shapes, broadcasting, full_shape, stretc
 from core.graph.proposals import Reshaped, Rewire
 from core.graph.shapes import NO_BROADCAST, pad_left, show
 from core.passes.broadcast.apply_new_shapes import reshape_operand
+from core.passes.matching import bound_of_stretching
 from core.passes.rule import rule
 
 
@@ -44,4 +45,5 @@ def explicit_broadcast(node: Node, ops: Dialect) -> Rewire | None:
         new_shapes={},
         broadcast=NO_BROADCAST,
         edges=[Reshaped(port, shapes[port], full) for port in changed],
+        bound=bound_of_stretching(elementwise.operation) if stretching else None,
     )

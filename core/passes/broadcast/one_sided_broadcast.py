@@ -5,7 +5,7 @@ from core.graph.graph import Node
 from core.graph.operands import aligned_shapes, all_stretch, full_shape
 from core.graph.proposals import Reshaped, Rewire
 from core.graph.shapes import show
-from core.passes.matching import operation_of
+from core.passes.matching import bound_of_stretching, operation_of
 from core.passes.rule import rule
 
 
@@ -28,4 +28,5 @@ def one_sided_broadcast(node: Node, ops: Dialect) -> Rewire | None:
         {port: stretched},
         new_shapes={other: mark for other, mark in node.new_shapes.items() if other != port},
         edges=[Reshaped(port, shapes[port], full)],
+        bound=bound_of_stretching(elementwise.operation),
     )

@@ -53,3 +53,9 @@ def test_a_slope_with_a_dynamic_dimension_of_its_own(rewrite):
     model = onnx_model("g (float[N,3] x, float[M,1] slope) => (float[N,3] y) { y = PRelu(x, slope) }")
     after = rewrite.checked(model, "explicit-broadcast").onnx
     assert oracle.implicit_broadcasts(after, oracle.random_feeds(model, N=4, M=1)) == []
+
+
+def test_a_stretched_exponent_may_round_in_another_way(rewrite):
+    model = "g (float[64,64] x) => (float[64,64] y) <float two = {2}> { y = Pow(x, two) }"
+    assert rewrite.checked(model, "explicit-broadcast", verdicts=["identical", "close"]).changes("explicit-broadcast")
+    assert "`accuracy` is exact" in rewrite.checked(model, "explicit-broadcast", accuracy="exact").reasons

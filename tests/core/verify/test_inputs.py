@@ -35,6 +35,19 @@ def test_outputs_that_are_all_nan_prove_nothing(rewrite):
     assert rewrite(model, strict=True).failure.kind == "strict-not-met"
 
 
+def test_a_detector_that_finds_nothing_in_normal_values_gets_larger_ones(rewrite):
+    model = """g (float[N,4] x) => (float[K,4] y) <float least = {20}, float[4] k = {1, 2, 3, 4}> {
+        best = ReduceMax<axes = [1], keepdims = 0>(x) good = Greater(best, least)
+        boxes = Compress<axis = 0>(x, good) y = Sub(boxes, k) }"""
+    assert rewrite.checked(model).report.verification.runs == 3
+
+
+@pytest.mark.parametrize("given", ["float[0,2] x", "bfloat16[N,2] x"])
+def test_inputs_that_no_sample_could_improve_on(rewrite, given):
+    shape = given[given.index("[") : -2]
+    rewrite.checked(f"g ({given}) => (float{shape} y) <float[2] k = {{1, 2}}> {{ c = Cast<to = 1>(x) y = Sub(c, k) }}")
+
+
 def test_a_tiny_file_with_a_huge_input_is_not_run(rewrite):
     result = rewrite("g (float[100000,100000] x) => (float[100000,100000] y) { y = Sub(x, x) }")
     assert result.verdict == "inconclusive"
