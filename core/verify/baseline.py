@@ -104,12 +104,11 @@ def record_baseline(
     refusals = []
     inner_outputs = _inner(entry, outputs)
     for runtime in model.runtimes():
-        if not model.shows_inner_tensors(runtime):
-            if inner_outputs:
-                continue
-            watch = []
+        shows = model.shows_inner_tensors(runtime)
+        if inner_outputs and not shows:
+            continue
         try:
-            session = model.open(entry, Setup(runtime, options.seed, [*watch, *inner_outputs]))
+            setup, session = _open(model, entry, Setup(runtime, options.seed, watch if shows else ()), inner_outputs)
         except RunError as error:
             refusals.append(Inconclusive(f"{runtime} cannot load the original: {brief(error)}.", NO_SAMPLES_CAN_HELP))
             continue
@@ -124,9 +123,19 @@ def record_baseline(
             if isinstance(inconclusive, KernelMissing):
                 continue
             break
-        return Baseline(model, entry, Setup(runtime, options.seed, watch), outputs, runs, scratch)
+        return Baseline(model, entry, setup, outputs, runs, scratch)
     # The preferred runtime's reason is the useful one.
     raise refusals[0] if refusals else Inconclusive(model.why_no_runtime(), NO_SAMPLES_CAN_HELP)
+
+
+def _open(model: Model, entry: Graph, setup: Setup, inner_outputs: Sequence[str]) -> tuple[Setup, Session]:
+    """A runtime may refuse a model for no other reason than that its inner tensors are watched."""
+    try:
+        return setup, model.open(entry, replace(setup, watch=[*setup.watch, *inner_outputs]))
+    except RunError:
+        if not setup.watch:
+            raise
+    return _open(model, entry, replace(setup, watch=()), inner_outputs)
 
 
 def _inner(entry: Graph, outputs: Iterable[str]) -> list[str]:

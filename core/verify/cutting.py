@@ -110,7 +110,7 @@ def _nodes_from_common_values(
             for value in starts[side]
             if (value.producer and value.graph is None)
             or _is_constrained(value, dialect)
-            or (value in alone[side] and _comes_from(value, starts[1 - side]))
+            or (value in alone[side] and _comes_from(value, _read_by(taken[1 - side], results[1 - side])))
         ]
         if not to_open and alone[1]:  # They may be equal by the way they are made, as duplicates are.
             made = [(v.producer.order, side, v) for side in (0, 1) for v in alone[side] if v.producer]
@@ -135,18 +135,30 @@ def _comes_from(value: Value, sources: Collection[Value]) -> bool:
 
 
 def _is_constrained(value: Value, dialect: Dialect) -> bool:
-    """Whether made-up elements would lack what a change may rely on: lying on a grid, or being a weight."""
+    """Whether made-up elements would lack what a change may rely on: lying on a grid, or being constant."""
     producer = value.producer
     if producer is None or not producer.operands:
         return False
-    is_weight = dialect.unpacks(producer) and all(operand.constant for operand in producer.operands)
     is_on_grid = dialect.dequantizes(producer) or (dialect.unpacks(producer) and dialect.quantizes(producer))
-    return is_weight or is_on_grid or value.contents is not None
+    return is_on_grid or value.contents is not None or _is_fixed(value)
+
+
+def _is_fixed(value: Value) -> bool:
+    """Whether a few nodes compute it from constants alone, as they do a packed weight."""
+    near = [value]
+    for later in islice(near, _MOST_NODES):
+        if later.producer is None or later.producer.subgraphs or not later.producer.operands:
+            return False
+        near += [operand for operand in later.producer.operands if not operand.constant]
+    return len(near) <= _MOST_NODES
+
+
+def _read_by(nodes: dict[Node, None], results: Sequence[Value]) -> list[Value]:
+    return [value for node in nodes for value in node.operands] + list(results)
 
 
 def _starts(nodes: dict[Node, None], results: Sequence[Value]) -> dict[Value, None]:
-    read = [value for node in nodes for value in node.operands] + list(results)
-    return {value: None for value in read if not value.constant and value.producer not in nodes}
+    return {value: None for value in _read_by(nodes, results) if not value.constant and value.producer not in nodes}
 
 
 def _in_running_order(nodes: dict[Node, None], results: Sequence[Value]) -> list[Node]:

@@ -47,7 +47,8 @@ class Probes:
 
     @property
     def can_be_made(self) -> bool:
-        return all(dtype.kind in "fiub" for dtype in self._dtypes)
+        sizes = (dim for value in self._inputs for dim in value.shape or () if isinstance(dim, int))
+        return all(dtype.kind in "fiub" for dtype in self._dtypes) and min(sizes, default=0) >= 0
 
     def true_shapes(self) -> list[Shapes]:
         """Those that the inputs may have in the model, in the order in which to try them."""

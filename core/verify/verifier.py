@@ -71,7 +71,9 @@ class Verifier:
         self, entry: Graph, rewritten: Model, steps: Sequence[Step], verification: Verification, label: str
     ) -> list[Step]:
         """Returns the changes that these runs are a strict test of."""
-        baseline = self._baseline(entry, changed_tensors(rewritten, entry, steps), with_extras=bool(steps))
+        outputs = self._cut_at if self._cut_at and entry is self._original.main else [v.name for v in entry.outputs]
+        watch = thinned(self._original, entry, changed_tensors(rewritten, entry, steps) - set(outputs))
+        baseline = self._baseline(entry, outputs, watch, with_extras=bool(steps))
         runtime = verification.runtime = baseline.setup.runtime
         fuses = self._original.always_fuses(runtime)
         rounding = [step for step in steps if fuses or not step.exact]
@@ -97,12 +99,10 @@ class Verifier:
                 "move about as far when the original's weights change in their last bit."
             )
         # A run says nothing of a body that it did not enter, and a loose comparison little of one change.
-        loose, ran = noisy | runs.reach.coarse, entry.name if self._original.shows_inner_tensors(runtime) else None
+        loose, ran = noisy | runs.reach.coarse, entry.name if baseline.setup.watch or not watch else None
         return [step for step in steps if step.change.graph == ran and loose.isdisjoint(step.results)]
 
-    def _baseline(self, entry: Graph, changed: set[str], with_extras: bool) -> Baseline:
-        outputs = self._cut_at if self._cut_at and entry is self._original.main else [v.name for v in entry.outputs]
-        watch = thinned(self._original, entry, changed - set(outputs))
+    def _baseline(self, entry: Graph, outputs: Sequence[str], watch: Sequence[str], with_extras: bool) -> Baseline:
         known = self._baselines.get(entry)
         if known is None or (isinstance(known, Baseline) and not set(watch) <= set(known.setup.watch)):
             for run in known.runs if known else ():

@@ -12,6 +12,7 @@ from onnx.reference.op_run import OpRun
 from core.formats.byte_ranges import FileRange
 from core.formats.onnx.ops import FIRST_NUMPY_OPSET
 from core.formats.onnx.run import Runnable, hold
+from core.formats.onnx.scopes import without_shadowing
 from core.formats.onnx.tensors import all_tensors, external_fields, is_external
 from core.formats.onnx.write import opset_of
 from core.graph.model import Feeds, RunError
@@ -48,7 +49,8 @@ def _legacy_op(name: str) -> type[OpRun]:
 
 class ReferenceSession:
     def __init__(self, runnable: Runnable) -> None:
-        model = ModelProto.FromString(runnable.model)
+        # The evaluator lets an outer value win over a body's own of the same name.
+        model = without_shadowing(ModelProto.FromString(runnable.model))
         for tensor in filter(is_external, all_tensors(model)):
             fields = external_fields(tensor)
             path = runnable.weights_folder / fields["location"]

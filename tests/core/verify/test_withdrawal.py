@@ -104,3 +104,9 @@ def test_an_inconclusive_reason_says_whether_to_use_the_model_and_what_to_do(rew
     assert "can be used" in verification.reason or "Use the model with care" in verification.reason
     assert ("Supply `samples`" if samples_help else "on your own data") in verification.reason
     assert ("samples" in verification.reason) == samples_help
+
+
+def test_a_right_change_to_what_a_constant_gives_is_not_withdrawn(rewrite):
+    model = """g (float[2,3] x) => (float[2,3] y) <float[3] k = {1, 2, 3}, int64[2] a = {3, 1}, int64[1] b = {3}> {
+        column = Reshape(k, a) row = Reshape(column, b) y = Add(x, row) }"""
+    assert rewrite.checked(model, "merge-reshapes").ops == {"Add": 1}
