@@ -2,6 +2,7 @@ from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.proposals import Reshaped, Rewire
 from core.graph.shapes import NUMPY, BroadcastRule, Shape, same_shape, show
+from core.passes.matching import bound_of_stretching
 from core.passes.rule import rule
 
 
@@ -23,12 +24,15 @@ def apply_new_shapes(node: Node, ops: Dialect) -> Rewire | None:
     # Where marks are only notes, the operands have now been placed, and a pdpd axis has done its work.
     elementwise = None if ops.stores_new_shapes else ops.elementwise(node)
     drop_axis = elementwise is not None and elementwise.broadcast.rule is BroadcastRule.PDPD
+    # onnxruntime sees a single exponent as such only once it is aligned, if the base's last size is 1.
+    is_column = (node.output.shape or ())[-1:] == (1,)
     return Rewire(
         "; ".join(f"Reshaped operand {e.port} from {show(e.shape)} to {show(e.new_shape)}" for e in edges),
         inputs,
         new_shapes={},
         broadcast=NUMPY if drop_axis else None,
         edges=edges,
+        bound=bound_of_stretching(elementwise.operation) if elementwise and is_column else None,
     )
 
 

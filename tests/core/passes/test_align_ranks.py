@@ -92,3 +92,9 @@ def test_reports_a_rank_that_cannot_be_known(rewrite):
 def test_a_declared_rank_is_not_believed_where_the_data_decides(rewrite):
     model = "g (float[N,1,3] x, float[3] m) => (y) <float[N,3] s> { s = Squeeze(x) y = Add(s, m) }"
     assert rewrite.checked(model).report.changes == []
+
+
+def test_aligning_the_exponent_of_a_column_may_round_in_another_way(rewrite):
+    model = "g (float[5000,1] x) => (float[5000,1] y) <float two = {2}> { y = Pow(x, two) }"
+    assert rewrite.checked(model, verdicts=["identical", "close"]).changes("apply-new-shapes")
+    assert rewrite.checked(model, accuracy="exact").report.changes == []
