@@ -14,7 +14,7 @@ from tests.support.public_models import cannot_run, shared_model, shared_models
 CASE_NAMES = sorted(path.name for path in CASES.iterdir() if path.suffix != ".bin")
 SHARED_NAMES = [name for folder in ("onnx", "tflite", "openvino") for name in shared_models(folder)]
 SUBTRACTIONS = {"sub", "subtract", "eltwise(sub)"}
-CASES_THAT_PROVE_NOTHING = {"custom_op.onnxtxt", "zero_size.onnxtxt", "legacy_eltwise_sub.xml"}
+CASES_THAT_PROVE_NOTHING = {"custom_op.onnxtxt", "legacy_eltwise_sub.xml"}
 
 
 def send(client, route, name, files):

@@ -9,7 +9,7 @@ from tests.support import onnx_oracle as oracle
 from tests.support.harness import CASES, EVERY_BROADCAST_PASS
 
 ONNX_CASES = sorted([*CASES.glob("*.onnxtxt"), *CASES.glob("*.onnx")])
-INCONCLUSIVE = {"custom_op", "zero_size"}
+INCONCLUSIVE = {"custom_op"}
 each_case = pytest.mark.parametrize("case", ONNX_CASES, ids=lambda path: path.stem)
 
 

@@ -110,11 +110,12 @@ def open_session(net: StoredNet, inputs: Sequence[str], outputs: Sequence[str], 
 class _OpenVinoSession:
     def __init__(self, net: StoredNet, inputs: Sequence[str], outputs: Sequence[str], setup: Setup) -> None:
         self._net, self._inputs, self._outputs = net, inputs, outputs
+        self._is_plugin = is_plugin(setup.runtime)
         self._settings = _IN_FLOAT32 if setup.is_optimized else _EXACT
         with _refusals():
             self._ov = import_openvino()
             self._model = net.read()
-            self._compiled = self._compile() if is_plugin(setup.runtime) else None
+            self._compiled = self._compile() if self._is_plugin else None
 
     def _compile(self) -> Any:
         return _core().compile_model(self._model, "CPU", self._settings)
@@ -122,14 +123,15 @@ class _OpenVinoSession:
     def run(self, feeds: Feeds) -> dict[str, Any]:
         with _refusals():
             given = [self._ov.Tensor(np.array(feeds[name], order="C")) for name in self._inputs]
-            results = self._evaluate(given) if self._compiled is None else self._infer(given)
+            results = self._infer(given) if self._is_plugin else self._evaluate(given)
             return {name: _array(tensor) for name, tensor in zip(self._outputs, results, strict=True)}
 
     def _infer(self, given: list[Any]) -> list[Any]:
-        # A compiled model's random generators go on from one request to the next.
-        compiled: Any = self._compile() if self._net.is_random else self._compiled
+        compiled, self._compiled = self._compiled or self._compile(), None
         request = compiled.create_infer_request()  # A new one starts with its variables reset.
         request.infer(given, share_outputs=True)
+        # Random generators go on from one request to the next, and a request that fails leaves stale sizes behind.
+        self._compiled = None if self._net.is_random else compiled
         return [request.get_output_tensor(index) for index in range(len(self._outputs))]
 
     def _evaluate(self, given: list[Any]) -> list[Any]:

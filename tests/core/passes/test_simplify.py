@@ -131,7 +131,7 @@ def test_brings_in_no_violation(rewrite):
 
 @pytest.mark.parametrize("case", sorted(p for p in CASES.iterdir() if p.suffix != ".bin"), ids=lambda path: path.name)
 def test_every_case_is_unharmed(rewrite, case):
-    proves_nothing = case.stem in ("custom_op", "zero_size", "legacy_eltwise_sub")
+    proves_nothing = case.stem in ("custom_op", "legacy_eltwise_sub")
     result = rewrite.checked(case, "simplify", verdicts=["inconclusive"] if proves_nothing else SAME)
     assert result.report.summary.bytes_after < result.report.summary.bytes_before + 1000
     if case.suffix == ".onnxtxt":

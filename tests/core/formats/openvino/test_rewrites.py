@@ -195,3 +195,9 @@ def test_a_wrong_rewrite_is_caught(rewrite, ops, monkeypatch):
     monkeypatch.setattr(OpenVinoDialect, "negate", lambda self, value, like, name: value)
     result = rewrite(PDPD)
     assert (result.verdict, result.withdrawn) == ("identical", {"decompose-sub"})
+
+
+def test_sizes_that_the_plugin_refused_leave_nothing_behind_for_the_next_run(rewrite, ops, save):
+    x, one = parameter("x", [1, 3, -1, -1]), parameter("one", [])
+    path = save([ops.subtract(x, one), ops.maximum(x, constant([1, 3, 4])), ops.multiply(x, x)], [x, one])
+    assert rewrite.checked(path).report.verification.runs == 3
