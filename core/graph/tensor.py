@@ -12,6 +12,11 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 
+def is_plain(dtype: DType) -> bool:
+    """A real number or a boolean of NumPy's own. Some types of 8 bits pass for floats, and lack what floats have."""
+    return dtype.kind in "iub" or dtype in (np.float16, np.float32, np.float64)
+
+
 @dataclass(frozen=True, eq=False)
 class Tensor:
     dtype: DType

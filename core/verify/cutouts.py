@@ -13,7 +13,7 @@ from core.graph.graph import Node
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.op_roles import SIZE_PORTS, spelling
 from core.graph.proposals import Declined, Proposal
-from core.graph.tensor import Array
+from core.graph.tensor import Array, is_plain
 from core.graph.vocabulary import Operation
 from core.options import VerifyOptions
 from core.passes.vetting import Place
@@ -142,7 +142,7 @@ class _Trial:
             if isinstance(actual, RunError):
                 return _Outcome(f"cannot be computed any more: {brief(actual)}")
             for index, (a, b) in enumerate(zip(expected, actual, strict=True)):
-                if not isinstance(a, np.ndarray) or a.dtype.kind not in "fiub":
+                if not isinstance(a, np.ndarray) or not is_plain(a.dtype):
                     continue
                 if not isinstance(b, np.ndarray) or (a.dtype, a.shape) != (b.dtype, b.shape):
                     return _Outcome(f"is {_type_of(b)} instead of {_type_of(a)}")
@@ -180,7 +180,7 @@ class _Trial:
         random = np.random.default_rng(self._options.seed)
 
         def moved(array: Array) -> Array:
-            if array.dtype.kind != "f":
+            if array.dtype.kind != "f" or not is_plain(array.dtype):
                 return array
             share = self._bound.roundings * float(np.finfo(array.dtype).eps)
             shifts = (2 * random.random(array.shape, np.float32) - 1).astype(np.result_type(array, np.float32))

@@ -11,7 +11,7 @@ import numpy as np
 from core.graph.graph import Value
 from core.graph.model import Feeds
 from core.graph.shapes import Shape, pad_left
-from core.graph.tensor import Array, DType
+from core.graph.tensor import Array, DType, is_plain
 from core.verify.cutting import CutOut
 from core.verify.edges import Edge, EdgeValues
 from core.verify.sizes import Shapes
@@ -48,7 +48,7 @@ class Probes:
     @property
     def can_be_made(self) -> bool:
         sizes = (dim for value in self._inputs for dim in value.shape or () if isinstance(dim, int))
-        return all(dtype.kind in "fiub" for dtype in self._dtypes) and min(sizes, default=0) >= 0
+        return all(map(is_plain, self._dtypes)) and min(sizes, default=0) >= 0
 
     def true_shapes(self) -> list[Shapes]:
         """Those that the inputs may have in the model, in the order in which to try them."""
@@ -129,12 +129,12 @@ class Probes:
 
     def _every_byte(self, shapes: Shapes) -> Iterator[Probe]:
         """Each value of an input of 8 bits, also where it is too small to hold them all at once."""
-        sizes = [math.prod(s) for s, t in zip(shapes, self._dtypes, strict=True) if t.itemsize == 1 and t.kind != "b"]
+        sizes = [math.prod(s) for s, t in zip(shapes, self._dtypes, strict=True) if t.itemsize == 1 and t.kind in "iu"]
         size = min(filter(None, sizes), default=_FEW_ELEMENTS)
         for start in range(0, 256, size) if size < _FEW_ELEMENTS else ():
             arrays = [self._array(dtype, shape, "ordinary") for dtype, shape in zip(self._dtypes, shapes, strict=True)]
             for place, array in enumerate(arrays):
-                if array.dtype.itemsize == 1 and array.dtype.kind != "b":
+                if array.dtype.itemsize == 1 and array.dtype.kind in "iu":
                     run = (start + np.arange(array.size)) * (2 * place + 1)  # An odd factor still reaches all.
                     arrays[place] = _all_values(array.dtype)[run % 256].reshape(array.shape)
             yield Probe(self._named(arrays))

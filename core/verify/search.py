@@ -12,6 +12,7 @@ from core.graph.graph import Graph, Value
 from core.graph.model import Feeds, Model, RunError, Session
 from core.graph.op_roles import LOOPS, spelling
 from core.graph.shapes import is_static, show
+from core.graph.tensor import is_plain
 from core.options import VerifyOptions
 from core.sandbox import Allowance, CrashError, HangError, allowing
 from core.verify.compare import magnitude_of, says_something
@@ -194,7 +195,7 @@ class InputSearch:
             below = 2 if _is_mask(value) else hint.below
             is_switch = array.dtype.kind == "b" and array.size == 1
             is_size = (hint.sets_sizes and not below) or is_length(value.name, array.dtype, array.ndim)
-            if array.dtype.kind in "fiub" and not (is_left or is_switch or is_size):
+            if is_plain(array.dtype) and not (is_left or is_switch or is_size):
                 edges[value.name] = self._edges.array(edge, array.dtype, array.shape, below)
         floats = {name: array for name, array in edges.items() if array.dtype.kind == "f"}
         for changed in (edges, floats) if 0 < len(floats) < len(edges) else (edges,):
