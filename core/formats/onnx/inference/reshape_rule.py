@@ -1,5 +1,6 @@
 """The shape that a Reshape gives. A size in its target means something else when it comes to 0 or -1."""
 
+from collections import Counter
 from itertools import combinations
 
 from core.formats.onnx.inference.symbols import Symbols
@@ -34,13 +35,22 @@ def reshaped(node: Node, symbols: Symbols) -> Shape | None:
         dims[axis] = symbols.opaque("reshape", axis, *target, *for_zero, "of", *(shape or [None]))
     rest = dims.index(-1) if -1 in dims else dims.index(None) if dims.count(None) == 1 else None
     if rest is not None:
-        others = symbols.product(
-            dim or (symbols.fresh() if dim is None else 0) for dim in dims[:rest] + dims[rest + 1 :]
-        )
+        beside = dims[:rest] + dims[rest + 1 :]
+        others = symbols.product(dim or (symbols.fresh() if dim is None else 0) for dim in beside)
         # Beside a 0, any size fits an empty tensor.
-        is_determined = shape is not None and (rest == open_axis(node) or symbols.at_least(others, 1))
+        is_determined = shape is not None and (
+            rest == open_axis(node)
+            or symbols.at_least(others, 1)
+            or (dims[rest] == -1 and _zeros_cancel(shape, beside, symbols))
+        )
         dims[rest] = symbols.divide(symbols.product(shape or ()), others) if is_determined else None
     return tuple(None if isinstance(dim, int) and dim < 0 else dim for dim in dims)
+
+
+def _zeros_cancel(shape: Shape, beside: list[Dim], symbols: Symbols) -> bool:
+    """With `allowzero`, onnxruntime divides without the zeros, which is right if both sides have the same ones."""
+    held, asked = (Counter(dim for dim in dims if not symbols.at_least(dim, 1)) for dims in (shape, beside))
+    return held == asked and all(isinstance(dim, str) for dim in held)
 
 
 def _misread_axes(target: list[Dim], for_zero: list[Dim], shape: Shape | None, symbols: Symbols) -> set[int]:

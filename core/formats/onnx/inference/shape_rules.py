@@ -66,7 +66,9 @@ def _elementwise(node: Node, symbols: Symbols) -> Shape | None:
 @_shape_of("Expand")
 def _expand(node: Node, symbols: Symbols) -> Shape | None:
     target = dims_in(node.inputs[1])
-    return None if target is None else _stretch([_first(node), tuple(target)], symbols)
+    if target is None or any(isinstance(dim, int) and dim < 0 for dim in target):
+        return None
+    return _stretch([_first(node), tuple(target)], symbols)
 
 
 @_shape_of("ConstantOfShape")

@@ -38,6 +38,8 @@ def runs_of(model, also=()):
         ("t = Concat<axis = 0>(b, a, c) y = Reshape(x, t)", "A,B,C"),
         ("t = Concat<axis = 0>(back, a) y = Reshape(x, t)", "A,B,C"),
         ("t = Concat<axis = 0>(a, back) y = Reshape<allowzero = 1>(x, t)", "A,B,C"),
+        ("t = Concat<axis = 0>(a, back, two) y = Reshape<allowzero = 1>(x, t)", "A,3,4"),
+        ("t = Concat<axis = 0>(a, b, back) y = Reshape<allowzero = 1>(x, t)", "A,B,4"),
         ("d = Sub(c, one) t = Concat<axis = 0>(d, back) y = Reshape(x, t)", "1,B,C"),
         ("u = Abs(two) t = Concat<axis = 0>(a, u) y = Reshape(x, t)", "A,B,1"),
         ("y = MaxPool<kernel_shape = [3], strides = [2]>(x)", "1,1,C"),
@@ -124,3 +126,15 @@ def test_a_size_that_has_two_names_is_stretched_once(rewrite):
     result = rewrite.unverified(model, "clean-up", "fold", "normalize", "explicit-broadcast")
     assert result.ops["Split"] == result.ops["Sub"] == 0
     oracle.assert_same_results(model, result.onnx)
+
+
+def test_a_view_with_allowzero_folds_where_its_zeros_cancel(rewrite):
+    model = """g (float[B,5,8] x) => (float[B,5,2,4] y) <int64[3] rest = {-1, 2, 4}> {
+        b = Shape<end = 1>(x) t = Concat<axis = 0>(b, rest) y = Reshape<allowzero = 1>(x, t) }"""
+    assert rewrite.checked(onnx_model(model, opset=18), "simplify").ops == {"Reshape": 1}
+
+
+def test_a_negative_size_of_a_broken_model_is_no_size(rewrite):
+    model = """g (float[3] x) => (float[?,?] y) <int64[2] size = {-3, 1}, float[1,1] k = {1}> {
+        e = Expand(x, size) y = Add(e, k) }"""
+    assert rewrite(model, "explicit-broadcast").verdict == "inconclusive"
