@@ -90,17 +90,12 @@ class Verifier:
             _raise_first_fault(flipped, found, ", with a branch taken the other way")
             verification.edge_runs += len(flipped.baseline.runs)
             mismatches += found
-        noisy = {mismatch.tensor for mismatch in mismatches if mismatch.is_noise}
         if mismatches:
-            verification.verdict = "close"
-        if amplified := {m.tensor for m in mismatches if m.is_noise and m.run and not m.run.edge}:
-            verification.reason = (
-                f"The model amplifies rounding: {len(amplified)} of the compared tensors pass the usual tolerance, and "
-                "move about as far when the original's weights change in their last bit."
-            )
+            _call_close(verification, mismatches)
         # A run says nothing of a body that it did not enter, and a loose comparison little of one change.
-        loose, ran = noisy | runs.reach.coarse, entry.name if baseline.setup.watch or not watch else None
-        return [step for step in steps if step.change.graph == ran and loose.isdisjoint(step.results)]
+        loose = runs.reach.coarse | {mismatch.tensor for mismatch in mismatches if mismatch.is_noise}
+        strict = [step for step in steps if step.change.graph == entry.name and loose.isdisjoint(step.results)]
+        return [] if watch and not baseline.setup.watch else strict
 
     def _baseline(self, entry: Graph, outputs: Sequence[str], watch: Sequence[str], with_extras: bool) -> Baseline:
         known = self._baselines.get(entry)
@@ -201,6 +196,15 @@ def _run_optimized(optimized: OptimizedRuns, rewritten: Model) -> int:
         reason = f"{fault}, with the runtime's own optimizations on"
         raise Difference(reason, lambda other: optimized.first_fault(other.model) is not None)
     return len(optimized.runs)
+
+
+def _call_close(verification: Verification, mismatches: list[Mismatch]) -> None:
+    verification.verdict = "close"
+    if amplified := {m.tensor for m in mismatches if m.is_noise and m.run and not m.run.edge}:
+        verification.reason = (
+            f"The model amplifies rounding: {len(amplified)} of the compared tensors pass the usual tolerance, and "
+            "move about as far when the original's weights change in their last bit."
+        )
 
 
 def _count(
