@@ -132,7 +132,9 @@ class Writer:
             inputs = {value.name for value in graph.inputs}
             listed = [info for info in body.proto.input if self._lists_initializers or info.name in inputs]
             proto.input.extend(_still_true(listed, alive, body))
-            declared = {info.name: info for info in body.proto.output}
+            # A body may leave an output's type open, but not that of an initializer.
+            stored = {value.name for value in as_initializers if value.source is None}
+            declared = {i.name: i for i in body.proto.output if i.HasField("type") or i.name not in stored}
             outputs = [declared.get(value.name) or value_info(value) for value in graph.outputs]
             del proto.output[:]
             proto.output.extend(_still_true(outputs, alive | {value.name: value for value in graph.outputs}, body))

@@ -124,3 +124,9 @@ def test_a_quantized_pattern_in_a_body_is_checked_from_its_integers(rewrite):
         then_branch = t () => (float[2,3] u) { u = Sub(p, q) },
         else_branch = e () => (float[2,3] v) { v = Neg(p) }> }"""
     assert rewrite.checked(model).report.verification.changes_checked_alone == 3
+
+
+def test_a_branchs_untyped_output_that_becomes_a_constant_gets_its_type(rewrite):
+    model = """g (float[2] x, bool c) => (float[2] y) <float[2] k = {1, 2}> { y = If(c) <
+        then_branch = t () => (p) { p = Neg(k) }, else_branch = e () => (q) { q = Abs(x) }> }"""
+    assert rewrite.checked(model, "fold").ops == {"If": 1, "Abs": 1}
