@@ -14,7 +14,7 @@ from core.passes.vetting import Place
 from core.verify.cutting import cut_out
 from core.verify.trial import CutOutTrial, Outcome
 
-_EXACT_CHANGES_A_PASS = 4
+_EXACT_CHANGES_A_PASS = 2
 
 
 class CutOuts:

@@ -10,6 +10,7 @@ from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.model import Fragment
 from core.graph.proposals import Proposal, Rewire
+from core.graph.shapes import is_static
 from core.graph.tensor import Array, Tensor
 from core.graph.vocabulary import Operation
 
@@ -148,6 +149,8 @@ def _is_fixed(value: Value) -> bool:
     near = [value]
     for later in islice(near, _MOST_NODES):
         if later.producer is None or later.producer.subgraphs or not later.producer.operands:
+            return False
+        if later.shape is not None and not is_static(later.shape):
             return False
         near += [operand for operand in later.producer.operands if not operand.constant]
     return len(near) <= _MOST_NODES

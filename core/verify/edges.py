@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -32,6 +33,11 @@ class EdgeValues:
         small.sort(key=lambda tensor: tensor.dtype.kind != "f")
         self._tensors = small[:_MOST_CONSTANTS]
 
+    @cached_property
+    def _numbers(self) -> Array:
+        numbers = (number for tensor in self._tensors for number in tensor.array().astype(float).flat)
+        return np.array(list(dict.fromkeys((0.0, 1.0, *numbers))))
+
     def array(self, edge: Edge, dtype: DType, shape: tuple[int, ...], below: int | None = None) -> Array:
         """`below` is for integers that must not be negative and not reach it: indices, or a mask."""
         is_whole = dtype.kind in "iub"
@@ -56,8 +62,7 @@ class EdgeValues:
 
     def _constants(self, dtype: DType, shape: tuple[int, ...]) -> Array:
         """And their small multiples, which a quotient turns into whole numbers."""
-        numbers = np.unique(np.concatenate([[0, 1], *(t.array().reshape(-1).astype(float) for t in self._tensors)]))
-        numbers = numbers[np.abs(numbers) <= (_LARGEST_INTEGER if dtype.kind in "iub" else _largest(dtype))]
+        numbers = self._numbers[np.abs(self._numbers) <= (_LARGEST_INTEGER if dtype.kind in "iub" else _largest(dtype))]
         pool = np.outer(numbers, _MULTIPLES).reshape(-1)
         return np.asarray(self._random.choice(pool.astype(np.int64) if dtype.kind in "iub" else pool, shape))
 

@@ -22,7 +22,6 @@ class OptimizedRuns:
         self.runs = [run for run in baseline.runs if not run.edge]
         setup = replace(baseline.setup, watch=(), is_optimized=True)
         self._runner = replace(plain, baseline=replace(baseline, setup=setup, runs=self.runs))
-        self._coarse = Reach.everywhere(baseline.original).coarse
 
     def first_fault(self, model: Model) -> Mismatch | None:
         try:
@@ -52,6 +51,11 @@ class OptimizedRuns:
 
     def _compare(self, name: str, expected: dict[str, Any], actual: dict[str, Any]) -> Comparison:
         return self._runner.compare_tensor(name, expected, actual, name in self._coarse, is_inexact=True)
+
+    @cached_property
+    def _coarse(self) -> set[str]:
+        model = self._plain.original
+        return Reach.everywhere(model).coarse if any(map(model.dialect.quantizes, model.nodes())) else set()
 
     @cached_property
     def _original(self) -> dict[Run, Run]:

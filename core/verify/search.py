@@ -177,7 +177,7 @@ class InputSearch:
         candidates = [base] if more or base.with_one_row() == base else [base.with_one_row(), base]
         edges = [*Edge, *[Edge.CONSTANTS] * (more // 2)]
         if not more and all(hint.below or _is_mask(value) for value, hint in self._hints.items()):
-            edges.remove(Edge.CONSTANTS)  # As rows of a table or as a mask, they are numbers like any other.
+            edges = [Edge.ZEROS, Edge.ONES]  # As rows of a table or as a mask, the others are ordinary numbers.
         for number, edge in enumerate(edges):
             is_mixed = number >= len(Edge) and number % 2 == 1
             for sizes in candidates:

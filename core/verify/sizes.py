@@ -22,7 +22,6 @@ _MOST_VARIED = 12
 _MOST_ELEMENTS = 1 << 21
 _MOST_GROWTH = 64
 _IMAGE_STEP = 32
-_LEAST_SHORTENED = 7
 _SOUNDS_LIKE_A_TOTAL = re.compile(r"\+|total|mask", re.IGNORECASE)
 
 
@@ -101,7 +100,7 @@ def variations(base: Sizes) -> Iterator[list[Sizes]]:
         return {key: size[key] + by for key in some}
 
     one_by_one = [grown([key], 1) for key in reversed(keys)]
-    other_parity = grown(keys, 1) | {key: size[key] + (1 if size[key] < _LEAST_SHORTENED else -1) for key in inner}
+    other_parity = grown(keys, 1) | {key: _with_other_parity(size[key]) for key in inner}
     larger_image = grown(inner, _IMAGE_STEP) if min(map(size.__getitem__, inner), default=0) >= _IMAGE_STEP else {}
     yield any_of(_all_unequal(other_parity), other_parity, grown(keys, 1), grown(inner, 1), larger_image, *one_by_one)
     yield any_of(dict.fromkeys(keys, 1), *({key: 1} for key in keys))
@@ -116,6 +115,11 @@ def variations(base: Sizes) -> Iterator[list[Sizes]]:
         yield any_of(dict.fromkeys(keys, small))
     for by in (2, 3, 4, 5, 9):  # Every remainder by a usual stride.
         yield any_of(grown(inner or keys, by))
+
+
+def _with_other_parity(size: int) -> int:
+    """A short sequence gets shorter, which pays for the larger batch."""
+    return size - 3 if _FIRST[1] <= size < _IMAGE_STEP else size + 1
 
 
 def _all_unequal(sizes: Mapping[str, int]) -> dict[str, int]:

@@ -123,7 +123,8 @@ class OrtSession:
         options = onnxruntime.SessionOptions()
         if not runnable.is_optimized:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-            options.add_session_config_entry("session.disable_prepacking", "1")
+        # Packing would copy the weights, which are otherwise read in place.
+        options.add_session_config_entry("session.disable_prepacking", "1")
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = 1 if runnable.is_random else _THREADS  # A fork has no other threads.
         options.enable_cpu_mem_arena = False
