@@ -176,7 +176,7 @@ class InputSearch:
         # A costly model gets a batch of 1 here, which saves time and is one more size.
         candidates = [base] if more or base.with_one_row() == base else [base.with_one_row(), base]
         edges = [*Edge, *[Edge.CONSTANTS] * (more // 2)]
-        if not more and all(hint.below or _is_mask(value) for value, hint in self._hints.items()):
+        if not more and all(hint.below or hint.sets_sizes or _is_mask(value) for value, hint in self._hints.items()):
             edges = [Edge.ZEROS, Edge.ONES]  # As rows of a table or as a mask, the others are ordinary numbers.
         for number, edge in enumerate(edges):
             is_mixed = number >= len(Edge) and number % 2 == 1
