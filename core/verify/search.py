@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import count, islice, starmap
 from typing import Any
 
 import numpy as np
 
 from core.graph.graph import Graph, Value
+from core.graph.hints import InputHint
 from core.graph.model import Feeds, Model, RunError, Session
 from core.graph.op_roles import LOOPS, spelling
 from core.graph.shapes import is_static, show
@@ -64,6 +65,12 @@ def _is_mask(value: Value) -> bool:
     return value.dtype is not None and is_mask(value.name, value.dtype)
 
 
+def _holds_data(value: Value, hint: InputHint) -> bool:
+    """As opposed to indices, a mask or sizes."""
+    is_a_length = value.dtype is not None and is_length(value.name, value.dtype, value.rank or 0)
+    return not (hint.below or hint.sets_sizes or is_a_length or _is_mask(value))
+
+
 class InputSearch:
     def __init__(
         self, model: Model, entry: Graph, session: Session, outputs: Sequence[str], options: VerifyOptions
@@ -98,7 +105,7 @@ class InputSearch:
         varied = variations(base)
         yield from self._ordinary(base, values, varied)
         if self._inputs and with_extras:
-            yield from islice(self._other_sizes(values, varied), 1 + more)
+            yield from islice(self._other_sizes(values, varied if more else islice(varied, 1)), 1 + more)
             yield from self._on_edges(base, values, more)
 
     def _first_allowance(self) -> Allowance:
@@ -176,7 +183,7 @@ class InputSearch:
         # A costly model gets a batch of 1 here, which saves time and is one more size.
         candidates = [base] if more or base.with_one_row() == base else [base.with_one_row(), base]
         edges = [*Edge, *[Edge.CONSTANTS] * (more // 2)]
-        if not more and all(hint.below or hint.sets_sizes or _is_mask(value) for value, hint in self._hints.items()):
+        if not more and not any(starmap(_holds_data, self._hints.items())):
             edges = [Edge.ZEROS, Edge.ONES]  # As rows of a table or as a mask, the others are ordinary numbers.
         for number, edge in enumerate(edges):
             is_mixed = number >= len(Edge) and number % 2 == 1
