@@ -63,6 +63,10 @@ class Options(NoUnknownFields):
         return Target.model_validate(given) if isinstance(given, dict) else given
 
     @property
+    def pins_shapes(self) -> bool:
+        return bool(self.input_shapes or self.dims)
+
+    @property
     def profile(self) -> Target | None:
         return built_in_targets()[self.target] if isinstance(self.target, str) else self.target
 

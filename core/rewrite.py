@@ -61,7 +61,7 @@ def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
 
 def _run_passes(model: Model, options: Options, driver: Driver) -> None:
     target = options.profile
-    model.dialect.is_pinned = bool(options.input_shapes or options.dims)
+    model.dialect.is_pinned = options.pins_shapes
     if target:
         model.dialect.preferred_ops = frozenset(target.preferred_ops)
         limits = [c.limit for c in target.constraints if c.test is Test.MAX_RANK and c.limit and c.cured_by]
@@ -85,7 +85,7 @@ def check_target_fits(model: Model, target: Target | None) -> None:
 
 def _rules(model: Model, options: Options, target: Target | None) -> list[Rule]:
     asked = expand((() if target else DEFAULT_PASSES) if options.passes is None else options.passes)
-    if options.input_shapes or options.dims:
+    if options.pins_shapes:
         asked |= expand(AFTER_PINNING)
     if target is None:
         return select_rules(asked, options.skip, model.format)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.graph.accuracy import Bound
+from core.graph.accuracy import EXACT, Bound
 from core.graph.tensor import Array
 
 
@@ -25,7 +25,11 @@ class Excess:
             return self
         with np.errstate(all="ignore"):
             spread = np.abs(_wide(moved.reshape(-1)[self.places]) - _wide(self.expected.reshape(-1)[self.places]))
-        is_left = np.isfinite(spread) & (self.errors > spread)
+        return self.beyond(np.where(np.isfinite(spread), spread, np.inf))
+
+    def beyond(self, further: Array | float) -> "Excess":
+        """Those that pass the bound by more than this."""
+        is_left = self.errors > further
         return Excess(self.expected, self.actual, self.places[is_left], self.errors[is_left])
 
     def __str__(self) -> str:
@@ -35,7 +39,7 @@ class Excess:
 
 
 def excess(expected: Array, actual: Array, bound: Bound) -> Excess:
-    """The two have one shape and type. NaN matches NaN, and 0 matches -0."""
+    """The two have one shape and one plain type. NaN matches NaN, and 0 matches -0."""
     a, b = expected.reshape(-1), actual.reshape(-1)
     places = np.flatnonzero((a != b) & ((a == a) | (b == b)))  # Only NaN is unequal to itself.
     a, b = _wide(a[places]), _wide(b[places])
@@ -43,10 +47,11 @@ def excess(expected: Array, actual: Array, bound: Bound) -> Excess:
         errors = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
         if expected.dtype.kind in "iub":
             errors = np.maximum(errors, 1) - bound.steps  # They differ, though a float may be too coarse to show it.
-        elif expected.dtype.kind in "fc" and bound != Bound():
+        elif bound != EXACT:
             limits = np.finfo(expected.dtype)
             rounding = bound.roundings * float(limits.eps) * np.abs(a) + bound.roundings * float(limits.tiny)
-            errors = errors - rounding - bound.error - bound.steps * _step_of(expected)
+            steps = bound.steps * _step_of(expected) if bound.steps else 0.0
+            errors = errors - rounding - bound.error - steps
             # A bound holds where the original's result is a number, and not about to overflow.
             errors = np.where(np.abs(a) < float(limits.max) / 2, errors, 0)
     return Excess(expected, actual, places[errors > 0], errors[errors > 0])
@@ -65,4 +70,4 @@ def _step_of(dequantized: Array) -> float:
 
 
 def _wide(array: Array) -> Array:
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+    return array.astype(np.float64)

@@ -102,7 +102,7 @@ def _nodes_from_common_values(
 ) -> list[list[Node]] | None:
     """Walks back on both sides, until neither starts from a value that is tied to one the other starts from."""
     taken: list[dict[Node, None]] = [{value.producer: None for value in results[0] if value.producer}, {}]
-    while all(len(nodes) <= _MOST_NODES and all(map(_can_run_alone, nodes)) for nodes in taken):
+    while all(len(nodes) <= _MOST_NODES and all(map(can_run_alone, nodes)) for nodes in taken):
         starts = [_starts(nodes, values) for nodes, values in zip(taken, results, strict=True)]
         alone = [[value for value in starts[side] if value not in starts[1 - side]] for side in (0, 1)]
         to_open = [
@@ -179,7 +179,7 @@ def _in_running_order(nodes: dict[Node, None], results: Sequence[Value]) -> list
     return list(done)
 
 
-def _can_run_alone(node: Node) -> bool:
+def can_run_alone(node: Node) -> bool:
     """Arithmetic on dynamic sizes holds only for sizes that the whole model gives, not for made-up ones."""
     return not node.subgraphs and all(value.contents is None or ints_in(value) is not None for value in node.outputs)
 

@@ -6,13 +6,13 @@ from itertools import product
 
 import numpy as np
 
-from core.graph.contents import ints_in
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.shapes import ANONYMOUS, Shape, is_static
 from core.options import VerifyOptions
 from core.passes.driver import Step
 from core.verify.compare import Agreement, Comparison, compare, says_something
+from core.verify.cutting import can_run_alone
 from core.verify.sizes import small_guesses
 from core.verify.values import Values, make_inputs, too_large
 
@@ -93,7 +93,8 @@ class FragmentChecker:
                     Fragment(sorted(taken, key=side.order.__getitem__), list(start.values()), values)
                     for side, taken, start, values in zip(self._sides, nodes, starts, outputs, strict=True)
                 )
-                return (before, after) if all(map(_can_run_alone, (*before.nodes, *after.nodes))) else None
+                can_run = all(can_run_alone(n) and not too_large(n.outputs) for n in (*before.nodes, *after.nodes))
+                return (before, after) if can_run else None
             # New values first: behind them may lie the very value that the other side starts from.
             side, node = max(
                 unmatched,
@@ -140,13 +141,6 @@ class FragmentChecker:
                 yield make_inputs(named, self._sides[0].model.input_hint, shapes, values, self._options.seed, run=2)
             except RunError:
                 return
-
-
-def _can_run_alone(node: Node) -> bool:
-    """Arithmetic on dynamic sizes holds only for sizes that the whole model gives, not for made-up ones."""
-    if node.subgraphs or too_large(node.outputs):
-        return False
-    return all(value.contents is None or ints_in(value) is not None for value in node.outputs)
 
 
 def _with_names(shape: Shape) -> Shape:

@@ -25,7 +25,7 @@ class KernelMissing(Inconclusive):
         super().__init__(f"The runtime cannot run the original: {brief(error)}.", NO_SAMPLES_CAN_HELP)
 
 
-def brief(error: Exception) -> str:
+def brief(error: Exception | str) -> str:
     """A runtime's message on one line, of a length that a report can bear."""
     text = " ".join(str(error).split()).rstrip(".")
     return text if len(text) <= 400 else f"{text[:100]} ... {text[-300:]}"

@@ -124,8 +124,7 @@ class CutOutTrial:
         if not (rtol or atol):
             return found
         magnitude = np.abs(found.expected.astype(float)).max(initial=0, where=np.isfinite(found.expected))
-        is_left = found.errors > (atol or 0) + (rtol or 0) * magnitude
-        return Excess(found.expected, found.actual, found.places[is_left], found.errors[is_left])
+        return found.beyond((atol or 0) + (rtol or 0) * magnitude)
 
     def _less_cancelling(self, beyond: list[tuple[Probe, int, Excess]]) -> list[tuple[Probe, int, Excess]]:
         """Where terms cancel, a result is off by a share of those. Moving each term by that share shows how far."""

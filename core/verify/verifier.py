@@ -30,7 +30,7 @@ _RUNS_WITH_FLIPPED_BRANCHES = 2
 def check_file(written: Written) -> None:
     """Needs no run, so it is done even if verification is off."""
     if error := written.why_invalid():
-        raise Difference(brief(Exception(error)), lambda other: other.why_invalid() is not None)
+        raise Difference(brief(error), lambda other: other.why_invalid() is not None)
 
 
 class Verifier:
@@ -151,7 +151,7 @@ class Verifier:
 
     def _check_nothing_lost(self, written: Written) -> None:
         options = self._versions.options
-        is_pinned = bool(options.input_shapes or options.dims)
+        is_pinned = options.pins_shapes
         if not options.cut_at and (lost := written.model.lost_from(self._original, is_pinned)):
             raise Difference(lost.rstrip("."), lambda other: bool(other.model.lost_from(self._original, is_pinned)))
 
