@@ -19,7 +19,7 @@ def faults_of(node: Node, target: Target, dialect: Dialect) -> list[Fault]:
     op = dialect.op_name(node)
     faults = []
     for constraint in target.constraints if op else ():
-        if (op in constraint.ops or not constraint.ops) and op not in constraint.except_ops:
+        if constraint.test in TESTS and op in (constraint.ops or [op]) and op not in constraint.except_ops:
             detail = TESTS[constraint.test](node, constraint, dialect)
             faults += [] if detail is None else [(constraint, detail)]
     return faults
@@ -46,7 +46,17 @@ def _is_constant(node: Node, folded: set[Node | None], dialect: Dialect) -> bool
 
 def violations_of(model: Model, target: Target) -> list[Violation]:
     found = offenders(model, target)
-    violations = []
+    violations = [
+        Violation(
+            constraint=constraint.name,
+            node=None,
+            op=None,
+            message=f"{constraint.reason}: the model has opset {model.dialect.opset}.",
+            remedy=constraint.remedy or None,
+        )
+        for constraint in target.constraints
+        if constraint.test is Test.MAX_OPSET and model.dialect.opset > (constraint.limit or 0)
+    ]
     for constraint in (constraint for constraint in target.constraints if _forbids_floats(constraint)):
         floats = [node for node in found if _has_floats(node)]
         if 2 * len(floats) > sum(1 for _ in model.nodes()):

@@ -1,7 +1,7 @@
 """A target: what a device's compiler refuses, as data."""
 
 from enum import StrEnum
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -35,7 +35,15 @@ class Test(StrEnum):
     UNIT_BATCH = "unit-batch"
     LAST_AXIS_ONLY = "last-axis-only"
     NOT_LAST_AXIS = "not-last-axis"
+    MAX_OPSET = "max-opset"
 
+
+Chip = Literal[
+    "ethos-u55-32", "ethos-u55-64", "ethos-u55-128", "ethos-u55-256", "ethos-u65-256", "ethos-u65-512",
+    "ethos-u85-128", "ethos-u85-256", "ethos-u85-512", "ethos-u85-1024", "ethos-u85-2048",
+    "hexagon-v75", "litert-gpu", "rk3588",
+]  # fmt: skip
+"""What a compiler can be asked to compile for."""
 
 _NEEDS = {
     Test.ONLY_OPS: "values",
@@ -45,6 +53,7 @@ _NEEDS = {
     Test.MAX_INPUTS: "limit",
     Test.MAX_DEPTH: "limit",
     Test.MAX_REDUCED: "limit",
+    Test.MAX_OPSET: "limit",
     Test.CONSTANT_OPERANDS: "ports",
     Test.ATTRIBUTES: "attributes",
 }
@@ -86,6 +95,8 @@ class Target(NoUnknownFields):
     confirmed_by: str | None = Field(
         default=None, description="The compiler that has confirmed it. Null for a partial profile from documents."
     )
+    chip: Chip | None = Field(default=None, description="With one, its compiler is asked, and has the last word.")
+    computes_in_float16: bool = Field(default=False, description="The report then names what overflows float16.")
     passes: list[str] = Field(default=[], description="Passes that run on every node, besides those in `cured_by`.")
     preferred_ops: list[str] = Field(default=[], description="Such as `BROADCAST_TO` instead of TILE.")
     folds_constants: bool = Field(default=False, description="The compiler computes constant nodes by itself.")
