@@ -1,0 +1,1 @@
+"""Holds a target's profile against its compiler, on generated models."""
