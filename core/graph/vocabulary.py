@@ -65,6 +65,10 @@ class Vocabulary:
         """The version of the format's operator set, or 0 if it has no such thing."""
         return 0
 
+    def op_version(self, node: Node) -> int:
+        """The version that the file states for the node's op."""
+        return self.opset
+
     def kind(self, node: Node) -> Kind | None:
         return None
 

@@ -32,6 +32,9 @@ _ACTIVATION = "fusedActivationFunction"
 class TfliteVocabulary(Vocabulary):
     build: Builder
 
+    def op_version(self, node: Node) -> int:
+        return int(node.source.code.version)
+
     def kind(self, node: Node) -> Kind | None:
         kind = None if node.domain or len(node.outputs) != 1 or not node.input(0) else _KINDS.get(node.op)
         if kind is None or is_variable(node.operands[0]):  # A later reader may find a variable changed.
