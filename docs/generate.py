@@ -5,6 +5,7 @@ from pathlib import Path
 from core.passes.catalog import describe_passes
 from core.targets.catalog import built_in_targets
 from core.targets.profile import Constraint, Target, Test
+from core.targets.traits.paths import known_traits
 
 
 def _code(names: list[str]) -> str:
@@ -36,6 +37,14 @@ def _target(target: Target) -> str:
     return f"### `{target.name}`\n\n{target.description}. Takes {', '.join(target.formats)}. {proof}\n\n{table}"
 
 
+def _traits() -> str:
+    tables = (
+        _table((f"Of a {subject}", "Gives"), [(f"`{name}`", traits[name].__doc__ or "") for name in sorted(traits)])
+        for subject, traits in zip(("node", "tensor"), known_traits(), strict=True)
+    )
+    return "## Traits\n\nWhat [a profile](profiles.md#traits) can hold to limits.\n\n" + "\n".join(tables)
+
+
 def reference() -> str:
     described = describe_passes()
     groups: list[tuple[str, ...]] = [(f"`{p.name}`", p.description, _code(p.members)) for p in described if p.members]
@@ -51,6 +60,7 @@ def reference() -> str:
         f"for it.\n\n{_table(('Pass', 'Does', 'Formats'), passes)}",
         "## Targets\n",
         *map(_target, built_in_targets().values()),
+        _traits(),
     ]
     return "\n".join(sections)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
 from core.graph.operands import aligned_shapes, all_stretch, broadcasting, full_shape, stretching_ports
@@ -11,17 +10,29 @@ from core.graph.proposals import Declined
 from core.graph.shapes import BroadcastRule, Shape, is_static, pad_left, show
 from core.passes.matching import only_reader, other_operand
 from core.targets.profile import Constraint, Test
+from core.targets.traits.conditions import all_values_meet_each, first_breach, some_value_meets_each
+from core.targets.traits.nodes import axes_of
+from core.targets.traits.paths import activations_of
 
 NodeTest = Callable[[Node, Constraint, Dialect], str | None]
 TESTS: dict[Test, NodeTest] = {}
 
 
 def _test(name: Test) -> Callable[[NodeTest], NodeTest]:
-    return lambda function: TESTS.setdefault(name, function)
+    def register(find_fault: NodeTest) -> NodeTest:
+        def test(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+            fault = find_fault(node, constraint, ops) if some_value_meets_each(node, constraint.when, ops) else None
+            is_spared = fault is None or any(all_values_meet_each(node, case, ops) for case in constraint.unless)
+            return None if is_spared else fault
+
+        return TESTS.setdefault(name, test)
+
+    return register
 
 
-def _activations(node: Node) -> list[Value]:
-    return [value for value in (*node.operands, *node.outputs) if value.name and not value.constant]
+@_test(Test.TRAITS)
+def _traits(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    return first_breach(node, constraint.require, ops)
 
 
 @_test(Test.ONLY_OPS)
@@ -36,13 +47,13 @@ def _no_ops(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
 
 @_test(Test.TYPES)
 def _types(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    wrong = (v for v in _activations(node) if v.dtype is not None and v.dtype.name not in constraint.values)
+    wrong = (v for v in activations_of(node) if v.dtype is not None and v.dtype.name not in constraint.values)
     return next((f"{value.name!r} is {value.dtype}" for value in wrong), None)
 
 
 @_test(Test.QUANTIZED)
 def _quantized(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    wrong = (v for v in _activations(node) if v.dtype is not None and v.dtype.name in constraint.values)
+    wrong = (v for v in activations_of(node) if v.dtype is not None and v.dtype.name in constraint.values)
     return next((f"{value.name!r} has no scale" for value in wrong if not ops.is_quantized(value)), None)
 
 
@@ -54,7 +65,7 @@ def _not_quantized(node: Node, constraint: Constraint, ops: Dialect) -> str | No
 
 @_test(Test.STATIC_SHAPES)
 def _static_shapes(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    for value in _activations(node):
+    for value in activations_of(node):
         if value.dtype is not None and (value.shape is None or not is_static(value.shape[constraint.dynamic_batch :])):
             return f"{value.name!r} is {show(value.shape)}"
     return None
@@ -131,21 +142,15 @@ def _unit_batch(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
     return f"it reads {show(shape)}" if math.prod(dim for dim in shape[:-3] if isinstance(dim, int)) > 1 else None
 
 
-def _axes(node: Node) -> set[int]:
-    rank = len(_first_shape(node) or ())
-    axes = [node.attrs["axis"]] if isinstance(node.attrs.get("axis"), int) else ints_given(node, "axes", 1)
-    return {axis % rank - rank for axis in axes or ()} if rank else set()
-
-
 @_test(Test.MAX_REDUCED)
 def _max_reduced(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    sizes = [(_first_shape(node) or ())[axis] for axis in sorted(_axes(node))]
+    sizes = [(_first_shape(node) or ())[axis] for axis in axes_of(node)]
     return next((f"one has {size}" for size in sizes if isinstance(size, int) and size > (constraint.limit or 0)), None)
 
 
 @_test(Test.LAST_AXIS_ONLY)
 def _last_axis_only(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    return f"it works on axis {min(_axes(node))}" if _axes(node) - {-1} else None
+    return f"it works on axis {min(axes_of(node))}" if set(axes_of(node)) - {-1} else None
 
 
 @_test(Test.NOT_LAST_AXIS)
@@ -153,7 +158,7 @@ def _not_last_axis(node: Node, constraint: Constraint, ops: Dialect) -> str | No
     shape = _first_shape(node) or ()
     return (
         f"it reduces the last axis of {show(shape)}"
-        if -1 in _axes(node) and len(shape) >= 3 and 1 not in shape[-3:]
+        if -1 in axes_of(node) and len(shape) >= 3 and 1 not in shape[-3:]
         else None
     )
 
@@ -188,7 +193,7 @@ def _broadcast_test(name: Test) -> Callable[[Callable[[Node, list[Shape], list[i
             )
             return f"its operands are {' and '.join(map(show, shapes))}" if is_wrong(node, shapes, stretching) else None
 
-        return TESTS.setdefault(name, test)
+        return _test(name)(test)
 
     return register
 

@@ -8,10 +8,11 @@ from pydantic import Field, field_validator, model_validator
 from core.passes.catalog import check_pass_names
 from core.report.model import FormatName
 from core.strict_model import NoUnknownFields
+from core.targets.traits.conditions import Conditions
 
 
 class Test(StrEnum):
-    """What a node must be like. `docs/targets.md` says what each means."""
+    """What a node must be like. `docs/profiles.md` says what each means."""
 
     ONLY_OPS = "only-ops"
     NO_OPS = "no-ops"
@@ -36,6 +37,7 @@ class Test(StrEnum):
     LAST_AXIS_ONLY = "last-axis-only"
     NOT_LAST_AXIS = "not-last-axis"
     MAX_OPSET = "max-opset"
+    TRAITS = "traits"
 
 
 Chip = Literal[
@@ -56,6 +58,7 @@ _NEEDS = {
     Test.MAX_OPSET: "limit",
     Test.CONSTANT_OPERANDS: "ports",
     Test.ATTRIBUTES: "attributes",
+    Test.TRAITS: "require",
 }
 
 
@@ -69,6 +72,9 @@ class Constraint(NoUnknownFields):
     toolchain: str = Field(default="", description="The version that the source speaks of.")
     ops: list[str] = Field(default=[], description="The ops that it concerns, as `inspect` names them. Default: all.")
     except_ops: list[str] = Field(default=[], description="The ops that it does not concern.")
+    when: Conditions = Field(default={}, description="It concerns only nodes with some such value of each trait.")
+    unless: list[Conditions] = Field(default=[], description="It spares a node that meets all of one entry.")
+    require: Conditions = Field(default={}, description="For `traits`: what every value of each trait must be.")
     values: list[str] = Field(default=[], description="The allowed ops, or types.")
     limit: int | None = Field(default=None, ge=0)
     ports: list[int] = Field(default=[], description="The operands that must be constants.")

@@ -1,0 +1,89 @@
+"""Traits of a node in any format."""
+
+from core.graph.contents import ints_given
+from core.graph.dialect import Dialect
+from core.graph.graph import Node
+from core.targets.traits.paths import is_weight
+from core.targets.traits.registry import Facts, node_trait
+
+
+@node_trait
+def op(node: Node, ops: Dialect) -> Facts:
+    """Its op, as `inspect` names it"""
+    return ops.op_name(node)
+
+
+@node_trait
+def version(node: Node, ops: Dialect) -> Facts:
+    """The version of its operator in TFLite, and the opset in ONNX"""
+    return ops.op_version(node)
+
+
+@node_trait
+def input_count(node: Node, ops: Dialect) -> Facts:
+    """How many operands it has"""
+    return len(node.operands)
+
+
+@node_trait
+def computed_count(node: Node, ops: Dialect) -> Facts:
+    """How many of its operands are no constants"""
+    return sum(not is_weight(value, ops) for value in node.operands)
+
+
+@node_trait
+def output_count(node: Node, ops: Dialect) -> Facts:
+    """How many results it has"""
+    return sum(bool(value.name) for value in node.outputs)
+
+
+@node_trait
+def repeats_operand(node: Node, ops: Dialect) -> Facts:
+    """Whether it reads one computed tensor on two ports"""
+    computed = [value for value in node.operands if not is_weight(value, ops)]
+    return len(set(computed)) < len(computed)
+
+
+@node_trait
+def keeps_type(node: Node, ops: Dialect) -> Facts:
+    """Whether its first result has the type of its first operand"""
+    return node.operands[0].dtype == node.output.dtype if node.operands and node.outputs else None
+
+
+@node_trait
+def keeps_shape(node: Node, ops: Dialect) -> Facts:
+    """Whether its first result has the shape of its first operand"""
+    return node.operands[0].shape == node.output.shape if node.operands and node.outputs else None
+
+
+@node_trait
+def permutation(node: Node, ops: Dialect) -> Facts:
+    """A transpose's order of axes, as a string such as `"0,2,3,1"`"""
+    order = ops.permutation(node) if node.operands else None
+    return order and ",".join(map(str, order))
+
+
+def axes_of(node: Node) -> list[int]:
+    """The axes in its `axis` or `axes` attribute or in its second operand, counted from the end."""
+    rank = (node.operands[0].rank if node.operands else None) or 0
+    axes = [node.attrs["axis"]] if isinstance(node.attrs.get("axis"), int) else ints_given(node, "axes", 1)
+    return sorted({axis % rank - rank for axis in axes or ()}) if rank else []
+
+
+@node_trait
+def axes(node: Node, ops: Dialect) -> Facts:
+    """The axes that it works along, counted from the end: the last is -1"""
+    return axes_of(node)
+
+
+@node_trait
+def axes_from_front(node: Node, ops: Dialect) -> Facts:
+    """The same axes, counted from 0"""
+    return [axis + (node.operands[0].rank or 0) for axis in axes_of(node)]
+
+
+@node_trait
+def axis_sizes(node: Node, ops: Dialect) -> Facts:
+    """The sizes of its first operand along those axes"""
+    sizes = [(node.operands[0].shape or ())[axis] for axis in axes_of(node)]
+    return [size for size in sizes if isinstance(size, int)]

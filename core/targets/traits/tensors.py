@@ -1,0 +1,81 @@
+"""Traits of a tensor in any format."""
+
+import math
+
+from core.graph.contents import MOST_ELEMENTS, ints_in
+from core.graph.dialect import Dialect
+from core.graph.graph import Value
+from core.graph.shapes import is_static
+from core.graph.tensor import is_plain
+from core.targets.traits.paths import is_weight
+from core.targets.traits.registry import Facts, tensor_trait
+
+
+@tensor_trait
+def dtype(value: Value, ops: Dialect) -> Facts:
+    """Its type, such as `"int8"`"""
+    return None if value.dtype is None else value.dtype.name
+
+
+@tensor_trait
+def rank(value: Value, ops: Dialect) -> Facts:
+    """How many dimensions it has"""
+    return value.rank
+
+
+@tensor_trait
+def shape(value: Value, ops: Dialect) -> Facts:
+    """Its dimensions. A dynamic one has no value"""
+    return [dim if isinstance(dim, int) else None for dim in value.shape or ()]
+
+
+@tensor_trait
+def size(value: Value, ops: Dialect) -> Facts:
+    """How many elements it has"""
+    return math.prod(value.shape) if is_static(value.shape) else None
+
+
+@tensor_trait
+def is_constant(value: Value, ops: Dialect) -> Facts:
+    """Whether it is a constant, or is only dequantized or unpacked from one"""
+    return is_weight(value, ops)
+
+
+@tensor_trait
+def elements(value: Value, ops: Dialect) -> Facts:
+    """Its elements, if it is a constant with at most 64"""
+    tensor = value.constant
+    if tensor and tensor.size <= MOST_ELEMENTS and is_plain(tensor.dtype):
+        return list(tensor.array().reshape(-1).tolist())
+    return ints_in(value)
+
+
+@tensor_trait
+def quantization(value: Value, ops: Dialect) -> Facts:
+    """One of `"none"`, `"per-tensor"` and `"per-channel"`"""
+    return "none" if not ops.is_quantized(value) else "per-tensor" if ops.quantization(value) else "per-channel"
+
+
+@tensor_trait
+def zero_point(value: Value, ops: Dialect) -> Facts:
+    """Its zero point, if it is quantized per tensor"""
+    grid = ops.quantization(value)
+    return grid[1] if grid else None
+
+
+@tensor_trait
+def is_input(value: Value, ops: Dialect) -> Facts:
+    """Whether it is an input of its graph"""
+    return value.graph is not None and value.producer is None and value not in value.graph.constants
+
+
+@tensor_trait
+def is_output(value: Value, ops: Dialect) -> Facts:
+    """Whether it is an output of its graph"""
+    return value.is_output
+
+
+@tensor_trait
+def reader_count(value: Value, ops: Dialect) -> Facts:
+    """How many nodes read it"""
+    return len({node for node in value.readers if not node.is_sink})
