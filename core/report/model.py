@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 FormatName = Literal["onnx", "tflite", "openvino", "graph-json"]
 Verdict = Literal["identical", "close", "different", "inconclusive", "skipped"]
+DeviceStatus = Literal["whole", "split", "refused", "crashed", "wrong"]
 Role = Literal["same", "removed", "added", "modified"]
 Dims = list[int | str | None]
 

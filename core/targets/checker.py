@@ -16,9 +16,10 @@ Fault = tuple[Constraint, str]
 
 def faults_of(node: Node, target: Target, dialect: Dialect) -> list[Fault]:
     """The constraints that the node breaks, each with what is wrong."""
-    op = dialect.op_name(node)
+    if not (op := dialect.op_name(node)):
+        return []
     faults = []
-    for constraint in target.constraints if op else ():
+    for constraint in target.constraints:
         if constraint.test in TESTS and op in (constraint.ops or [op]) and op not in constraint.except_ops:
             detail = TESTS[constraint.test](node, constraint, dialect)
             faults += [] if detail is None else [(constraint, detail)]

@@ -1,0 +1,128 @@
+"""The vendors' compilers, and where to find them on this machine."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from core.compilers.process import CompilerMissingError, CompilerProcess
+
+
+@dataclass(frozen=True)
+class Compiler:
+    name: str
+    title: str
+    chips: tuple[str, ...]
+    """How the names of the chips that it compiles for begin."""
+    module: str
+    licence: str
+    packages: tuple[str, ...]
+    """For an environment of its own."""
+    without_dependencies: tuple[str, ...] = ()
+    driver: str = ""
+    """What it needs besides Python packages."""
+
+    @property
+    def script(self) -> Path:
+        return Path(__file__).with_name(self.name.replace("-", "_") + ".py")
+
+    @property
+    def how_to_get(self) -> str:
+        return self.driver or f"Run `shapewright compilers install {self.name}`."
+
+
+COMPILERS = (
+    Compiler(
+        "vela",
+        "Arm Vela",
+        chips=("ethos-u",),
+        module="ethosu",
+        licence="Arm's, under Apache-2.0",
+        packages=("ethos-u-vela==5.2.0",),
+    ),
+    Compiler(
+        "qnn",
+        "Qualcomm HTP",
+        chips=("hexagon-",),
+        module="onnxruntime_qnn",
+        licence="Qualcomm's own, in Qualcomm_LICENSE.pdf of the package onnxruntime-qnn, and MIT for the rest of it",
+        packages=("onnxruntime-qnn==2.7.0", "onnxruntime==1.32.0", "onnx==1.24.0"),
+    ),
+    Compiler(
+        "litert-gpu",
+        "LiteRT GPU",
+        chips=("litert-gpu",),
+        module="ai_edge_litert",
+        licence="Google's, under Apache-2.0",
+        packages=(),
+        driver="Install Vulkan (libvulkan1 on Debian) and your GPU's driver for it. Without a GPU, install "
+        "conda-forge's mesa-lavapipe, and set VK_ICD_FILENAMES to the file in its share/vulkan/icd.d. "
+        "Debian 12's own lavapipe is too old.",
+    ),
+    Compiler(
+        "rknn",
+        "Rockchip rknn-toolkit2",
+        chips=("rk",),
+        module="rknn",
+        licence="Rockchip's own, in the file LICENSE of its repository airockchip/rknn-toolkit2",
+        packages=(
+            *("numpy==1.26.4", "onnx==1.18.0", "onnxruntime==1.26.0", "protobuf==4.25.4", "torch==2.4.0"),
+            *("opencv-python-headless==4.10.0.84", "scipy==1.17.1", "setuptools<80", "fast-histogram==0.14"),
+            *("psutil==7.2.2", "ruamel.yaml==0.19.1", "tqdm==4.70.2"),
+        ),
+        # It asks for the OpenCV that needs a display's libraries.
+        without_dependencies=("rknn-toolkit2==2.5.0",),
+    ),
+)
+
+
+@dataclass(frozen=True)
+class CompilerSetup:
+    """Where this machine keeps compilers that cannot share our environment, and how long one compile may take."""
+
+    folder: Path | None = None
+    interpreters: dict[str, Path] = field(default_factory=dict)
+    seconds: float = 300
+
+    def environment_of(self, compiler: Compiler) -> Path | None:
+        return self.folder / compiler.name if self.folder else None
+
+    def interpreter_for(self, compiler: Compiler) -> Path:
+        if compiler.name in self.interpreters:
+            return self.interpreters[compiler.name]
+        if (own := self.environment_of(compiler)) and (own / INSTALLED_MARK).exists():
+            return own / "bin" / "python"
+        if find_spec(compiler.module):
+            return Path(sys.executable)
+        raise CompilerMissingError("it is not installed")
+
+
+INSTALLED_MARK = "installed"
+"""Written last, so that an installation that was cut short is not used."""
+
+
+def compiler_for(chip: str) -> Compiler:
+    return next(compiler for compiler in COMPILERS if chip.startswith(compiler.chips))
+
+
+@contextmanager
+def connect(chip: str, setup: CompilerSetup | None = None, scratch: Path | None = None) -> Iterator[CompilerProcess]:
+    """All that the compiler writes lies in one folder in `scratch`, which goes at the end."""
+    compiler, setup = compiler_for(chip), setup or setup_from_environment()
+    python = setup.interpreter_for(compiler)
+    with (
+        TemporaryDirectory(dir=scratch, prefix=".compiler-") as folder,
+        closing(CompilerProcess(python, compiler.script, chip, Path(folder), setup.seconds)) as process,
+    ):
+        yield process
+
+
+def setup_from_environment() -> CompilerSetup:
+    """For a caller that has no settings of its own."""
+    rknn = os.environ.get("SHAPEWRIGHT_RKNN_PYTHON")
+    folder = Path(os.environ.get("SHAPEWRIGHT_DATA_DIR") or "~/.shapewright").expanduser() / "compilers"
+    return CompilerSetup(folder, {"rknn": Path(rknn)} if rknn else {})
