@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 
 from bench.sweep.case import Case
 from bench.sweep.verdicts import Verdict, Verdicts
+from core.compilers.catalog import connect
 from core.files import ModelFiles
 from core.report.model import Violation
 from core.rewrite import read_and_infer
@@ -38,7 +38,6 @@ class Result:
 
 def sweep(target: Target, cases: Mapping[int, Case], cache: Path) -> Iterator[Result]:
     assert target.chip is not None
-    connect = resolve_name("core.compilers.catalog:connect")
     with connect(target.chip) as compiler, TemporaryDirectory() as scratch:
         verdicts = Verdicts(compiler, target.chip, cache)
         path = Path(scratch) / f"model.{target.formats[0]}"

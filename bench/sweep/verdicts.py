@@ -5,7 +5,8 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+
+from core.compilers.process import CompilerProcess
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser() / "shapewright" / "sweep"
 
@@ -22,16 +23,18 @@ class Verdict:
 
 
 class Verdicts:
-    def __init__(self, compiler: Any, chip: str, cache: Path) -> None:
+    def __init__(self, compiler: CompilerProcess, chip: str, cache: Path) -> None:
         self._compiler = compiler
-        self._folder = cache / chip / str(compiler.version)
+        self._folder = cache / chip / compiler.version
         self._folder.mkdir(parents=True, exist_ok=True)
 
     def on(self, model: Path) -> Verdict:
         entry = self._folder / f"{hashlib.sha256(model.read_bytes()).hexdigest()}.json"
         if not entry.exists():
             answer = self._compiler.ask(model)
-            words = [*map(str, answer.refusals), *([answer.error] if answer.error else [])]
+            words = [f"{refusal.op}: {refusal.reason}" for refusal in answer.refusals]
+            words += [answer.error] if answer.error else []
+            words += [f"Off by {answer.relative_error:.1%}"] if answer.is_wrong else []
             # Renamed once complete, so that a sweep may be ended at any time.
             unfinished = entry.with_suffix(f".{os.getpid()}")
             unfinished.write_text(json.dumps(asdict(Verdict(answer.status, words))))
