@@ -1,19 +1,22 @@
 """Puts each model to the profile and to the compiler."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench.sweep.case import Case
 from bench.sweep.verdicts import Verdict, Verdicts
-from core.compilers.catalog import connect
+from core.compilers.catalog import connect, setup_from_environment
 from core.files import ModelFiles
 from core.report.model import Violation
 from core.rewrite import read_and_infer
 from core.stages import Stages
 from core.targets.checker import violations_of
 from core.targets.profile import Target
+
+_HUNG_AFTER_SECONDS = 20
+"""A generated model takes about one."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class Result:
 
 def sweep(target: Target, cases: Mapping[int, Case], cache: Path) -> Iterator[Result]:
     assert target.chip is not None
-    with connect(target.chip) as compiler, TemporaryDirectory() as scratch:
+    setup = replace(setup_from_environment(), seconds=_HUNG_AFTER_SECONDS)
+    with connect(target.chip, setup) as compiler, TemporaryDirectory() as scratch:
         verdicts = Verdicts(compiler, target.chip, cache)
         path = Path(scratch) / f"model.{target.formats[0]}"
         for seed, case in cases.items():
