@@ -36,6 +36,10 @@ class InvalidSamplesError(InputError):
     kind = "invalid-samples"
 
 
+class CompilerRequiredError(InputError):
+    kind = "compiler-missing"
+
+
 class TooLargeError(InputError):
     kind = "too-large"
 

@@ -1,7 +1,7 @@
 """What the user asks of a run."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -32,6 +32,11 @@ class Options(NoUnknownFields):
 
     target: str | Target | None = Field(
         None, description="A target's name, or a profile. Runs its passes and checks the result."
+    )
+    compiler: Literal["auto", "required", "off"] = Field(
+        "auto",
+        description="`auto` asks the target's compiler if it is installed, `required` fails without it, and `off` "
+        "uses the profile alone.",
     )
     passes: list[str] | None = Field(
         None, description="Passes or groups, in any order. Added to a target's. Default without a target: `normalize`."
@@ -65,6 +70,10 @@ class Options(NoUnknownFields):
     @property
     def pins_shapes(self) -> bool:
         return bool(self.input_shapes or self.dims)
+
+    @property
+    def changes_interface(self) -> bool:
+        return self.pins_shapes or bool(self.cut_at)
 
     @property
     def profile(self) -> Target | None:

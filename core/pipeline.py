@@ -1,12 +1,16 @@
 """The whole way of a model: files and options in, files and a report out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
+from core.compilers.catalog import CompilerSetup
+from core.device.review import DeviceReview, connection_for
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.detect import read_model
@@ -14,13 +18,15 @@ from core.graph.model import Model
 from core.options import Options
 from core.report.describe import describe
 from core.report.description import Description
-from core.report.model import Report, Summary, TargetInfo, Verification, Violations
+from core.report.model import Report, Summary, Survey, TargetInfo, TargetSurvey, Verification
 from core.report.summary import Census, summarize
 from core.report.warnings import jump_warning, warnings_for
-from core.rewrite import check_target_fits, read_and_infer, rewrite
+from core.rewrite import check_target_fits, read_and_infer
 from core.stages import Progress, Stages
+from core.targets.catalog import built_in_targets
+from core.targets.profile import Target
 from core.verify.samples import read_samples
-from core.verify.versions import Written, reference
+from core.verify.versions import Versions, Written, reference
 from core.verify.withdrawal import VerifiedRewrite
 
 
@@ -46,25 +52,39 @@ def optimize(
     samples: Mapping[str, Path] | None = None,
     output_name: str | None = None,
     progress: Progress | None = None,
+    compilers: CompilerSetup | None = None,
 ) -> Outcome:
     """Writes into the empty folder `out_dir`. With `output_name`, companions are named after it too."""
     stages = Stages(progress)
-    model = read_and_infer(files, stages)
-    check_target_fits(model, options.profile)
-    given = read_samples(samples, reference(files, options), files.limits) if samples else {}
-    before, names = _census(model, files), model.names()
     write = partial(Written.of, folder=out_dir, name=output_name or files.name, rename_companions=bool(output_name))
     # Near the output, since the system's temporary folder may be small or in memory.
-    with TemporaryDirectory(dir=out_dir, prefix=".verify-") as scratch:
-        done = VerifiedRewrite(files, options, given, Path(scratch)).run(model, write, stages)
-    model, driver, written = done.model, done.driver, done.files
-    after = Census.of(model, [out_dir / name for name in written])
-    report = _report(model, options, summarize(before, after), done.violations, done.verification)
-    report.passes, report.skipped = driver.passes, driver.skipped()
-    report.changes, report.withdrawn = driver.changes(), driver.withdrawn()
-    report.warnings = warnings_for(model, names, options, report.changes)
-    if jump := driver.vetting.distant_jump():
-        report.warnings.append(jump_warning(jump))
+    with _scratch(out_dir) as scratch, connection_for(options, compilers, scratch) as connection:
+        model = read_and_infer(files, stages)
+        check_target_fits(model, options.profile)
+        given = read_samples(samples, reference(files, options), files.limits) if samples else {}
+        before, names = _census(model, files), model.names()
+        if connection:
+            with stages("compile"):
+                review = DeviceReview(files, options, connection, given)
+                review.assess_input(review.pinned(review.read()) if options.changes_interface else model)
+            done = VerifiedRewrite(files, review.options, given, scratch, review.rewrite).run(model, write, stages)
+        else:
+            done = VerifiedRewrite(files, options, given, scratch).run(model, write, stages)
+        model, driver, written = done.model, done.driver, done.written.files
+        after = Census.of(model, [out_dir / name for name in written])
+        report = _report(files, model, options, summarize(before, after), done.verification)
+        report.passes, report.skipped = driver.passes, driver.skipped()
+        report.changes, report.withdrawn = driver.changes(), driver.withdrawn()
+        report.warnings = warnings_for(model, names, options, report.changes)
+        if jump := driver.vetting.distant_jump():
+            report.warnings.append(jump_warning(jump))
+        if connection:
+            with stages("assess"):
+                review.assess_result(model, driver)
+                if connection.target.computes_in_float16 and done.verification.verdict != "different":
+                    done.written.model.infer_shapes()
+                    review.find_overflows(done.written.model)
+                review.fill_in(report, review.tried_cut(model, names))
     report.timings = stages.timings
     failure = _failure(report, options)
     if failure:
@@ -73,21 +93,61 @@ def optimize(
     return Outcome(report, [] if failure else written, failure)
 
 
-def check(files: ModelFiles, options: Options, *, progress: Progress | None = None) -> Report:
-    """What the target refuses. The passes are tried in memory, to learn what they cure, and nothing is written."""
-    if options.profile is None:
-        raise InvalidOptionsError("`check` needs a `target`.")
+def check(
+    files: ModelFiles, options: Options, *, progress: Progress | None = None, compilers: CompilerSetup | None = None
+) -> Report:
+    """What the target refuses. The passes are tried, to learn what they cure, and no model is kept."""
     stages = Stages(progress)
-    model = read_and_infer(files, stages)
-    check_target_fits(model, options.profile)
-    census, names = _census(model, files), model.names()
-    with stages("passes"):
-        _, violations = rewrite(model, options)
-    violations.after = violations.before
-    verification = Verification(verdict="skipped", reason="Nothing was rewritten.")
-    report = _report(model, options, summarize(census, census), violations, verification)
-    report.warnings, report.timings = warnings_for(model, names, options, []), stages.timings
+    with _scratch() as scratch, connection_for(options, compilers, scratch) as connection:
+        if connection is None:
+            raise InvalidOptionsError("`check` needs a `target`. A survey takes all targets of the model's format.")
+        model = read_and_infer(files, stages)
+        check_target_fits(model, options.profile)
+        census, names = _census(model, files), model.names()
+        verification = Verification(verdict="skipped", reason="Nothing was rewritten.")
+        report = _report(files, model, options, summarize(census, census), verification)
+        report.warnings = warnings_for(model, names, options, [])
+        with stages("compile"):
+            review = DeviceReview(files, options, connection, {})
+
+            def find_overflows() -> None:
+                if connection.target.computes_in_float16:
+                    review.find_overflows(Versions(files, options, scratch).cut() if options.cut_at else model)
+
+            review.assess_input(review.pinned(model), meanwhile=find_overflows)
+        cut = []
+        if review.before.violations:
+            with stages("passes"):
+                cut = review.tried_cut(review.try_rewrite(), names)
+        review.after = review.before
+        review.fill_in(report, cut)
+    report.timings = stages.timings
     return report
+
+
+def survey(
+    files: ModelFiles, options: Options, *, progress: Progress | None = None, compilers: CompilerSetup | None = None
+) -> Survey:
+    """How each target of the model's format takes it, as it is and after `optimize`."""
+    if options.target is not None:
+        raise InvalidOptionsError("A survey takes all targets of the model's format. For one `target`, use `check`.")
+    format_name = read_model(files).format
+    targets = [target for target in built_in_targets().values() if format_name in target.formats]
+    lines: list[TargetSurvey] = []
+    for target in targets:
+        if progress:
+            progress("compile", len(lines) / len(targets))
+        # `required` can only be meant for the targets that have a compiler.
+        compiler = "auto" if options.compiler == "required" and not target.chip else options.compiler
+        chosen = options.model_copy(update={"target": target, "compiler": compiler})
+        with _scratch() as scratch, connection_for(chosen, compilers, scratch) as connection:
+            assert connection is not None
+            model = read_and_infer(files, Stages())
+            review = DeviceReview(files, chosen, connection, {})
+            if review.assess_input(review.pinned(model)).violations:
+                review.try_rewrite()
+        lines.append(TargetSurvey(target=_target_info(target), device=review.device()))
+    return Survey(model=files.name, format=format_name, targets=lines)
 
 
 def inspect(files: ModelFiles) -> Description:
@@ -104,17 +164,26 @@ def _census(model: Model, files: ModelFiles) -> Census:
     return Census.of(model, [files.path, *model.companions.values()])
 
 
-def _report(
-    model: Model, options: Options, summary: Summary, violations: Violations, verification: Verification
-) -> Report:
-    target = options.profile
+@contextmanager
+def _scratch(within: Path | None = None) -> Iterator[Path]:
+    with TemporaryDirectory(dir=within, prefix=".shapewright-") as folder:
+        yield Path(folder).absolute()
+
+
+def _report(files: ModelFiles, model: Model, options: Options, summary: Summary, verification: Verification) -> Report:
     return Report(
+        model=files.name,
+        options=options.model_dump(mode="json"),
+        created_at=datetime.now(UTC),
         format=model.format,
-        target=TargetInfo(name=target.name, confirmed_by=target.confirmed_by) if target else None,
+        target=_target_info(options.profile) if options.profile else None,
         summary=summary,
-        violations=violations,
         verification=verification,
     )
+
+
+def _target_info(target: Target) -> TargetInfo:
+    return TargetInfo(name=target.name, confirmed_by=target.confirmed_by)
 
 
 def _failure(report: Report, options: Options) -> Failure | None:

@@ -11,10 +11,7 @@ from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, SIMPLIFYING, expa
 from core.passes.driver import Driver
 from core.passes.rule import Rule
 from core.passes.vetting import Trial, Vetting, Withdrawals
-from core.report.model import Violations
 from core.stages import Stages
-from core.targets.advice import name_the_cures, needs_pinning, suggest_cut
-from core.targets.checker import violations_of
 from core.targets.guard import never_worse, only_as_cure
 from core.targets.profile import Target, Test
 
@@ -34,24 +31,22 @@ def rewrite(
     withdrawals: Withdrawals | None = None,
     trial: Trial | None = None,
     most_steps: int | None = None,
-) -> tuple[Driver, Violations]:
-    """The violations before are those of the model as cut and pinned."""
-    vetting = Vetting(model, options.accuracy, withdrawals, trial)
-    driver, target = Driver(model, options.keep, most_steps, vetting), options.profile
+) -> Driver:
+    driver = Driver(model, options.keep, most_steps, Vetting(model, options.accuracy, withdrawals, trial))
     reshape_interface(model, options, driver)
-    before = violations_of(model, target) if target else []
-    original_values = {value.name for value in model.main.values()} if before else set()
-    _run_passes(model, options, driver)
-    after = violations_of(model, target) if target else []
-    name_the_cures(before, after, driver.changes())
-    may_cut = target and after and not needs_pinning(model.main, target, after)
-    cut = suggest_cut(model.main, after, original_values) if may_cut else []
-    return driver, Violations(before=before, after=after, suggested_cut_at=cut)
+    if not model.compiled_by():
+        _run_passes(model, options, driver)
+    return driver
 
 
 def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
     """Cuts and pins. The cut comes first, so that nothing beyond it has to fit the pinned shapes."""
     shapes = pinned_shapes(model, options)
+    if (shapes or options.cut_at) and (compiler := model.compiled_by()):
+        raise InvalidOptionsError(
+            f"{compiler} has compiled this file, and pinning or cutting it would lose its memory plan. "
+            f"Give the model that went into {compiler}."
+        )
     if options.cut_at:
         driver.cut(cut_values(model, options.cut_at))
     if shapes := {value: shape for value, shape in shapes.items() if value.graph}:

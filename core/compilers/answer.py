@@ -10,7 +10,7 @@ TOLERANCE = 0.02
 
 @dataclass(frozen=True)
 class Refusal:
-    """A node that stays off the device. Each compiler tells a different part of which one it is."""
+    """A node that stays off the device. With no `tensor` and no `node`, it may stand for several of its op."""
 
     op: str
     reason: str = ""
@@ -23,8 +23,6 @@ class Refusal:
 class Answer:
     partitions: int = 0
     refusals: tuple[Refusal, ...] = ()
-    nodes_on_cpu: int | None = None
-    """Given by a compiler whose refusals each stand for several nodes."""
     error: str | None = None
     """Why nothing was compiled."""
     crashed: bool = False
@@ -35,10 +33,6 @@ class Answer:
     """Against the CPU, where the compiled model can run here."""
     full_range_error: float | None = None
     """The same for a quantized model whose inputs take every value of their type."""
-
-    @property
-    def refused_nodes(self) -> int:
-        return len(self.refusals) if self.nodes_on_cpu is None else self.nodes_on_cpu
 
     @property
     def is_wrong(self) -> bool:

@@ -25,6 +25,7 @@ class Compiler:
     without_dependencies: tuple[str, ...] = ()
     driver: str = ""
     """What it needs besides Python packages."""
+    runs_models: bool = False
 
     @property
     def script(self) -> Path:
@@ -33,6 +34,9 @@ class Compiler:
     @property
     def how_to_get(self) -> str:
         return self.driver or f"Run `shapewright compilers install {self.name}`."
+
+    def missing_because(self, error: CompilerMissingError) -> str:
+        return f"{self.title} cannot be asked: {str(error).rstrip('.')}. {self.how_to_get}"
 
 
 COMPILERS = (
@@ -62,6 +66,7 @@ COMPILERS = (
         driver="Install Vulkan (libvulkan1 on Debian) and your GPU's driver for it. Without a GPU, install "
         "conda-forge's mesa-lavapipe, and set VK_ICD_FILENAMES to the file in its share/vulkan/icd.d. "
         "Debian 12's own lavapipe is too old.",
+        runs_models=True,
     ),
     Compiler(
         "rknn",

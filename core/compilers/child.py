@@ -87,6 +87,8 @@ def _in_a_fork(work: Callable[..., dict[str, Any]], seconds: float, answers: IO[
         cause = signal.strsignal(os.WTERMSIG(status)) if os.WIFSIGNALED(status) else "an early exit"
         # Only a compiler that aborts says why. Before any other death, the last line is about something else.
         last_words = _read_log(folder).strip().splitlines()[-1:] if cause == signal.strsignal(signal.SIGABRT) else []
+        # An assertion's message begins with a path and a signature, which tell a user nothing.
+        last_words = [re.sub(r".*(?=Assertion )", "", line) for line in last_words]
         return {"crashed": True, "error": ": ".join([str(cause), *last_words])[:_MOST_CHARACTERS]}
     finally:
         shutil.rmtree(folder)

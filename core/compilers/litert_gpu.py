@@ -8,9 +8,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-_REFUSED = re.compile(
-    r"not supported by GPU delegate:\n(.*?)^(\d+|No) operations will run.*?(\d+) operations", re.M | re.S
-)
+_REFUSED = re.compile(r"not supported by GPU delegate:\n(.*?)^(\d+|No) operations will run", re.M | re.S)
 _COMPLAINT = re.compile(r"^(?:ERROR:|E\d{4} [^\]]*\]) (?!\[)(.+)", re.M)
 
 
@@ -67,13 +65,12 @@ def ask(model: Path, question: dict[str, Any], log: Callable[[], str]) -> dict[s
 
 def _refusal(log: str, error: RuntimeError) -> dict[str, Any]:
     """Only the log names what is refused: one line for each op type and reason, however many nodes share it."""
-    refusals, partitions, nodes_on_cpu = [], 0, 0
-    for lines, on_gpu, on_cpu in _REFUSED.findall(log):
+    refusals, partitions = [], 0
+    for lines, on_gpu in _REFUSED.findall(log):
         refusals += [{"op": op, "reason": why} for op, why in re.findall(r"^(\w[\w ]*): (.*)", lines, re.M)]
         partitions += on_gpu != "No"
-        nodes_on_cpu += int(on_cpu)
     if refusals:
-        return {"partitions": partitions, "refusals": refusals, "nodes_on_cpu": nodes_on_cpu}
+        return {"partitions": partitions, "refusals": refusals}
     return {"error": next(iter(_COMPLAINT.findall(log)), str(error).rpartition("└")[2])}
 
 

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 _CHIPS = {"hexagon-v75": {"htp_arch": "75", "soc_model": "57"}}
-_WARNINGS = 2
-_COMPLAINT = re.compile(r"\] ([^\]\n]*? node `(.*?)` of type `.*)")
+_VERBOSE = 0
+_VALIDATION = re.compile(
+    r"(?:with (error code \d+)\s+.*)?Validation FAILED.*\n((?:\tOperator type: .*\n)+)\tREASON : (.*)"
+)
 
 
 def load() -> str:
@@ -27,7 +29,7 @@ def ask(model: Path, question: dict[str, Any], log: Callable[[], str]) -> dict[s
     onnxruntime.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
     compiled = Path("compiled.onnx").absolute()
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = _WARNINGS
+    options.log_severity_level = _VERBOSE  # Only then does it say why it refuses a node.
     options.add_session_config_entry("ep.context_enable", "1")
     options.add_session_config_entry("ep.context_file_path", str(compiled))
     devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == qnn.EP_NAME]
@@ -40,14 +42,14 @@ def ask(model: Path, question: dict[str, Any], log: Callable[[], str]) -> dict[s
         }
     # Each partition has become one EPContext node. If there is none, no file is written.
     graph = onnx.load(compiled if compiled.exists() else model, "protobuf", load_external_data=False).graph
-    reasons = {node: words for words, node in _COMPLAINT.findall(log())}
+    reasons = _reasons(log())
     inputs, outputs = {value.name for value in graph.input}, {value.name for value in graph.output}
     refusals = [
         {
             "op": node.op_type,
             "node": node.name or None,
             "tensor": next(filter(None, node.output), None),
-            "reason": reasons.get(node.name, ""),
+            "reason": " Or: ".join(reasons.get((node.op_type, node.name), ())),
         }
         for node in graph.node
         if node.op_type not in ("Constant", "EPContext")
@@ -56,3 +58,13 @@ def ask(model: Path, question: dict[str, Any], log: Callable[[], str]) -> dict[s
         and not (node.op_type == "DequantizeLinear" and node.output[0] in outputs)
     ]
     return {"partitions": sum(node.op_type == "EPContext" for node in graph.node), "refusals": refusals}
+
+
+def _reasons(log: str) -> dict[tuple[str, str], dict[str, None]]:
+    """By op and node name. Nodes without names share an entry."""
+    found: dict[tuple[str, str], dict[str, None]] = {}
+    for code, nodes, reason in _VALIDATION.findall(log):
+        words = f"{reason.rstrip('.')} (the HTP's validation gives {code})" if code else reason
+        for op, name in re.findall(r"Operator type: (\w+) Node name: (.*) Node index", nodes):
+            found.setdefault((op, name), {})[words] = None
+    return found

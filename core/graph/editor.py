@@ -177,6 +177,8 @@ class Editor:
         assert old.producer is not None
         old.producer.outputs[old.producer.outputs.index(old)] = Value("")
         old.producer, old.constant = new.producer, new.constant
+        if new.constant:
+            old.contents = None  # Inference may have known only some of the elements.
         old.dtype = new.dtype if old.dtype is None else old.dtype
         if old.shape is None or new.constant:
             old.shape = new.shape

@@ -29,7 +29,7 @@ class Fragment:
 
     @property
     def constants(self) -> list[Value]:
-        read = [value for node in self.nodes for value in node.operands] + list(self.outputs)
+        read = [value for node in self.nodes for value in node.reads()] + list(self.outputs)
         return list(dict.fromkeys(value for value in read if value.constant))
 
 
@@ -76,6 +76,14 @@ class Model(ABC):
     @abstractmethod
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         """Writes the model as it now is, and returns the files' names, the model's first."""
+
+    def write_fragment(self, fragment: Fragment, path: Path) -> None:
+        """Writes the fragment as a model of its own, for a compiler. Raises `RunError` if it cannot stand alone."""
+        raise RunError(f"no compiler reads {self.format}")
+
+    def compiled_by(self) -> str | None:
+        """The compiler whose output this file is. A rewrite would lose what that compiler has planned."""
+        return None
 
     def name_in_file(self, value: Value) -> str:
         """What the value will be called when the written file is read, if the format cannot keep its name."""

@@ -1,6 +1,7 @@
 """The record of a run. Users store these: add fields with defaults, and never change one."""
 
-from typing import Literal, NamedTuple
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -90,7 +91,7 @@ class Skipped(_Record):
 
 
 class Withdrawn(_Record):
-    """A change that verification took back."""
+    """A change that was taken back, as it failed verification or the compiler liked the result less."""
 
     pass_name: str = Field(alias="pass")
     graph: str
@@ -120,6 +121,44 @@ class Violations(_Record):
 class TargetInfo(_Record):
     name: str
     confirmed_by: str | None = Field(description="The compiler that has confirmed it. Null for a partial profile.")
+
+
+class CompilerInfo(_Record):
+    name: str
+    version: str
+
+
+class DeviceState(_Record):
+    """How the device takes a model. Without a compiler, this is the profile's forecast."""
+
+    status: DeviceStatus = Field(
+        description="`whole`: one partition, nothing refused, and right results where they can be checked. "
+        "`split`: a part stays on the CPU. `refused`: nothing runs on the device. `crashed`: the compiler crashes "
+        "or hangs. `wrong`: it compiles, and the results are more than 2% off."
+    )
+    partitions: int
+    refused_nodes: int
+    cycles: int | None = Field(default=None, description="The compiler's estimate for the device's part.")
+    memory_bytes: int | None = Field(default=None, description="The compiler's estimate for weights and tensors.")
+    relative_error: float | None = Field(
+        default=None, description="Against the CPU, as a share of an output's largest magnitude."
+    )
+
+
+class Overflow(_Record):
+    """A tensor with a finite value that float16 cannot hold."""
+
+    name: str
+    is_constant: bool
+    largest: float
+
+
+class Device(_Record):
+    compiler: CompilerInfo | None = Field(description="The compiler that was asked. Null for a forecast.")
+    reason: str | None = Field(default=None, description="Why none was asked, and how to get it.")
+    before: DeviceState = Field(description="The input, as pinned and cut.")
+    after: DeviceState
+    float16_overflows: list[Overflow] = Field(default=[], description="For a device that computes in float16.")
 
 
 class TensorComparison(_Record):
@@ -156,8 +195,12 @@ class Report(_Record):
     """What was changed, what was left alone, and whether the results are the same."""
 
     version: int = 1
+    model: str | None = Field(default=None, description="The name of the model's file.")
+    options: dict[str, Any] | None = None
+    created_at: datetime | None = None
     format: FormatName
     target: TargetInfo | None = None
+    device: Device | None = Field(default=None, description="Null without a target.")
     passes: list[str] = Field(default=[], description="The passes that ran, in order.")
     summary: Summary
     changes: list[Change] = []
@@ -167,3 +210,17 @@ class Report(_Record):
     verification: Verification
     warnings: list[str] = []
     timings: dict[str, float] = Field(default={}, description="Seconds spent in each stage.")
+
+
+class TargetSurvey(_Record):
+    target: TargetInfo
+    device: Device = Field(description="`before` is the model as it is, and `after` as `optimize` would return it.")
+
+
+class Survey(_Record):
+    """How each target of the model's format takes it."""
+
+    version: int = 1
+    model: str
+    format: FormatName
+    targets: list[TargetSurvey]

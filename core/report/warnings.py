@@ -21,7 +21,12 @@ def jump_warning(jump: str) -> str:
 
 def warnings_for(model: Model, names: Collection[str], options: Options, changes: Sequence[Change]) -> list[str]:
     """`names` are those of the original's nodes and values."""
-    warnings = list(model.warnings)
+    warnings = list(dict.fromkeys(model.warnings))  # A model that a compiler was shown has been written twice.
+    if compiler := model.compiled_by():
+        warnings.append(
+            f"{compiler} has already compiled this file. It is left as it is, since a rewrite would lose its memory "
+            f"plan. To change it, give the model that went into {compiler}."
+        )
     fired = {change.pass_name for change in changes}
     target = options.profile
     if target and not target.confirmed_by:

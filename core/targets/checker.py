@@ -1,17 +1,20 @@
 """Holds a model against a target's constraints."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
 from core.graph.model import Model
-from core.graph.shapes import is_static
 from core.report.model import Violation
 from core.targets.node_tests import TESTS
+from core.targets.pinning import has_dynamic_shapes, nodes_that_compute_sizes, pinning_remedy
 from core.targets.profile import Constraint, Target, Test
 
 Fault = tuple[Constraint, str]
+COMPILER = "compiler"
+"""The constraint of a refusal that the profile does not explain."""
 
 
 def faults_of(node: Node, target: Target, dialect: Dialect) -> list[Fault]:
@@ -32,10 +35,20 @@ def offenders(model: Model, target: Target) -> dict[Node, list[Fault]]:
     for node in (node for graph in model.graphs() for node in graph.ordered()):
         if target.folds_constants and _is_constant(node, folded, model.dialect):
             folded.add(node)
-        elif faults := faults_of(node, target, model.dialect):
-            # Of an op that the target lacks, nothing else is worth saying.
-            found[node] = [fault for fault in faults if fault[0].test in (Test.ONLY_OPS, Test.NO_OPS)] or faults
+        elif (faults := faults_that_matter(node, target, model.dialect)) and not _is_compiled_for(node, target):
+            found[node] = faults
     return found
+
+
+def faults_that_matter(node: Node, target: Target, dialect: Dialect) -> list[Fault]:
+    """Of an op that the target lacks, nothing else is worth saying."""
+    faults = faults_of(node, target, dialect)
+    return [fault for fault in faults if fault[0].test in (Test.ONLY_OPS, Test.NO_OPS)] or faults
+
+
+def _is_compiled_for(node: Node, target: Target) -> bool:
+    """Vela puts what it has compiled into a custom op, which is named after the family of chips."""
+    return bool(node.domain and target.chip and node.op == "ethos-u" and target.chip.startswith(node.op))
 
 
 def _is_constant(node: Node, folded: set[Node | None], dialect: Dialect) -> bool:
@@ -46,8 +59,13 @@ def _is_constant(node: Node, folded: set[Node | None], dialect: Dialect) -> bool
 
 
 def violations_of(model: Model, target: Target) -> list[Violation]:
-    found = offenders(model, target)
-    violations = [
+    """The profile's forecast."""
+    return file_violations(model, target) + node_violations(model, target, offenders(model, target))
+
+
+def file_violations(model: Model, target: Target) -> list[Violation]:
+    """What keeps the compiler from reading the file at all."""
+    return [
         Violation(
             constraint=constraint.name,
             node=None,
@@ -58,28 +76,44 @@ def violations_of(model: Model, target: Target) -> list[Violation]:
         for constraint in target.constraints
         if constraint.test is Test.MAX_OPSET and model.dialect.opset > (constraint.limit or 0)
     ]
-    for constraint in (constraint for constraint in target.constraints if _forbids_floats(constraint)):
-        floats = [node for node in found if _has_floats(node)]
-        if 2 * len(floats) > sum(1 for _ in model.nodes()):
-            violations.append(_float_model(floats, constraint, model.dialect))
-            for node in floats:
-                del found[node]
-    dynamic = ", ".join(repr(v.name) for graph in model.entries() for v in graph.inputs if not is_static(v.shape))
+
+
+def node_violations(
+    model: Model, target: Target, found: Mapping[Node, list[Fault]], remarks: Mapping[Node, str] | None = None
+) -> list[Violation]:
+    """`remarks` are what a compiler has said of the nodes. A node without faults is there on its word alone."""
+    violations, remarks = [], remarks or {}
+    integers_only = next(filter(_forbids_floats, target.constraints), None)
+    if integers_only and _is_float_model(model) and (floats := dict.fromkeys(filter(_has_floats, found))):
+        violations.append(_float_model(list(floats), integers_only, model.dialect))
+        found = {node: faults for node, faults in found.items() if node not in floats}
+    pinning = pinning_remedy(model)
+    size_arithmetic = nodes_that_compute_sizes(model) if pinning and found else set()
     for node, faults in found.items():
         assert node.graph is not None
+        place = {"graph": node.graph.name, "node": node.name, "op": model.dialect.op_name(node)}
+        if not faults:
+            remedy = pinning if node in size_arithmetic or has_dynamic_shapes(node) else None
+            violations.append(Violation(constraint=COMPILER, message=remarks[node], remedy=remedy, **place))
         for constraint, detail in faults:
-            can_pin = constraint.test is Test.STATIC_SHAPES and dynamic
+            message = f"{constraint.reason}: {detail}." if detail else f"{constraint.reason}."
+            can_pin = constraint.test is Test.STATIC_SHAPES or node in size_arithmetic
             violations.append(
                 Violation(
                     constraint=constraint.name,
-                    graph=node.graph.name,
-                    node=node.name,
-                    op=model.dialect.op_name(node),
-                    message=f"{constraint.reason}: {detail}." if detail else f"{constraint.reason}.",
-                    remedy=f"Pin {dynamic} with `input_shapes` or `dims`." if can_pin else constraint.remedy or None,
+                    message=f"{message} {remarks.get(node, '')}".rstrip(),
+                    remedy=(can_pin and pinning) or constraint.remedy or None,
+                    **place,
                 )
             )
     return violations
+
+
+def _is_float_model(model: Model) -> bool:
+    """A quantized model with floats in some places is none: those nodes are named one by one."""
+    computed = (value for graph in model.graphs() for value in graph.values() if value not in graph.constants)
+    nodes = list(model.nodes())
+    return 2 * sum(map(_has_floats, nodes)) > len(nodes) and not any(map(model.dialect.is_quantized, computed))
 
 
 def _forbids_floats(constraint: Constraint) -> bool:

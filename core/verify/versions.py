@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -72,7 +72,7 @@ class Versions:
     files: ModelFiles
     options: Options
     scratch: Path
-    withdrawals: Withdrawals
+    withdrawals: Withdrawals = field(default_factory=Withdrawals)
 
     def replayed(self, most_steps: int) -> Written:
         """Rewritten again, but only by so many steps."""

@@ -11,8 +11,8 @@ from core.graph.model import Model
 from core.interface import cut_values
 from core.options import Options
 from core.passes.driver import CUT_AT, PIN_SHAPES, RAISE_OPSET, Driver, Step
-from core.passes.vetting import Withdrawals
-from core.report.model import Fault, Verification, Violations
+from core.passes.vetting import Trial, Withdrawals
+from core.report.model import Fault, Verification
 from core.rewrite import read_and_infer, rewrite
 from core.stages import Stages
 from core.verify.cutouts import CutOuts
@@ -29,14 +29,19 @@ _FAULTS_THAT_BAN_A_PASS = 3
 class Rewritten:
     model: Model
     driver: Driver
-    violations: Violations
-    files: list[str]
+    written: Written
     verification: Verification
 
 
+Rewriter = Callable[[Model, Withdrawals, Trial | None], tuple[Model, Driver]]
+"""Does what `rewrite` does with the same options. It may withdraw changes, and begin again with a fresh model."""
+
+
 class VerifiedRewrite:
-    def __init__(self, files: ModelFiles, options: Options, samples: Samples, scratch: Path) -> None:
-        self._files, self._options, self._samples = files, options, samples
+    def __init__(
+        self, files: ModelFiles, options: Options, samples: Samples, scratch: Path, rewriter: Rewriter | None = None
+    ) -> None:
+        self._files, self._options, self._samples, self._rewriter = files, options, samples, rewriter
         self._withdrawals = Withdrawals()
         self._versions = Versions(files, options, scratch, self._withdrawals)
         self._cut_outs = CutOuts(options.verify)
@@ -44,7 +49,7 @@ class VerifiedRewrite:
 
     def run(self, model: Model, write: Callable[[Model], Written], stages: Stages) -> Rewritten:
         with stages("passes"):
-            driver, violations = self._rewrite(model)
+            model, driver = self._rewrite(model)
         stages.move(self._cut_outs.seconds, "passes", "verify")
         with stages("write"):
             written = write(model)
@@ -64,13 +69,15 @@ class VerifiedRewrite:
                 for name in written.files:
                     (written.folder / name).unlink()
                 model = read_and_infer(self._files, Stages())
-                driver, violations = self._rewrite(model)
+                model, driver = self._rewrite(model)
                 written = write(model)
-        return Rewritten(model, driver, violations, written.files, verification)
+        return Rewritten(model, driver, written, verification)
 
-    def _rewrite(self, model: Model) -> tuple[Driver, Violations]:
+    def _rewrite(self, model: Model) -> tuple[Model, Driver]:
         trial = self._cut_outs if self._options.verify.enabled else None
-        return rewrite(model, self._options, self._withdrawals, trial)
+        if self._rewriter:
+            return self._rewriter(model, self._withdrawals, trial)
+        return model, rewrite(model, self._options, self._withdrawals, trial)
 
     def _verify(self, written: Written, steps: Sequence[Step], verification: Verification) -> Verification:
         check_file(written)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, TypeProto, helper
+from onnx import ModelProto, TypeProto, helper, numpy_helper
 
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
@@ -111,6 +111,25 @@ class OnnxModel(Model):
     def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
         if any(attribute.ref_attr_name for node in fragment.nodes for attribute in node.source.attribute):
             raise RunError("an attribute is set by the function's callers")
+        model, writer = self._nodes_and_constants(fragment)
+        restore_computed(model, writer.computed)
+        model.graph.input.extend(value_info(Value(name, array.dtype, array.shape)) for name, array in feeds.items())
+        return self._open(model, Setup(runtime, watch=[value.name for value in fragment.outputs]))
+
+    def write_fragment(self, fragment: Fragment, path: Path) -> None:
+        if untyped := next((v for v in (*fragment.inputs, *fragment.outputs) if v.dtype is None), None):
+            raise RunError(f"the type of {untyped.name!r} is not known")
+        model, writer = self._nodes_and_constants(fragment)
+        model.functions.extend(graph.source.proto for graph in self.roots[1:])
+        for value in fragment.inputs:
+            if value.contents is not None and ints_in(value) is not None:  # A compiler has folded it to this.
+                model.graph.initializer.append(numpy_helper.from_array(value.contents.astype(value.dtype), value.name))
+            else:
+                model.graph.input.append(value_info(value))
+        model.graph.output.extend(map(value_info, fragment.outputs))
+        write_model(model, writer.computed, self._storage, path, rename_companions=True)
+
+    def _nodes_and_constants(self, fragment: Fragment) -> tuple[ModelProto, Writer]:
         model = ModelProto(ir_version=max(self._proto.ir_version, FIRST_IR_WITH_DEFAULTS))
         model.opset_import.extend(helper.make_opsetid(*entry) for entry in self._inference.opsets.items())
         model.graph.name = "fragment"
@@ -120,9 +139,7 @@ class OnnxModel(Model):
         for value in fragment.constants:
             assert value.constant is not None
             writer.fill_tensor(model.graph.initializer.add(), value.constant, value.name)
-        restore_computed(model, writer.computed)
-        model.graph.input.extend(value_info(Value(name, array.dtype, array.shape)) for name, array in feeds.items())
-        return self._open(model, Setup(runtime, watch=[value.name for value in fragment.outputs]))
+        return model, writer
 
     def optional_inputs(self, entry: Graph) -> set[str]:
         return {value.name for value in entry.source.fixed}

@@ -57,6 +57,12 @@ class TfliteModel(Model):
         self.warnings += writer.warnings
         return [name]
 
+    def write_fragment(self, fragment: Fragment, path: Path) -> None:
+        Writer(self._container).write_fragment(fragment, self.roots, path)
+
+    def compiled_by(self) -> str | None:
+        return "Vela" if any(node.domain and node.op == "ethos-u" for node in self.nodes()) else None
+
     def name_in_file(self, value: Value) -> str:
         return self._names_in_file.get(value, value.name)
 

@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from core.formats.byte_ranges import Chunk, Computed, write_chunks
 from core.formats.tflite.container import Container
-from core.formats.tflite.ops import builtin_number
+from core.formats.tflite.ops import builtin_number, called_subgraphs
 from core.formats.tflite.pack import Buffer, append_directory, pack
 from core.formats.tflite.read import unique_names
 from core.formats.tflite.tensors import TENSOR_TYPES, TensorRecord, listed, signature_of, stated_shape, text
@@ -21,6 +21,7 @@ from core.graph.tensor import Tensor
 
 # Metadata that counts tensors or operators, and is wrong once they move.
 _POSITIONAL_METADATA = (b"OfflineMemoryAllocation", b"model_control_dependencies")
+_EMPTY_SUBGRAPH = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
 
 
 class Writer:
@@ -55,17 +56,41 @@ class Writer:
 
     def fragment(self, fragment: Fragment, feeds: Feeds) -> bytes:
         """A model of these nodes alone, whose inputs have the shapes of `feeds`."""
-        index = fragment_indices(fragment)
-        subgraph = schema.SubGraphT(tensors=[self._tensor(value) for value in index])
-        for value, tensor in zip(index, subgraph.tensors, strict=True):
-            if value in fragment.inputs:
-                tensor.buffer, tensor.sparsity, tensor.isVariable = 0, None, False
-                _set_shape(tensor, feeds[value.name].shape)
-        subgraph.inputs = [index[value] for value in fragment.inputs]
-        subgraph.outputs = [index[value] for value in fragment.outputs]
-        subgraph.operators = [self._operator(node, index, {}) for node in fragment.nodes]
+        subgraph = self._fragment_subgraph(fragment)
+        for value, place in zip(fragment.inputs, subgraph.inputs, strict=True):
+            tensor = subgraph.tensors[place]
+            tensor.buffer, tensor.sparsity, tensor.isVariable = 0, None, False
+            _set_shape(tensor, feeds[value.name].shape)
         chunks = self._pack(schema.ModelT(version=self._original.version, subgraphs=[subgraph]), whole=False)
         return b"".join(chunk if isinstance(chunk, bytes) else chunk.read() for chunk in chunks)
+
+    def write_fragment(self, fragment: Fragment, graphs: Sequence[Graph], path: Path) -> None:
+        """A model of these nodes and the subgraphs that they call. The others are left empty, to keep the numbering."""
+        main = self._fragment_subgraph(fragment)
+        for value, tensor in zip(fragment_indices(fragment), main.tensors, strict=True):
+            tensor.name = value.name.encode()
+        # Variables, and sparse and string data, stay what they are.
+        main.inputs = [i for i, v in zip(main.inputs, fragment.inputs, strict=True) if not _is_stored(v)]
+        called, pending = set[int](), list(fragment.nodes)
+        while pending:
+            for index in set(called_subgraphs(pending.pop().attrs)) - called:
+                called.add(index)
+                pending += graphs[index].nodes
+        others = [
+            self._subgraph(graph, _indices(graph)) if graph.source.index in called else _EMPTY_SUBGRAPH
+            for graph in graphs[1 : 1 + max(called, default=0)]
+        ]
+        model = schema.ModelT(version=self._original.version, subgraphs=[main, *others])
+        write_chunks(path, self._pack(model, whole=False))
+
+    def _fragment_subgraph(self, fragment: Fragment) -> Any:
+        index = fragment_indices(fragment)
+        return schema.SubGraphT(
+            tensors=[self._tensor(value) for value in index],
+            inputs=[index[value] for value in fragment.inputs],
+            outputs=[index[value] for value in fragment.outputs],
+            operators=[self._operator(node, index, {}) for node in fragment.nodes],
+        )
 
     def _subgraph(self, graph: Graph, index: dict[Value, int]) -> Any:
         subgraph, moved = copy(graph.source.subgraph), _moved(graph, index)
@@ -162,6 +187,10 @@ class Writer:
 def fragment_indices(fragment: Fragment) -> dict[Value, int]:
     made = [output for node in fragment.nodes for output in node.outputs if output.name]
     return {value: i for i, value in enumerate((*fragment.inputs, *fragment.constants, *made))}
+
+
+def _is_stored(value: Value) -> bool:
+    return value.graph is not None and value in value.graph.constants
 
 
 def _written_shape(value: Value, record: TensorRecord) -> Shape | None:
