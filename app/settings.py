@@ -2,25 +2,24 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import NoDecode
 
 from app.problems import InvalidRequestError
+from core.compilers.setup import CompilerSetup
 from core.errors import explain
 from core.limits import Limits
 
 _DEFAULT_LIMITS = Limits()
+# A compiler that hangs is asked before and after the rewrite, and each time about pieces of the model too.
+_HANGS_PER_JOB = 8
+_Kind = TypeVar("_Kind", bound=CompilerSetup)
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SHAPEWRIGHT_", env_ignore_empty=True, hide_input_in_errors=True)
-
-    data_dir: Path = Field(
-        default=Path("~/.shapewright"), description="Where uploads and running jobs lie, and by default the store."
-    )
+class Settings(CompilerSetup):
     # Not the number of cores: each job may hold a whole model in memory, and the runtimes have their own threads.
     workers: PositiveInt = Field(default=2, description="Jobs that run at once, in a server or in one worker.")
     broker_url: SecretStr | None = Field(default=None, description="Redis, through which jobs go to workers.")
@@ -79,6 +78,11 @@ class Settings(BaseSettings):
         return Path(self.store_url).expanduser().absolute()
 
     @property
+    def compilers(self) -> CompilerSetup:
+        seconds = min(self.compile_timeout_s, self.job_timeout_s / _HANGS_PER_JOB)
+        return CompilerSetup(data_dir=self.data_dir, rknn_python=self.rknn_python, compile_timeout_s=seconds)
+
+    @property
     def limits(self) -> Limits:
         return Limits(
             self.max_json_bytes, self.max_json_depth, self.max_nodes, self.max_subgraph_depth, self.max_sample_bytes
@@ -86,8 +90,17 @@ class Settings(BaseSettings):
 
 
 def read_settings(**flags: Any) -> Settings:
+    return _read(Settings, flags)
+
+
+def read_compiler_setup(**flags: Any) -> CompilerSetup:
+    """For a run on the command line, which a fault in the server's other settings does not concern."""
+    return _read(CompilerSetup, flags)
+
+
+def _read(kind: type[_Kind], flags: dict[str, Any]) -> _Kind:
     """Flags that were given win over the environment."""
     try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
+        return kind(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         raise InvalidRequestError(f"A SHAPEWRIGHT_* variable is wrong. {explain(error)}") from error

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from core.compilers.catalog import CompilerSetup
+from core.compilers.setup import CompilerSetup
 from core.device.review import DeviceReview, connection_for
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
@@ -24,6 +24,7 @@ from core.report.warnings import jump_warning, warnings_for
 from core.rewrite import check_target_fits, read_and_infer
 from core.stages import Progress, Stages
 from core.targets.catalog import built_in_targets
+from core.targets.pinning import pinning_remedy
 from core.targets.profile import Target
 from core.verify.samples import read_samples
 from core.verify.versions import Versions, Written, reference
@@ -94,7 +95,12 @@ def optimize(
 
 
 def check(
-    files: ModelFiles, options: Options, *, progress: Progress | None = None, compilers: CompilerSetup | None = None
+    files: ModelFiles,
+    options: Options,
+    *,
+    samples: Mapping[str, Path] | None = None,
+    progress: Progress | None = None,
+    compilers: CompilerSetup | None = None,
 ) -> Report:
     """What the target refuses. The passes are tried, to learn what they cure, and no model is kept."""
     stages = Stages(progress)
@@ -108,7 +114,8 @@ def check(
         report = _report(files, model, options, summarize(census, census), verification)
         report.warnings = warnings_for(model, names, options, [])
         with stages("compile"):
-            review = DeviceReview(files, options, connection, {})
+            given = read_samples(samples, reference(files, options), files.limits) if samples else {}
+            review = DeviceReview(files, options, connection, given)
 
             def find_overflows() -> None:
                 if connection.target.computes_in_float16:
@@ -131,7 +138,11 @@ def survey(
     """How each target of the model's format takes it, as it is and after `optimize`."""
     if options.target is not None:
         raise InvalidOptionsError("A survey takes all targets of the model's format. For one `target`, use `check`.")
-    format_name = read_model(files).format
+    model = read_and_infer(files, Stages())
+    format_name, names = model.format, model.names()
+    warnings = warnings_for(model, names, options, [])
+    if not options.changes_interface and (remedy := pinning_remedy(model)):
+        warnings.append(remedy)
     targets = [target for target in built_in_targets().values() if format_name in target.formats]
     lines: list[TargetSurvey] = []
     for target in targets:
@@ -142,12 +153,11 @@ def survey(
         chosen = options.model_copy(update={"target": target, "compiler": compiler})
         with _scratch() as scratch, connection_for(chosen, compilers, scratch) as connection:
             assert connection is not None
-            model = read_and_infer(files, Stages())
             review = DeviceReview(files, chosen, connection, {})
-            if review.assess_input(review.pinned(model)).violations:
+            if review.assess_input(review.pinned(review.read())).violations:
                 review.try_rewrite()
         lines.append(TargetSurvey(target=_target_info(target), device=review.device()))
-    return Survey(model=files.name, format=format_name, targets=lines)
+    return Survey(model=files.name, format=format_name, targets=lines, warnings=warnings)
 
 
 def inspect(files: ModelFiles) -> Description:

@@ -2,6 +2,8 @@
 
 from fastapi import APIRouter
 
+from app.api.dependencies import Jobs
+from core.compilers.listing import CompilerStatus
 from core.passes.catalog import PassInfo, describe_passes
 from core.targets.catalog import built_in_targets
 from core.targets.profile import Target
@@ -19,3 +21,9 @@ def list_passes() -> list[PassInfo]:
 def list_targets() -> list[Target]:
     """The targets that `target` can name. One without `confirmed_by` is partial."""
     return list(built_in_targets().values())
+
+
+@router.get("/compilers")
+def list_compilers(jobs: Jobs) -> list[CompilerStatus]:
+    """Each vendor's compiler, with its version or how to get it. With a broker, these are the workers'."""
+    return list(jobs.compilers())

@@ -8,7 +8,7 @@ from app.api.results import result_response
 from app.api.upload import UPLOAD_OPENAPI, submit_upload
 from app.api.waiting import JOB_ID_HEADER, wait_for_success
 from core.report.description import Description
-from core.report.model import Report
+from core.report.model import Report, Survey
 
 router = APIRouter(prefix="/v1", tags=["inspect"])
 
@@ -25,3 +25,10 @@ async def check(request: Request, jobs: Jobs, owner: Owner) -> Response:
     """What the `target` in `options` refuses, and what would cure it."""
     job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "check"), owner)
     return await result_response(jobs, job, "report.json", "application/json", {JOB_ID_HEADER: job.id})
+
+
+@router.post("/survey", response_model=Survey, openapi_extra=UPLOAD_OPENAPI)
+async def survey(request: Request, jobs: Jobs, owner: Owner) -> Response:
+    """How each target of the model's format takes it, as it is and after `optimize`."""
+    job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "survey"), owner)
+    return await result_response(jobs, job, "survey.json", "application/json", {JOB_ID_HEADER: job.id})

@@ -6,10 +6,12 @@ import typer
 
 from app.cli.destinations import check_destinations, check_report_name, write_report
 from app.cli.exits import ExitCode
-from app.cli.remote import check_on_server
-from app.cli.summary import print_findings
+from app.cli.remote import ask_server
+from app.cli.summary import print_device, print_findings
 from app.cli.task import Task
 from app.cli.terminal import progress_bar, say
+from app.settings import read_compiler_setup
+from core.report.model import Report
 
 
 def run_check(task: Task, report_path: Path | None, server: str | None) -> None:
@@ -17,12 +19,15 @@ def run_check(task: Task, report_path: Path | None, server: str | None) -> None:
     check_destinations([report_path] if report_path else [], task)
     with progress_bar() as progress:
         if server:
-            report = check_on_server(server, task, progress)
+            report = ask_server(server, "/v1/check", Report, task, progress)
         else:
             from core.pipeline import check
 
-            report = check(task.model, task.options, progress=progress)
+            report = check(
+                task.model, task.options, samples=task.named_samples, progress=progress, compilers=read_compiler_setup()
+            )
     assert report.target is not None
+    print_device(report)
     found = report.violations.before
     curable = f", of which `optimize` cures {sum(bool(violation.cured_by) for violation in found)}" if found else ""
     say(f"Violations of {report.target.name}: {len(found)}{curable}", "bold yellow" if found else "bold green")

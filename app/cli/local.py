@@ -4,6 +4,7 @@ from pathlib import Path
 
 from app.cli.task import Result, Task
 from app.cli.terminal import ShowProgress
+from app.settings import read_compiler_setup
 
 
 def optimize_here(task: Task, out_dir: Path, progress: ShowProgress) -> Result:
@@ -14,8 +15,9 @@ def optimize_here(task: Task, out_dir: Path, progress: ShowProgress) -> Result:
         task.model,
         task.options,
         out_dir,
-        samples={str(path): path for path in task.samples},
+        samples=task.named_samples,
         output_name=task.output.name if task.output else None,
         progress=progress,
+        compilers=read_compiler_setup() if task.options.target else None,
     )
     return Result(outcome.report, outcome.files, outcome.failure.detail if outcome.failure else None)

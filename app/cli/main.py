@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.exits import exit_on_error
+from app.cli.exits import ExitCode, exit_on_error, fail
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -24,6 +24,13 @@ _CutAt = Annotated[
 ]
 _Report = Annotated[Path | None, typer.Option(metavar="FILE.json|FILE.html", help="Write the full report here.")]
 _Server = Annotated[str | None, typer.Option(metavar="URL", help="Have this server do the work.")]
+_Compiler = Annotated[
+    str, typer.Option(metavar="auto|required|off", help="Whether the target's compiler is asked, or only its profile.")
+]
+_DataDir = Annotated[
+    Path | None, typer.Option(file_okay=False, help="Where compilers are kept.", show_default="~/.shapewright")
+]
+_Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _Workers = Annotated[int | None, typer.Option(min=1, help="Jobs that run at once.", show_default="2")]
 _TARGET = typer.Option(metavar="NAME|FILE", help="A device or runtime, or a profile of your own in TOML or JSON.")
 
@@ -99,6 +106,7 @@ def optimize(
     ] = False,
     report: _Report = None,
     server: _Server = None,
+    compiler: _Compiler = "auto",
 ) -> None:
     """Rewrite a model, and verify the result."""
     from app.cli.flags import device_options
@@ -111,6 +119,7 @@ def optimize(
         options = parse_options(
             {
                 **device_options(target, input_shapes, dims, cut_at),
+                "compiler": compiler,
                 "opset": opset,
                 "passes": passes or None,
                 "skip": skip or [],
@@ -126,30 +135,72 @@ def optimize(
 @cli.command()
 def check(
     model: _Model,
-    target: Annotated[str, _TARGET],
+    target: Annotated[str | None, _TARGET] = None,
     input_shapes: _InputShapes = None,
     dims: _Dims = None,
     cut_at: _CutAt = None,
     report: _Report = None,
     server: _Server = None,
+    compiler: _Compiler = "auto",
+    samples: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Run on these inputs. Repeatable."),
+    ] = None,
 ) -> None:
-    """Say what a target will refuse in a model, and what would cure it."""
+    """Say what a target will refuse in a model, and what would cure it. Without --target, survey all targets."""
     from app.cli.check import run_check
     from app.cli.flags import device_options
+    from app.cli.survey import run_survey
     from app.cli.task import Task
     from core.files import ModelFiles
     from core.options import parse_options
 
     with exit_on_error():
-        options = parse_options(device_options(target, input_shapes, dims, cut_at))
-        run_check(Task(ModelFiles(model, model.name), [], options, None), report, server)
+        options = parse_options({**device_options(target, input_shapes, dims, cut_at), "compiler": compiler})
+        run = run_survey if target is None else run_check
+        run(Task(ModelFiles(model, model.name), samples or [], options, None), report, server)
 
 
 @cli.command()
-def inspect(model: _Model, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def inspect(model: _Model, as_json: _Json = False) -> None:
     """Describe a model: its inputs and outputs, its ops, and how many of them broadcast implicitly."""
     from app.cli.inspect import run_inspect
     from core.files import ModelFiles
 
     with exit_on_error():
         run_inspect(ModelFiles(model, model.name), as_json)
+
+
+_compilers = typer.Typer(invoke_without_command=True)
+cli.add_typer(_compilers, name="compilers")
+
+
+@_compilers.callback()
+def compilers(
+    context: typer.Context, data_dir: _DataDir = None, server: _Server = None, as_json: _Json = False
+) -> None:
+    """List the vendors' compilers, each with its version or how to get it."""
+    from app.cli.compilers import list_compilers
+
+    with exit_on_error():
+        if not context.invoked_subcommand:
+            list_compilers(data_dir, server, as_json)
+        elif data_dir or server or as_json:
+            fail("`install` works on this machine, and its flags come after it.", ExitCode.BAD_INPUT)
+
+
+@_compilers.command()
+def install(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="vela, qnn, litert-gpu or rknn, or one of their targets.")
+    ],
+    data_dir: _DataDir = None,
+    python: Annotated[
+        str | None, typer.Option(metavar="PROGRAM", help="The Python for its environment.", show_default="ours")
+    ] = None,
+) -> None:
+    """Install a compiler, in an environment of its own under the data folder."""
+    from app.cli.compilers import install_compiler
+
+    with exit_on_error():
+        install_compiler(name, data_dir, python)

@@ -4,20 +4,25 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 import httpx
-from pydantic import ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from app.cli.task import Result, Task
 from app.cli.terminal import ShowProgress
 from app.jobs.model import Job
 from app.problems import InvalidRequestError, Problem, ProblemError
+from core.compilers.listing import CompilerStatus
 from core.files import relative_name
 from core.report.model import Report
 
 _POLL_S = 0.25
 _TIMEOUT = httpx.Timeout(300, connect=10)
+# A route that waits for its job is silent until that ends, which the server's own time limit sees to.
+_TIMEOUT_OF_UPLOADS = httpx.Timeout(300, connect=10, read=None)
+_Answer = TypeVar("_Answer", bound=BaseModel)
 
 
 def optimize_on_server(server: str, task: Task, out_dir: Path, progress: ShowProgress) -> Result:
@@ -27,11 +32,17 @@ def optimize_on_server(server: str, task: Task, out_dir: Path, progress: ShowPro
             return _collect(client, job, out_dir, progress)
 
 
-def check_on_server(server: str, task: Task, progress: ShowProgress) -> Report:
+def ask_server(server: str, route: str, kind: type[_Answer], task: Task, progress: ShowProgress) -> _Answer:
+    """For a route that waits for its job."""
     with _connected(server) as client:
-        response = _upload(client, "/v1/check", task, progress)
+        response = _upload(client, route, task, progress)
         with _deleting(client, response.headers.get("Shapewright-Job-Id", "")):
-            return Report.model_validate_json(response.content)
+            return kind.model_validate_json(response.content)
+
+
+def compilers_on_server(server: str) -> list[CompilerStatus]:
+    with _connected(server) as client:
+        return TypeAdapter(list[CompilerStatus]).validate_json(client.get("/v1/compilers").content)
 
 
 @contextmanager
@@ -95,7 +106,7 @@ def _upload(client: httpx.Client, route: str, task: Task, progress: ShowProgress
         )
         assert isinstance(request.stream, httpx.SyncByteStream)
         body = _with_progress(request.stream, int(request.headers["content-length"]), "upload", progress)
-        return client.post(request.url, content=body, headers=request.headers)
+        return client.post(request.url, content=body, headers=request.headers, timeout=_TIMEOUT_OF_UPLOADS)
 
 
 def _collect(client: httpx.Client, job: Job, out_dir: Path, progress: ShowProgress) -> Result:

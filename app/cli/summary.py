@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from app.cli.terminal import say
+from core.report.device_words import counted, figures, finding
 from core.report.model import Report, Skipped, Verification, Violation, Withdrawn
 
 _MOST_NODES_LISTED = 10
@@ -12,13 +13,24 @@ _MOST_VIOLATIONS_LISTED = 3
 _VERDICT_STYLES = {"identical": "bold green", "close": "bold green", "different": "bold red"}
 
 
+def print_device(report: Report) -> None:
+    if not (report.target and (device := report.device)):  # An older server's report has none.
+        return
+    say(finding(report.target.name, device), "bold green" if device.after.status == "whole" else "bold yellow")
+    if device.before == device.after:
+        say(f"  {figures(device.after)}")
+    else:
+        say(f"  Before: {figures(device.before)}\n  After:  {figures(device.after)}")
+
+
 def print_summary(report: Report) -> None:
+    print_device(report)
     say(f"Nodes: {report.summary.nodes_before} -> {report.summary.nodes_after}")
     changes = Counter(change.pass_name for change in report.changes)
     if not changes:
         say("  No pass changed anything.")
     for name in changes:
-        say(f"  {name}: {_counted(changes[name], 'change')}")
+        say(f"  {name}: {counted(changes[name], 'change')}")
     _print_left_alone("Skipped", report.skipped)
     _print_left_alone("Withdrawn", report.withdrawn)
     if report.target:
@@ -60,9 +72,5 @@ def print_findings(report: Report) -> None:
 def _verdict_line(verification: Verification) -> str:
     line = f"Verdict: {verification.verdict}"
     if verification.runs:
-        line += f" ({_counted(verification.runs, 'run')} in {verification.runtime})"
+        line += f" ({counted(verification.runs, 'run')} in {verification.runtime})"
     return f"{line}. {verification.reason}" if verification.reason else line
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

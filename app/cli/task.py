@@ -17,6 +17,10 @@ class Task:
     output: Path | None
     """None for `check`."""
 
+    @property
+    def named_samples(self) -> dict[str, Path]:
+        return {str(path): path for path in self.samples}
+
     @cached_property
     def companions(self) -> dict[str, Path]:
         """Reads the model, so it is found only when it is needed."""

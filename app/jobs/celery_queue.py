@@ -2,12 +2,16 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 
 from redis import RedisError
 
 from app.jobs.broker import Broker
+from app.jobs.fleet import compilers_of_workers
 from app.jobs.store import JobStore
+from app.problems import ProblemError, problem
 from app.settings import Settings
+from core.compilers.listing import CompilerStatus
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +41,13 @@ class CeleryQueue:
 
     def wait_until_stopped(self, job_id: str) -> None:
         """Its worker sees that the record is gone, and clears up after it."""
+
+    def compilers(self) -> list[CompilerStatus]:
+        try:
+            return compilers_of_workers(self._broker.redis)
+        except RedisError as error:
+            detail = "The broker cannot be reached, so the workers' compilers are not known. Try again later."
+            raise ProblemError(problem("not-ready", detail, HTTPStatus.SERVICE_UNAVAILABLE)) from error
 
     def why_not_ready(self) -> str | None:
         try:

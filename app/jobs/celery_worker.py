@@ -8,10 +8,12 @@ from typing import Any
 from celery import bootsteps, signals
 
 from app.jobs.broker import TASK, Broker
+from app.jobs.fleet import announcing
 from app.jobs.process import start_forkserver
 from app.jobs.store import open_store
 from app.jobs.supervisor import Supervisor
 from app.settings import Settings
+from core.compilers.listing import CompilerListing
 
 _WAKE_INTERVAL_S = 0.02
 _ALIVE_INTERVAL_S = 5
@@ -40,7 +42,8 @@ def work_until_stopped(settings: Settings) -> int:
             without_heartbeat=True,
             without_mingle=True,
         )
-        worker.start()
+        with announcing(CompilerListing(settings.compilers, store.scratch), broker.redis, settings.lease_s):
+            worker.start()
         return worker.exitcode or 0
 
 

@@ -9,7 +9,7 @@ from app.problems import Problem
 from core.options import Options
 from core.report.model import Verdict
 
-Action = Literal["optimize", "check", "inspect"]
+Action = Literal["optimize", "check", "survey", "inspect"]
 
 
 class Job(BaseModel):

@@ -8,6 +8,7 @@ from app.jobs.process import start_forkserver
 from app.jobs.store import JobStore
 from app.jobs.supervisor import Supervisor
 from app.settings import Settings
+from core.compilers.listing import CompilerListing, CompilerStatus
 
 
 class LocalPool:
@@ -18,6 +19,7 @@ class LocalPool:
         self._supervisor = Supervisor(store, FileClaims(settings.store_folder / "claims"), settings)
         self._threads = ThreadPoolExecutor(settings.workers, thread_name_prefix="supervisor")
         self._submitted: dict[str, Future[None]] = {}
+        self._listing = CompilerListing(settings.compilers, store.scratch)
         self._is_closed = False
         self._lock = RLock()
         start_forkserver()
@@ -37,6 +39,9 @@ class LocalPool:
     def wait_until_stopped(self, job_id: str) -> None:
         if (future := self._submitted.get(job_id)) and not future.cancel():
             wait([future])
+
+    def compilers(self) -> list[CompilerStatus]:
+        return self._listing.statuses()
 
     def why_not_ready(self) -> str | None:
         return None

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from core.compilers.listing import CompilerStatus
+
 
 class JobQueue(Protocol):
     """Carries only ids, and may lose or repeat one: the store alone knows what is to be done."""
@@ -14,6 +16,9 @@ class JobQueue(Protocol):
 
     def wait_until_stopped(self, job_id: str) -> None:
         """For a revoked job. Returns at once unless this process runs it."""
+
+    def compilers(self) -> list[CompilerStatus]:
+        """Those of the machines on which jobs run."""
 
     def why_not_ready(self) -> str | None: ...
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -20,6 +20,7 @@ from app.jobs.queue import JobQueue
 from app.jobs.store import JobFolder, JobNotFoundError, JobStore, open_store
 from app.problems import ProblemError, problem
 from app.settings import Settings
+from core.compilers.listing import CompilerStatus
 from core.options import Options
 
 __all__ = ["JobService", "Stats", "open_jobs"]
@@ -101,11 +102,14 @@ class JobService:
         logger.info("The job is deleted.", extra={"job_id": job_id})
 
     def open_result(self, job: Job, name: str) -> BinaryIO:
-        """`name` is `report.json`, `report.html`, `description.json`, or `out/` and one of the job's files."""
+        """`name` is `report.json`, `report.html`, `description.json`, `survey.json`, or `out/` and a file's name."""
         return self._store.open_result(job.id, name)
 
     def result_size(self, job: Job, name: str) -> int:
         return self._store.result_size(job.id, name)
+
+    def compilers(self) -> Sequence[CompilerStatus]:
+        return self._queue.compilers()
 
     def stats(self) -> Stats:
         return self._census.stats()

@@ -138,7 +138,13 @@ class Supervisor:
         with TemporaryDirectory(dir=self._store.scratch, ignore_cleanup_errors=True) as scratch:
             uploads = self._store.fetch_uploads(run.job_id, Path(scratch))
             assignment = Assignment(
-                run.stored, uploads, results, Path(scratch), settings.limits, settings.job_memory_bytes
+                run.stored,
+                uploads,
+                results,
+                Path(scratch),
+                settings.limits,
+                settings.job_memory_bytes,
+                settings.compilers,
             )
             return run_in_process(assignment, settings.job_timeout_s, lambda *done: self._tick(run, *done))
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from app.jobs.model import Ending, StoredJob
 from app.jobs.store import JobFolder
 from app.problems import problem, problem_from
+from core.compilers.setup import CompilerSetup
 from core.files import ModelFiles
 from core.limits import Limits
 from core.report.html import render_html
@@ -32,6 +33,7 @@ class Assignment:
     scratch: Path
     limits: Limits
     memory_bytes: int
+    compilers: CompilerSetup
 
 
 def work(assignment: Assignment, supervisor: Connection) -> Ending:
@@ -76,7 +78,7 @@ def _limit_memory(memory_bytes: int) -> None:
 
 def _run(assignment: Assignment, supervisor: Connection) -> Ending:
     # The API's process imports this module too, and must not load parsers or runtimes.
-    from core.pipeline import check, inspect, optimize
+    from core.pipeline import check, inspect, optimize, survey
 
     job, inputs, results = assignment.stored.job, assignment.stored.inputs, assignment.results
     upload = assignment.uploads.upload
@@ -89,16 +91,23 @@ def _run(assignment: Assignment, supervisor: Connection) -> Ending:
     def progress(stage: str, fraction: float) -> None:
         supervisor.send((stage, fraction))
 
+    samples, compilers = {name: upload(number) for name, number in inputs.samples.items()}, assignment.compilers
+    if job.action == "survey":
+        found = survey(files, job.options, progress=progress, compilers=compilers)
+        (results / "survey.json").write_text(found.model_dump_json(indent=2), encoding="utf-8")
+        return Ending()
     if job.action == "check":
-        return Ending(verdict=_save(check(files, job.options, progress=progress), results))
+        report = check(files, job.options, samples=samples, progress=progress, compilers=compilers)
+        return Ending(verdict=_save(report, results))
     (results / "out").mkdir()
     outcome = optimize(
         files,
         job.options,
         results / "out",
-        samples={name: upload(number) for name, number in inputs.samples.items()},
+        samples=samples,
         output_name=inputs.output_name,
         progress=progress,
+        compilers=compilers,
     )
     verdict = _save(outcome.report, results)
     if outcome.failure:

@@ -1,13 +1,14 @@
 """Puts each model to the profile and to the compiler."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench.sweep.case import Case
 from bench.sweep.verdicts import Verdict, Verdicts
-from core.compilers.catalog import connect, setup_from_environment
+from core.compilers.catalog import connect
+from core.compilers.setup import CompilerSetup
 from core.files import ModelFiles
 from core.report.model import Violation
 from core.rewrite import read_and_infer
@@ -41,7 +42,7 @@ class Result:
 
 def sweep(target: Target, cases: Mapping[int, Case], cache: Path) -> Iterator[Result]:
     assert target.chip is not None
-    setup = replace(setup_from_environment(), seconds=_HUNG_AFTER_SECONDS)
+    setup = CompilerSetup(compile_timeout_s=_HUNG_AFTER_SECONDS)
     with connect(target.chip, setup) as compiler, TemporaryDirectory() as scratch:
         verdicts = Verdicts(compiler, target.chip, cache)
         path = Path(scratch) / f"model.{target.formats[0]}"

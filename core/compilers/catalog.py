@@ -1,15 +1,13 @@
-"""The vendors' compilers, and where to find them on this machine."""
+"""The vendors' compilers."""
 
-import os
-import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from importlib.util import find_spec
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from core.compilers.process import CompilerMissingError, CompilerProcess
+from core.compilers.setup import CompilerSetup
 
 
 @dataclass(frozen=True)
@@ -23,6 +21,8 @@ class Compiler:
     packages: tuple[str, ...]
     """For an environment of its own."""
     without_dependencies: tuple[str, ...] = ()
+    needs: str = "Python 3.11 or later"
+    """What installing it takes."""
     driver: str = ""
     """What it needs besides Python packages."""
     runs_models: bool = False
@@ -55,6 +55,7 @@ COMPILERS = (
         module="onnxruntime_qnn",
         licence="Qualcomm's own, in Qualcomm_LICENSE.pdf of the package onnxruntime-qnn, and MIT for the rest of it",
         packages=("onnxruntime-qnn==2.7.0", "onnxruntime==1.32.0", "onnx==1.24.0"),
+        needs="Linux on x86-64",
     ),
     Compiler(
         "litert-gpu",
@@ -81,53 +82,28 @@ COMPILERS = (
         ),
         # It asks for the OpenCV that needs a display's libraries.
         without_dependencies=("rknn-toolkit2==2.5.0",),
+        needs="Linux, 6 GB of disk, and Python 3.11 or 3.12, which --python can name",
     ),
 )
-
-
-@dataclass(frozen=True)
-class CompilerSetup:
-    """Where this machine keeps compilers that cannot share our environment, and how long one compile may take."""
-
-    folder: Path | None = None
-    interpreters: dict[str, Path] = field(default_factory=dict)
-    seconds: float = 300
-
-    def environment_of(self, compiler: Compiler) -> Path | None:
-        return self.folder / compiler.name if self.folder else None
-
-    def interpreter_for(self, compiler: Compiler) -> Path:
-        if compiler.name in self.interpreters:
-            return self.interpreters[compiler.name]
-        if (own := self.environment_of(compiler)) and (own / INSTALLED_MARK).exists():
-            return own / "bin" / "python"
-        if find_spec(compiler.module):
-            return Path(sys.executable)
-        raise CompilerMissingError("it is not installed")
-
-
-INSTALLED_MARK = "installed"
-"""Written last, so that an installation that was cut short is not used."""
 
 
 def compiler_for(chip: str) -> Compiler:
     return next(compiler for compiler in COMPILERS if chip.startswith(compiler.chips))
 
 
+def connect(
+    chip: str, setup: CompilerSetup | None = None, scratch: Path | None = None
+) -> AbstractContextManager[CompilerProcess]:
+    """Without `setup`, it is read from the environment."""
+    return start(compiler_for(chip), setup or CompilerSetup(), scratch, chip)
+
+
 @contextmanager
-def connect(chip: str, setup: CompilerSetup | None = None, scratch: Path | None = None) -> Iterator[CompilerProcess]:
+def start(compiler: Compiler, setup: CompilerSetup, scratch: Path | None, chip: str = "") -> Iterator[CompilerProcess]:
     """All that the compiler writes lies in one folder in `scratch`, which goes at the end."""
-    compiler, setup = compiler_for(chip), setup or setup_from_environment()
-    python = setup.interpreter_for(compiler)
+    python = setup.interpreter_for(compiler.name, compiler.module)
     with (
         TemporaryDirectory(dir=scratch, prefix=".compiler-") as folder,
-        closing(CompilerProcess(python, compiler.script, chip, Path(folder), setup.seconds)) as process,
+        closing(CompilerProcess(python, compiler.script, chip, Path(folder), setup.compile_timeout_s)) as process,
     ):
         yield process
-
-
-def setup_from_environment() -> CompilerSetup:
-    """For a caller that has no settings of its own."""
-    rknn = os.environ.get("SHAPEWRIGHT_RKNN_PYTHON")
-    folder = Path(os.environ.get("SHAPEWRIGHT_DATA_DIR") or "~/.shapewright").expanduser() / "compilers"
-    return CompilerSetup(folder, {"rknn": Path(rknn)} if rknn else {})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 from core.compilers.answer import Answer, Refusal
 
 _CHILD = Path(__file__).with_name("child.py")
+_SECONDS_TO_LOAD = 180
 _SECONDS_TO_END = 2
 # These hold keys, or would put our packages before those of another interpreter.
 _WITHHELD = ("SHAPEWRIGHT_", "AWS_", "PYTHONHOME", "PYTHONPATH")
@@ -34,6 +36,9 @@ class CompilerProcess:
     @cached_property
     def version(self) -> str:
         """Waits until the compiler has loaded, and raises `CompilerMissingError` if it does not."""
+        assert self._child.stdout
+        if not select.select([self._child.stdout], [], [], _SECONDS_TO_LOAD)[0]:
+            raise CompilerMissingError(f"it has not loaded in {_SECONDS_TO_LOAD} seconds")
         greeting = self._receive() or {"error": "its process ended while it was loading"}
         if "error" in greeting:
             raise CompilerMissingError(greeting["error"])

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from core.compilers.answer import Answer
-from core.compilers.catalog import CompilerSetup, compiler_for, connect
+from core.compilers.catalog import compiler_for, connect
 from core.compilers.process import CompilerMissingError, CompilerProcess
+from core.compilers.setup import CompilerSetup
 from core.device.compiler_judge import CompilerJudge
 from core.device.cures import name_the_cures
 from core.device.cut import cut_before
@@ -182,6 +183,11 @@ class DeviceReview:
         report.violations = Violations(
             before=self.before.violations, after=self.after.violations, suggested_cut_at=suggested_cut_at
         )
+        if not (self._compiler or self._target.confirmed_by):
+            report.warnings.append(
+                f"The profile {self._target.name} is partial: no compiler has confirmed it, "
+                "and the device may refuse more."
+            )
         report.warnings += [*self.after.warnings, *([overflow_warning(self._overflows)] if self._overflows else [])]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from core.report.device_words import figures, finding
 from core.report.layout import lay_out
 from core.report.model import Change, Report, Sketch, Skipped, Violation, Withdrawn
 
@@ -19,6 +20,7 @@ def _with_code(text: str) -> Markup:
 
 _TEMPLATES = Environment(loader=PackageLoader("core.report"), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters["with_code"] = _with_code
+_TEMPLATES.globals.update(figures=figures, finding=finding)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _PAGE = _TEMPLATES.get_template("report.html")
 for _included in ("report.css", "report.js"):

@@ -224,3 +224,4 @@ class Survey(_Record):
     model: str
     format: FormatName
     targets: list[TargetSurvey]
+    warnings: list[str] = []

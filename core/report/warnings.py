@@ -29,10 +29,6 @@ def warnings_for(model: Model, names: Collection[str], options: Options, changes
         )
     fired = {change.pass_name for change in changes}
     target = options.profile
-    if target and not target.confirmed_by:
-        warnings.append(
-            f"The profile {target.name} is partial: no compiler has confirmed it, and the device may refuse more."
-        )
     if decompose_sub.name in fired and not target:
         warnings.append(
             "Decomposing Sub helps devices that lack it, and can slow runtimes that have it: they may no longer fuse "

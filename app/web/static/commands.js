@@ -4,7 +4,8 @@ const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replac
 const fileField = (field, name) => `${field}=@${/[,;"]/.test(name) ? JSON.stringify(name) : name}`;
 const asPath = (name) => (name.startsWith("-") ? `./${name}` : name);
 
-function givenOptions({ verify, accuracy, ...options }) {
+function givenOptions({ verify, accuracy, compiler, ...options }) {
+  if (compiler !== "auto") options.compiler = compiler;
   if (accuracy !== "rounding") options.accuracy = accuracy;
   const isGiven = (name, value) => value && (name === "passes" || typeof value !== "object" || Object.keys(value).length);
   const defaults = { enabled: true, runs: 3, seed: 0, rtol: null, atol: null };
@@ -19,6 +20,7 @@ export function cliCommand({ model, options, samples }) {
   const words = [
     "shapewright", "optimize", asPath(model), "-o", `rewritten-${model}`,
     ...each("--target", options.target ? [options.target.name ? "profile.json" : options.target] : []),
+    ...each("--compiler", givenOptions(options).compiler ? [options.compiler] : []),
     ...each("--pass", options.passes),
     ...each("--skip", options.passes?.length === 0 && !options.target ? ["normalize"] : options.skip),
     ...each("--keep", options.keep),

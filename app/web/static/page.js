@@ -5,7 +5,10 @@ import { byId, element } from "./dom.js";
 import { chosenOptions, showSettings } from "./settings.js";
 
 const MODEL_ENDINGS = [".onnx", ".tflite", ".xml", ".json"];
-const STAGES = { queued: "Waiting for a worker", read: "Reading", infer: "Inferring shapes", passes: "Rewriting", write: "Writing", verify: "Verifying" };
+const STAGES = {
+  queued: "Waiting for a worker", read: "Reading", infer: "Inferring shapes", compile: "Trying the target",
+  passes: "Rewriting", write: "Writing", verify: "Verifying", assess: "Judging the result",
+};
 let chosen = null;
 let current = new AbortController();
 

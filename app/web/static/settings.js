@@ -57,6 +57,7 @@ function showTargets(targets) {
     const proof = target?.confirmed_by ? `Confirmed by ${target.confirmed_by}.` : "A partial profile, from documents.";
     byId("target-help").textContent = target ? `${target.description}. ${proof}` : "A target brings the passes that its device needs.";
     document.querySelector("[name=pass][value=normalize]").checked = !target;
+    byId("compiler").hidden = !target?.chip;
   };
   select.onchange();
 }
@@ -80,6 +81,7 @@ export function chosenOptions() {
     passes: target && !passes.length ? null : passes,
     input_shapes: Object.fromEntries(shapes),
     dims: Object.fromEntries(dims),
+    compiler: byId("compiler").hidden ? "auto" : byId("compiler").value,
     accuracy: byId("accuracy").value,
     verify: { enabled: byId("verify").checked },
   };

@@ -1,0 +1,50 @@
+"""The `compilers` commands."""
+
+import json
+import sys
+from pathlib import Path
+
+from app.cli.exits import ExitCode, fail
+from app.cli.terminal import say
+from app.settings import read_compiler_setup
+from core.compilers.install import compiler_named, install
+from core.compilers.listing import CompilerListing, CompilerStatus, status_of
+
+
+def list_compilers(data_dir: Path | None, server: str | None, as_json: bool) -> None:
+    if server:
+        from app.cli.remote import compilers_on_server
+
+        statuses = compilers_on_server(server)
+    else:
+        statuses = CompilerListing(read_compiler_setup(data_dir=data_dir)).statuses()
+    if as_json:
+        print(json.dumps([status.model_dump() for status in statuses], indent=2))
+        return
+    for status in statuses:
+        _print(status)
+
+
+def install_compiler(name: str, data_dir: Path | None, python: str | None) -> None:
+    compiler, setup = compiler_named(name), read_compiler_setup(data_dir=data_dir)
+    say(f"{compiler.title} comes under its maker's licence, not ours: {compiler.licence}.", "bold")
+    status = status_of(compiler, setup)
+    if status.version:
+        say("It works already, so nothing is installed.")
+    elif compiler.name == "rknn" and setup.rknn_python:
+        fail(f"{status.reason} First unset SHAPEWRIGHT_RKNN_PYTHON, which would still be used.", ExitCode.BAD_INPUT)
+    elif compiler.packages:
+        environment = setup.environment_of(compiler.name)
+        say(f"Installing it in {environment}. It needs {compiler.needs}.")
+        install(compiler, environment, python or sys.executable)
+        status = status_of(compiler, setup)
+    if not status.version:
+        fail(str(status.reason), ExitCode.BAD_INPUT)
+    _print(status)
+
+
+def _print(status: CompilerStatus) -> None:
+    line = f"{status.name:<12}{status.version or 'missing':<10}{status.title}, for {', '.join(status.targets)}"
+    say(line, "green" if status.version else "yellow")
+    if status.reason:
+        say(f"  {status.reason}")

@@ -1,0 +1,39 @@
+"""How the terminal and the page word what a device makes of a model."""
+
+from core.report.model import Device, DeviceState, DeviceStatus
+
+_FINDINGS: dict[DeviceStatus, str] = {
+    "whole": "{} takes the model whole",
+    "split": "{} does not take the model whole",
+    "refused": "{} refuses the model",
+    "crashed": "the compiler for {} crashes or hangs on the model",
+    "wrong": "{} miscomputes the model",
+}
+
+
+def finding(target: str, device: Device) -> str:
+    """About the model that comes back, and on whose word."""
+    found = _FINDINGS[device.after.status].format(target)
+    if device.compiler:
+        return f"Asked {whose_word(device)}: {found}."
+    return f"Forecast: {found}. No compiler was asked. {device.reason or ''}".strip()
+
+
+def whose_word(device: Device) -> str:
+    return f"{device.compiler.name} {device.compiler.version}" if device.compiler else "forecast"
+
+
+def figures(state: DeviceState) -> str:
+    parts = [
+        state.status,
+        state.partitions and counted(state.partitions, "partition"),
+        state.refused_nodes and f"{counted(state.refused_nodes, 'node')} at fault",
+        state.cycles and counted(state.cycles, "cycle"),
+        state.memory_bytes and f"{counted(state.memory_bytes, 'byte')} of memory",
+        state.relative_error is not None and f"{state.relative_error:.2%} off the CPU",
+    ]
+    return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
