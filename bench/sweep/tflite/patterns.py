@@ -1,6 +1,7 @@
 """Short chains as Keras, TensorFlow and litert-torch write them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -119,7 +120,8 @@ def padded_window(net: Net, x: Tensor) -> Tensor:
     """PyTorch pads on both sides, which SAME cannot always say."""
     kernel, stride, padding = net.pick(2, 3, 3, 5, 7), net.pick(1, 2, 2, 4), net.pick(VALID, VALID, VALID, SAME)
     sides = net.pick([kernel // 2] * 2, [kernel // 2] * 2, [0, 1])
-    widths, window = net.ints([[0, 0], sides, sides, [0, 0]]), {"strideH": stride, "strideW": stride}
+    widths = net.ints([[0, 0], sides, sides, [0, 0]])
+    window: dict[str, Any] = {"strideH": stride, "strideW": stride}
     x = net.op("SUB", x, net.floats(0.7)) if net.maybe(0.3) else x
     x = net.op("PAD", x, widths) if net.maybe(0.75) else net.op("PADV2", x, widths, net.floats(net.pick(-2, 0)))
     match net.pick("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D"):

@@ -1,6 +1,7 @@
 """Convolutions, pools, resizes and matrix products."""
 
 import math
+from typing import Any
 
 from bench.sweep.tflite.net import Net, divisor_of, layer
 from bench.sweep.tflite.program import Tensor
@@ -13,13 +14,13 @@ def _pair(net: Net, *choices: int) -> tuple[int, int]:
     return first, first if net.maybe(0.75) else net.pick(*choices)
 
 
-def _window(net: Net) -> dict[str, int]:
+def _window(net: Net) -> dict[str, Any]:
     height, width = _pair(net, 1, 1, 1, 1, 2, 2, 2, 3, 4, 4, 5, 8)
     padding, activation = net.pick(SAME, VALID), net.activation()
     return {"strideH": height, "strideW": width, "padding": padding, "fusedActivationFunction": activation}
 
 
-def _dilation(net: Net) -> dict[str, int]:
+def _dilation(net: Net) -> dict[str, Any]:
     height, width = _pair(net, 2, 2, 3, 4, 6) if net.maybe(0.2) else (1, 1)
     return {"dilationHFactor": height, "dilationWFactor": width}
 
@@ -72,7 +73,8 @@ def transposed_conv(net: Net, x: Tensor) -> Tensor:
     if tuple(needed) != x.shape[1:3]:
         return transposed_conv(net, x)  # type: ignore[no-any-return]
     inputs = [net.ints([x.shape[0], *sizes, channels]), filters(net, (channels, *kernel, x.shape[3]), x.shape[3]), x]
-    options = {"strideH": strides[0], "strideW": strides[1], "fusedActivationFunction": net.pick(0, 0, 0, 1)}
+    options: dict[str, Any] = {"strideH": strides[0], "strideW": strides[1]}
+    options["fusedActivationFunction"] = net.pick(0, 0, 0, 1)
     return net.op("TRANSPOSE_CONV", *inputs, *[net.weights([channels])] * net.maybe(), padding=padding, **options)
 
 
