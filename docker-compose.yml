@@ -1,6 +1,9 @@
 # More workers: docker compose up --scale worker=4
 x-shapewright: &shapewright
-  build: .
+  build:
+    context: .
+    args:
+      COMPILERS: ${COMPILERS:-}
   # Reaps job processes, and passes signals on.
   init: true
   environment:

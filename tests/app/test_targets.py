@@ -62,4 +62,4 @@ def test_check_route_needs_a_target_and_opens_no_file_by_name(client):
 
 def test_targets_are_listed_with_who_confirmed_them(client):
     confirmed = {target["name"] for target in client.get("/v1/targets").json() if target["confirmed_by"]}
-    assert confirmed == {"ethos-u55", "ethos-u65", "ethos-u85", "litert-gpu", "qnn-htp"}
+    assert confirmed == {"ethos-u55", "ethos-u65", "ethos-u85", "litert-gpu", "qnn-htp", "rknn"}

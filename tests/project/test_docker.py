@@ -35,12 +35,14 @@ def test_install_start_and_health_check(tmp_path):
     _, build_stage, final_stage = text.split("FROM ")
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
+    env["COMPILERS"] = "qnn litert-gpu"
+
     copy_build_context(tmp_path / "src")
     for command in instructions("RUN", build_stage):
         subprocess.run(command, shell=True, check=True, cwd=tmp_path, env=env)
     shutil.rmtree(tmp_path / "src")
 
-    # The final stage's one RUN makes a user, which is not a test's to do.
+    # The final stage installs a driver and makes a user, which is not a test's to do.
     for setting in instructions("ENV", final_stage):
         name, value = setting.split("=")
         env[name] = value.replace("$PATH", env["PATH"])
@@ -54,6 +56,8 @@ def test_install_start_and_health_check(tmp_path):
         assert str(tmp_path / "opt/shapewright/bin/shapewright") in server.process.cmdline()
         assert is_healthy()
         assert verdict_from(server) == "identical"
+        working = {compiler["name"] for compiler in server.client.get("/v1/compilers").json() if compiler["version"]}
+        assert working >= {"vela", "qnn"}
     assert not is_healthy()
     assert list(tmp_path.glob("data/jobs/*"))
 

@@ -1,10 +1,31 @@
 """Vendors' compilers as judges."""
 
-from bench import compilers
+from functools import cache
+
+from core.compilers.catalog import compiler_for, connect
+from core.compilers.listing import status_of
+from core.compilers.setup import CompilerSetup
+from core.targets.catalog import built_in_targets
 from tests.needs import missing
 
 
-def ask(target, path):
-    if reason := compilers.why_missing(target):
+@cache
+def _why_missing(compiler):
+    return status_of(compiler, CompilerSetup()).reason
+
+
+def need_compiler(target):
+    if reason := _why_missing(compiler_for(built_in_targets()[target].chip)):
         missing(reason)
-    return compilers.ask(target, path)
+
+
+def asking(target):
+    """The options of a run that the target's compiler judges."""
+    need_compiler(target)
+    return {"target": target, "compiler": "required"}
+
+
+def ask(target, path):
+    need_compiler(target)
+    with connect(built_in_targets()[target].chip) as compiler:
+        return compiler.ask(path)

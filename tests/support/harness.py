@@ -17,6 +17,9 @@ from core.report.model import Report
 
 CASES = Path(__file__).parents[1] / "cases"
 WRONG = CASES.with_name("wrong")
+REFUSALS = CASES.with_name("refusals")
+# So that a test's result does not depend on which compilers a machine has.
+_PROFILE_ALONE = {"compiler": "off"}
 EVERY_BROADCAST_PASS = ["normalize", "explicit-broadcast"]
 
 
@@ -94,13 +97,13 @@ class Rewriter:
         for number, arrays in enumerate(samples):
             files[f"sample{number}.npz"] = self.new_folder() / "sample.npz"
             np.savez(files[f"sample{number}.npz"], **arrays)
-        options = parse_options(({"passes": list(passes)} if passes else {}) | options)
+        options = parse_options(_PROFILE_ALONE | ({"passes": list(passes)} if passes else {}) | options)
         outcome = optimize(ModelFiles(source, source.name), options, out, samples=files, output_name=output_name)
         return Result(source, out / outcome.files[0] if outcome.files else None, outcome.report, outcome.failure)
 
     def check(self, model, target, **options):
         source = self.save(model)
-        return check(ModelFiles(source, source.name), parse_options({"target": target, **options}))
+        return check(ModelFiles(source, source.name), parse_options({**_PROFILE_ALONE, "target": target, **options}))
 
     def unverified(self, model, *passes, **options):
         return self(model, *passes, verify={"enabled": False}, **options)

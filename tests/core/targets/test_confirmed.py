@@ -1,4 +1,4 @@
-"""The vendors' own compilers judge `check`, and what `optimize` makes for them."""
+"""The vendors' own compilers judge a profile's forecast, and what `optimize` makes from it."""
 
 import pytest
 
@@ -31,44 +31,43 @@ def test_case_is_refused_as_check_says_and_then_taken_whole(rewrite, target, cas
     before = ask(target, path)
     result, after = optimized(rewrite, path, target, strict=True)
 
-    assert not before.takes_whole
-    assert {violation.op for violation in result.report.violations.before} >= set(before.refused)
+    assert before.status != "whole"
+    assert {violation.op for violation in result.report.violations.before} >= {found.op for found in before.refusals}
     assert result.report.violations.before
-    assert after.takes_whole
+    assert after.status == "whole"
 
 
 @pytest.mark.parametrize("name", ["dtln2_float", "conformer_float"])
 def test_the_gpu_takes_a_real_model_whole(rewrite, name):
-    assert optimized(rewrite, shared_model(f"tflite/{name}.tflite"), "litert-gpu", strict=True)[1].takes_whole
+    assert optimized(rewrite, shared_model(f"tflite/{name}.tflite"), "litert-gpu", strict=True)[1].status == "whole"
 
 
 def test_vela_keeps_less_of_movenet_on_the_cpu(rewrite):
     result, after = optimized(rewrite, shared_model(MOVENET), "ethos-u55")
-    assert len(result.report.violations.before) == 29
-    assert len(result.report.violations.after) == sum(after.refused.values()) == 26
+    assert result.report.device.before.refused_nodes == 29
+    assert result.report.device.after.refused_nodes == len(after.refusals) == 26
 
 
 def test_the_suggested_cut_leaves_vela_nothing_to_refuse(rewrite):
     cut_at = rewrite.check(shared_model(MOVENET), "ethos-u55").violations.suggested_cut_at
     result, after = optimized(rewrite, shared_model(MOVENET), "ethos-u55", cut_at=cut_at, strict=True)
-    assert after.takes_whole
+    assert after.status == "whole"
     assert result.ops["CONV_2D"] == result.report.summary.ops["CONV_2D"].before
 
 
 @pytest.mark.parametrize(
-    ("name", "shapes", "outside"),
+    ("name", "shapes"),
     [
-        ("ppocr4_det_paddle_op12", {"x": [1, 3, 96, 128]}, {}),
-        ("ppocr_cls_paddle_op11", {"x": [1, 3, 48, 192]}, {}),
-        ("minilm", {"input_ids": [1, 128]}, {}),
-        # The provider quantizes a model's input on the CPU by design.
-        ("smart_turn_qdq_op18", {"input_features": [1, 80, 800]}, {"QuantizeLinear": 1}),
+        ("ppocr4_det_paddle_op12", {"x": [1, 3, 96, 128]}),
+        ("ppocr_cls_paddle_op11", {"x": [1, 3, 48, 192]}),
+        ("minilm", {"input_ids": [1, 128]}),
+        ("smart_turn_qdq_op18", {"input_features": [1, 80, 800]}),
     ],
 )
-def test_qualcomms_compiler_takes_one_partition(rewrite, name, shapes, outside):
+def test_qualcomms_compiler_takes_one_partition(rewrite, name, shapes):
     path = from_the_hub(name) if name == "minilm" else shared_model(f"onnx/{name}.onnx")
     _, after = optimized(rewrite, path, "qnn-htp", input_shapes=shapes, strict=True)
-    assert (after.partitions, after.refused, after.error) == (1, outside, None)
+    assert (after.partitions, after.status) == (1, "whole")
 
 
 @pytest.mark.parametrize(
@@ -77,5 +76,5 @@ def test_qualcomms_compiler_takes_one_partition(rewrite, name, shapes, outside):
 )
 def test_a_model_that_the_target_takes_is_left_alone(rewrite, target, case):
     result = rewrite(CASES / case, target=target)
-    assert ask(target, result.source).takes_whole
+    assert ask(target, result.source).status == "whole"
     assert (result.report.violations.before, result.report.changes) == ([], [])
