@@ -31,11 +31,16 @@ def ask(model: Path, question: dict[str, Any], log: Callable[[], str]) -> dict[s
     reasons = {tensor: " ".join(reason.split()) for tensor, reason in _REASON.findall(log())}
     left = _operators(Path("model_vela.tflite"))
     refusals = [
-        {"op": op, "tensor": next(iter(outputs), None), "reason": next(filter(None, map(reasons.get, outputs)), "")}
+        {"op": op, "tensor": next(iter(outputs), None), "reason": _reason(outputs, reasons)}
         for op, outputs in left
         if op != "ethos-u"
     ]
     return {"partitions": len(left) - len(refusals), "refusals": refusals, **_estimates()}
+
+
+def _reason(outputs: list[str], reasons: dict[str, str]) -> str:
+    """Vela judges an op apart from its fused activation, and then calls the op's result NAME_act."""
+    return next((reasons[name] for output in outputs for name in (output, f"{output}_act") if name in reasons), "")
 
 
 def _operators(path: Path) -> list[tuple[str, list[str]]]:

@@ -19,6 +19,7 @@ class CompilerJudge:
     def __init__(self, target: Target, title: str, questions: Questions) -> None:
         self.title = title
         self._target, self._questions = target, questions
+        self._located: tuple[Answer | None, list[Culprits]] = None, []
 
     def ask(self, model: Model, meanwhile: Callable[[], object] | None = None) -> Answer:
         return self._questions.about_model(model, meanwhile)
@@ -47,6 +48,12 @@ class CompilerJudge:
         )
         return Assessment(state, violations, tuple(self._warnings(answer)))
 
+    def culprits(self, model: Model, answer: Answer) -> list[Culprits]:
+        """Of a failure or a wrong result. The search is slow, so the last one is kept."""
+        if self._located[0] is not answer:
+            self._located = answer, list(Bisection(model, answer, self._questions).culprits())
+        return self._located[1]
+
     def _refusals(self, model: Model, answer: Answer) -> tuple[list[Violation], int]:
         tied, untied = tie(model, answer.refusals, self._questions)
         faults = {node: faults_that_matter(node, self._target, model.dialect) for node in tied}
@@ -73,7 +80,7 @@ class CompilerJudge:
         words = self._failed(answer, "the model")
         if answer.error and (unreadable := file_violations(model, self._target)):
             return [found.model_copy(update={"message": f"{found.message} {words}"}) for found in unreadable]
-        located = Bisection(model, answer, self._questions).culprits() if answer.error or answer.is_wrong else ()
+        located = self.culprits(model, answer) if answer.error or answer.is_wrong else []
         remarks = {node: self._blame(culprits, node) for culprits in located for node in culprits.nodes}
         if not remarks:
             return [Violation(constraint=COMPILER, node=None, op=None, message=words, remedy=pinning_remedy(model))]
@@ -88,7 +95,8 @@ class CompilerJudge:
     def _blame(self, culprits: Culprits, node: Node) -> str:
         if not culprits.fail_alone:
             return self._failed(culprits.answer, "the model from this node on")
-        others = ", ".join(f"{other.op} {other.name!r}" for other in culprits.nodes if other is not node)
+        # Each of the others has a violation of its own, which gives its name.
+        others = ", ".join(other.op for other in culprits.nodes if other is not node)
         return self._failed(culprits.answer, f"it together with {others}" if others else "it")
 
     def _failed(self, answer: Answer, what: str) -> str:

@@ -24,13 +24,17 @@ def harm(before: Answer, after: Answer) -> str | None:
         return None if before.error else f"no longer compiles the model ({after.error})"
     if after.relative_error and after.relative_error > max(TOLERANCE, 2 * (before.relative_error or 0)):
         # A model that was split did not run, and may have had the same fault all along.
-        return None if before.relative_error is None else f"gives results that are {after.relative_error:.1%} off"
+        return None if before.relative_error is None else _off(after)
     if len(after.refusals) > len(before.refusals):
         more = Counter(refusal.op for refusal in after.refusals) - Counter(refusal.op for refusal in before.refusals)
         return f"refuses more: {', '.join(more)}"
     if after.partitions > before.partitions > 0:
         return f"cuts the model into {after.partitions} partitions, where the input has {before.partitions}"
     return None
+
+
+def _off(answer: Answer) -> str:
+    return f"gives results that are {answer.relative_error:.1%} off"
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,11 @@ class HarmlessRewrite:
             driver = rewrite(model, self.options, withdrawals, trial)
             changes = [step for step in driver.steps if self._is_ours(step)]
             answer = self.judge.ask(model) if changes or self.options.opset else self.before
-            if not (changes and (fault := harm(self.before, answer))):
+            miscomputed = self._miscomputed(model, changes, answer)
+            if not (changes and (fault := _off(answer) if miscomputed else harm(self.before, answer))):
                 return model, driver, answer
             if harms.total() < _MOST_SEARCHES:
-                step, fault = self._culprit(driver.steps, withdrawals, fault)
+                step, fault = (miscomputed, fault) if miscomputed else self._culprit(driver.steps, withdrawals, fault)
                 if not self._is_ours(step):
                     return model, driver, answer
                 name, reason = step.place.pass_name, f"With it, {self.judge.title} {fault}"
@@ -68,6 +73,13 @@ class HarmlessRewrite:
         """What an option demands cannot be withdrawn."""
         name = step.place.pass_name
         return name not in (CUT_AT, PIN_SHAPES) and not (name == RAISE_OPSET and self.options.opset)
+
+    def _miscomputed(self, model: Model, changes: Sequence[Step], answer: Answer) -> Step | None:
+        """Where the input did not run, so that results cannot be compared: the change that added a miscomputed node."""
+        if not (changes and answer.is_wrong and self.before.relative_error is None):
+            return None
+        names = {node.name for culprits in self.judge.culprits(model, answer) for node in culprits.nodes}
+        return next((step for step in reversed(changes) if names.intersection(step.change.added)), None)
 
     def _culprit(self, steps: Sequence[Step], withdrawals: Withdrawals, fault: str) -> tuple[Step, str]:
         """Replays the rewrite up to chosen steps, to find one before which the model is no worse, and after it is."""

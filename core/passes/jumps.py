@@ -70,7 +70,7 @@ class JumpFinder:
                 return [*owner.outputs, *node.graph.inputs]  # A loop feeds its results back.
             return [] if node.graph in self._entries or node is node.graph.pins else None
         name, dialect = spelling(node), self._dialect
-        if name in IGNORE_LAST_BITS or (name in WEIGHTED and self._stops_at_weights and _has_trained_weights(node)):
+        if name in IGNORE_LAST_BITS or (self._stops_at_weights and is_trained_layer(node)):
             return []
         results = [value for value in node.outputs if value.uses]
         if dialect.quantizes(node) and not any(map(dialect.is_quantized, node.operands)):
@@ -103,6 +103,10 @@ def describe_jump(jump: Node) -> str:
     if jump.is_sink:
         return f"the result of {jump.graph.name if jump.graph else 'a function'!r}, whose callers may round it"
     return f"{jump.op} {jump.name!r}"
+
+
+def is_trained_layer(node: Node) -> bool:
+    return spelling(node) in WEIGHTED and _has_trained_weights(node)
 
 
 def _has_trained_weights(node: Node) -> bool:
