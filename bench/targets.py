@@ -1,96 +1,114 @@
-"""Measures `check` and `optimize --target` against a vendor's compiler: `python -m bench.targets TARGET...`."""
+"""Holds the report against the compilers: `python -m bench.targets FOLDER... [--target NAME]`.
 
-import sys
+A folder's `index.json` gives each model's `targets`, and its `input_shapes` if it needs pinning.
+"""
+
+import argparse
+import json
+import time
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from bench import corpus
-from bench.compilers import FORMATS, Answer, ask
+from core.compilers.answer import Answer
+from core.compilers.catalog import connect
 from core.files import ModelFiles
 from core.options import parse_options
 from core.pipeline import check, optimize
-
-# Compiled as they are, and then once more with these options.
-_PINNED = {
-    "ppocr4_det_paddle_op12": {"input_shapes": {"x": [1, 3, 96, 128]}},
-    "ppocr_cls_paddle_op11": {"input_shapes": {"x": [1, 3, 48, 192]}},
-    "smart_turn_qdq_op18": {"input_shapes": {"input_features": [1, 80, 800]}},
-    "minilm": {"input_shapes": {"input_ids": [1, 128]}},
-}
+from core.report.model import Device
+from core.targets.catalog import built_in_targets
 
 
-@dataclass
+@dataclass(frozen=True)
+class Run:
+    device: Device
+    answer: Answer
+    """What the compiler says of the file that came back."""
+
+    @property
+    def is_right(self) -> bool:
+        return (self.device.after.status == "whole") == (self.answer.status == "whole")
+
+
+@dataclass(frozen=True)
 class Row:
-    name: str
-    before: Answer
-    after: Answer
-    verdict: str
-    refused: set[str]
-    """The model's op types that the compiler refuses. It may also list ops of its own making."""
-    named: set[str]
-
-    @property
-    def is_false_alarm(self) -> bool:
-        return self.before.takes_whole and bool(self.named)
-
-    @property
-    def is_worse(self) -> bool:
-        more_refused = sum(self.after.refused.values()) > sum(self.before.refused.values())
-        # A model that was left wholly on the CPU has no partition to compare with.
-        more_pieces = self.after.partitions > max(self.before.partitions, 1)
-        return bool(self.after.error) or more_refused or more_pieces
+    asked: Run
+    forecast: Run
+    check_overhead: float | None
+    """Seconds that `check` takes beyond one compile, for a model that is whole as it is."""
 
 
-def measure(target: str, name: str, path: Path, scratch: Path) -> Row | None:
-    """None for a model that the compiler cannot read."""
-    before = ask(target, path)
-    if before.error:
-        return None
-    files, folder = ModelFiles(path, path.name), Path(mkdtemp(dir=scratch))
-    report = check(files, parse_options({"target": target}))
-    named = {_bare(op) for violation in report.violations.before for op in (violation.op, *violation.ops) if op}
-    outcome = optimize(files, parse_options({"target": target, **_PINNED.get(name, {})}), folder)
-    if outcome.failure:
-        after = Answer(error=outcome.failure.detail)
-    else:
-        after = ask(target, folder / outcome.files[0]) if outcome.report.changes else before
-    refused = set(before.refused) & set(map(_bare, report.summary.ops))
-    return Row(name, before, after, outcome.report.verification.verdict, refused, named)
+def _ask(target: str, path: Path) -> Answer:
+    with connect(str(built_in_targets()[target].chip)) as compiler:
+        return compiler.ask(path)
 
 
-def _bare(op: str) -> str:
-    return op.rsplit(".", 1)[-1]
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
-def _state(answer: Answer) -> str:
-    if answer.error:
-        return "fails"
-    if not answer.refused and not answer.takes_whole:
-        return f"wrong by {answer.relative_error:.0%}"
-    return "whole" if answer.takes_whole else f"{sum(answer.refused.values())} refused, {answer.partitions} partitions"
+def _run(files: ModelFiles, options: dict[str, Any], answers: dict[bytes, Answer]) -> Run:
+    with TemporaryDirectory() as folder:
+        outcome = optimize(files, parse_options(options), Path(folder))
+        assert outcome.report.device and outcome.files, outcome.failure
+        path = Path(folder, outcome.files[0])
+        if (content := path.read_bytes()) not in answers:
+            answers[content] = _ask(options["target"], path)
+        return Run(outcome.report.device, answers[content])
 
 
-def main(target: str, scratch: Path) -> None:
-    models = corpus.models(FORMATS[target], scratch)
-    if FORMATS[target] == "onnx":
-        models["minilm"] = corpus.download("minilm")
-    rows = [row for name, path in models.items() if (row := measure(target, name, path, scratch))]
-    print("| Target | Model | Before | After | Verdict |\n| --- | --- | --- | --- | --- |")
-    for row in (row for row in rows if _state(row.before) != _state(row.after)):
-        pinned = ", pinned" if row.name in _PINNED else ""
-        print(f"| `{target}` | {row.name}{pinned} | {_state(row.before)} | {_state(row.after)} | {row.verdict} |")
-    found, refused = sum(len(row.refused & row.named) for row in rows), sum(len(row.refused) for row in rows)
-    print(f"\n{target}: the compiler reads {len(rows)} of {len(models)} models")
-    print(f"Refused op types that `check` names, summed over models: {found} of {refused}")
-    print("Missed:", {row.name: sorted(row.refused - row.named) for row in rows if row.refused - row.named})
-    print(f"Violations on the {sum(row.before.takes_whole for row in rows)} models taken whole:", end=" ")
-    print([row.name for row in rows if row.is_false_alarm])
-    print("Worse afterwards:", [row.name for row in rows if row.is_worse])
-    print("Compile, and differ from the CPU:", {r.name: _state(r.after) for r in rows if "wrong" in _state(r.after)})
+def measure(path: Path, target: str, input_shapes: dict[str, list[int]]) -> Row:
+    files, answers = ModelFiles(path, path.name), dict[bytes, Answer]()
+    options = {"target": target, "input_shapes": input_shapes, "compiler": "required"}
+    asked, forecast = _run(files, options, answers), _run(files, options | {"compiler": "off"}, answers)
+    overhead = None
+    if asked.device.before.status == "whole":
+        overhead = _seconds(lambda: check(files, parse_options(options))) - _seconds(lambda: _ask(target, path))
+    return Row(asked, forecast, overhead)
+
+
+def _line(target: str, rows: list[Row]) -> str:
+    overheads = [row.check_overhead for row in rows if row.check_overhead is not None] or [0]
+    cells = [
+        f"`{target}`",
+        len(rows),
+        sum(row.asked.device.before.status == "whole" for row in rows),
+        sum(row.asked.answer.status == "whole" for row in rows),
+        sum(row.asked.is_right for row in rows),
+        sum(row.forecast.is_right for row in rows),
+        sum(not row.forecast.is_right and row.forecast.device.after.status == "whole" for row in rows),
+        f"{median(overheads):.1f} s",
+    ]
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--target", action="append", help="only this one")
+    given = parser.parse_args()
+    rows = defaultdict(list)
+    for folder in given.folders:
+        for name, entry in json.loads((folder / "index.json").read_text()).items():
+            for target in (target for target in entry["targets"] if target in (given.target or [target])):
+                row = measure(folder / name, target, entry.get("input_shapes", {}))
+                rows[target].append(row)
+                print(
+                    f"{name} on {target}: {row.asked.device.before.status} -> {row.asked.answer.status}. Forecast:",
+                    f"{row.forecast.device.after.status}, of a result that is {row.forecast.answer.status}",
+                    flush=True,
+                )
+    print(
+        '\n| Target | Models | Whole as it is | Whole after | Report right | Forecast right | False "whole" | `check` |'
+    )
+    print("| --- |" + " ---: |" * 7, *(_line(target, found) for target, found in sorted(rows.items())), sep="\n")
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder:
-        for chosen in sys.argv[1:] or FORMATS:
-            main(chosen, Path(folder))
+    main()

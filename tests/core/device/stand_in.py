@@ -1,0 +1,36 @@
+"""A compiler for ONNX whose faults a test chooses: the part of a node's name before `_` says what it does there."""
+
+import os
+import socket
+import time
+from pathlib import Path
+
+import onnx
+
+
+def load():
+    return "1.0"
+
+
+def ask(model, question, log):
+    nodes = onnx.load(model, "protobuf").graph.node
+    kinds = {node.name.partition("_")[0] for node in nodes}
+    if "abort" in kinds or {"first", "second"} <= kinds:
+        os.abort()
+    if "hang" in kinds:
+        time.sleep(3600)
+    if "litter" in kinds:
+        for folder in (Path.cwd(), Path.home(), Path(os.environ["TMPDIR"])):
+            (folder / "dump").write_text("")
+    if "call" in kinds:
+        socket.create_connection(("127.0.0.1", int(os.environ["STAND_IN_PORT"])))
+    if "tell" in kinds:
+        return {"error": " ".join(name for name in os.environ if name.startswith(("SHAPEWRIGHT", "AWS"))) or "nothing"}
+    refused = [node for node in nodes if node.op_type in os.environ.get("STAND_IN_REFUSES", "").split()]
+    if refused:
+        return {
+            "partitions": 1,
+            "refusals": [{"op": n.op_type, "reason": "No", "tensor": n.output[0]} for n in refused],
+        }
+    is_wrong = any(node.op_type == os.environ.get("STAND_IN_MISCOMPUTES") for node in nodes)
+    return {"partitions": 1, "relative_error": 0.5 if is_wrong else 0.0}
