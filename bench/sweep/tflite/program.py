@@ -1,18 +1,23 @@
 """A model as a list of operators, which can be packed into a file and run."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from core.formats.tflite.ops import new_code, new_operator, options_of
+from core.formats.tflite.pack import Buffer, pack
 from core.formats.tflite.tensors import TENSOR_TYPES, TensorRecord
 from core.formats.tflite.versions import lowest_version
 from core.graph.graph import Node, Value
 from core.graph.tensor import Array
+
+_STRETCH = 3
+"""How many times longer a dynamic axis is made, to see which others follow it."""
 
 
 class UnfitError(Exception):
@@ -63,8 +68,8 @@ class Step:
 class Program:
     steps: list[Step]
     outputs: list[Tensor]
-    dynamic_axes: tuple[int, ...] = ()
-    """Left open in each computed tensor that has further axes behind them."""
+    signatures: dict[Tensor, list[int]] = field(default_factory=dict)
+    """The shapes that have a dynamic dimension, which is -1."""
     raised_versions: dict[str, int] = field(default_factory=dict)
     """By op: how far its version is above the one that it needs."""
 
@@ -91,42 +96,58 @@ class Program:
         codes = [new_code(op, version + self.raised_versions.get(op, 0)) for op, version in versions.items()]
         inputs, outputs = ([places[tensor] for tensor in side] for side in (self.inputs, self.outputs))
         graph = schema.SubGraphT(list(records.values()), inputs, outputs, operators)
-        builder = flatbuffers.Builder()
-        builder.Finish(schema.ModelT(3, codes, [graph], buffers=buffers).Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        chunks = pack(schema.ModelT(3, codes, [graph], buffers=buffers), ())
+        return b"".join(chunk for chunk in chunks if isinstance(chunk, bytes))
 
     def _record(self, tensor: Tensor, name: str, buffers: list[Any]) -> Any:
         record = schema.TensorT(list(tensor.shape), TENSOR_TYPES[tensor.data.dtype], name=name, hasRank=True)
-        record.isVariable = tensor.is_variable
+        record.isVariable, record.shapeSignature = tensor.is_variable, self.signatures.get(tensor)
         if tensor.is_constant:
             record.buffer = len(buffers)
-            buffers.append(schema.BufferT(data=np.frombuffer(tensor.data.tobytes(), np.uint8)))
-        elif self.dynamic_axes and tensor.rank > max(self.dynamic_axes) + 1 and not self._is_weight(tensor):
-            record.shapeSignature = [-1 if axis in self.dynamic_axes else dim for axis, dim in enumerate(tensor.shape)]
+            buffers.append(Buffer(tensor.data.tobytes()))
         if grid := tensor.grid:
             record.quantization = schema.QuantizationParametersT(
                 scale=list(grid.scales), zeroPoint=[grid.zero_point] * len(grid.scales), quantizedDimension=grid.axis
             )
         return record
 
-    def _is_weight(self, tensor: Tensor) -> bool:
-        makers = (step for step in self.steps if tensor in step.outputs)
-        return tensor.is_variable or any(all(operand.is_constant for operand in step.operands) for step in makers)
+    def open_axes(self, axes: tuple[int, ...]) -> None:
+        """Makes these axes of the inputs dynamic, and all that depend on them. A model that needs its sizes stays."""
+        first = self.inputs[0].shape
+        if len(first) <= max(axes) + 1:
+            return
+        alike = [t for t in self.inputs if t.rank == len(first) and all(t.shape[axis] == first[axis] for axis in axes)]
+        repeats = [_STRETCH if axis in axes else 1 for axis in range(len(first))]
+        made = [tensor for step in self.steps for tensor in step.outputs]
+        larger = {tensor: np.tile(tensor.data, repeats) for tensor in alike}
+        # Some kernels hold on to a static shape in the file.
+        unknown = {tensor: [-1] * tensor.rank for tensor in (*alike, *made)}
+        with suppress(UnfitError):
+            larger |= zip(made, Program(self.steps, made, unknown).run(larger), strict=True)
+            for tensor, data in larger.items():
+                if data.shape != tensor.shape:
+                    pairs = zip(tensor.shape, data.shape, strict=True)
+                    self.signatures[tensor] = [dim if dim == other else -1 for dim, other in pairs]
 
-    def run(self) -> list[Array]:
+    def run(self, other_inputs: Mapping[Tensor, Array] = {}) -> list[Array]:
+        feed = [other_inputs.get(tensor, tensor.data) for tensor in self.inputs]
         try:
             kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
             interpreter = Interpreter(model_content=self.packed(), experimental_op_resolver_type=kernels)
+            indices = [detail["index"] for detail in interpreter.get_input_details()]
+            for index, data in zip(indices, feed, strict=True):
+                interpreter.resize_tensor_input(index, data.shape)
             interpreter.allocate_tensors()
-            for detail, tensor in zip(interpreter.get_input_details(), self.inputs, strict=True):
-                interpreter.set_tensor(detail["index"], tensor.data)
+            for index, data in zip(indices, feed, strict=True):
+                interpreter.set_tensor(index, data)
             interpreter.invoke()
             return [np.array(interpreter.get_tensor(detail["index"])) for detail in interpreter.get_output_details()]
         except (ValueError, RuntimeError) as error:
             raise UnfitError(str(error)) from error
 
     def __str__(self) -> str:
-        return "; ".join(map(_described, self.steps)) + (f"; dynamic {self.dynamic_axes}" if self.dynamic_axes else "")
+        dynamic = [f"dynamic {self.signatures[tensor]}" for tensor in self.inputs[:1] if tensor in self.signatures]
+        return "; ".join([*map(_described, self.steps), *dynamic])
 
 
 def _version_for(step: Step, options: dict[str, Any], records: dict[Tensor, Any]) -> int:

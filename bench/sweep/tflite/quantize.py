@@ -52,6 +52,18 @@ def with_int8_weights(program: Program, per_channel: bool) -> Program:
     return replace(program, steps=steps)
 
 
+def with_dequantized_weights(program: Program, per_channel: bool) -> Program:
+    """Weight-only quantization."""
+    steps = []
+    for step in program.steps:
+        inputs = list(step.inputs)
+        if step.op in _CHANNEL_AXIS and (weights := step.operands[1]).is_constant:
+            inputs[1] = wide = Tensor(weights.data)
+            steps.append(Step("DEQUANTIZE", [_quantized_weights(step.op, weights, per_channel)], [wide]))
+        steps.append(replace(step, inputs=inputs))
+    return replace(program, steps=steps)
+
+
 class Quantizer:
     """Full-integer quantization. An operator without a kernel for the type stays in floats."""
 

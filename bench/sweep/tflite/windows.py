@@ -82,7 +82,9 @@ def transposed_conv(net: Net, x: Tensor) -> Tensor:
 def pool(net: Net, x: Tensor) -> Tensor:
     op = "L2_POOL_2D" if net.maybe(0.03) else net.pick("AVERAGE_POOL_2D", "MAX_POOL_2D")
     height, width = x.shape[1:3] if net.maybe(0.15) else _pair(net, 1, 2, 2, 3, 3, 4, 5, 8, 9, 13)
-    window = _window(net) | ({"strideH": height, "strideW": width} if net.maybe(0.3) else {})
+    window = _window(net)
+    if net.maybe(0.3):
+        window |= {"strideH": height, "strideW": width}
     return net.op(op, x, filterHeight=height, filterWidth=width, **window)
 
 
