@@ -106,6 +106,17 @@ class Target(NoUnknownFields):
     passes: list[str] = Field(default=[], description="Passes that run on every node, besides those in `cured_by`.")
     preferred_ops: list[str] = Field(default=[], description="Such as `BROADCAST_TO` instead of TILE.")
     folds_constants: bool = Field(default=False, description="The compiler computes constant nodes by itself.")
+    source: str = Field(default="", description="For the constraints that name none.")
+    toolchain: str = Field(default="", description="For the constraints that name none.")
+    unless: list[Conditions] = Field(default=[], description="Added to that of each constraint.")
     constraints: list[Constraint] = Field(default=[])
 
     _known_passes = field_validator("passes")(check_pass_names)
+
+    @model_validator(mode="after")
+    def _share_with_constraints(self) -> Self:
+        for place, own in enumerate(self.constraints):
+            unless = own.unless + [case for case in self.unless if case not in own.unless]
+            shared = {"source": own.source or self.source, "toolchain": own.toolchain or self.toolchain}
+            self.constraints[place] = own.model_copy(update={**shared, "unless": unless})
+        return self

@@ -1,8 +1,11 @@
 """Traits of a node in any format."""
 
+import math
+
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
+from core.graph.vocabulary import Kind
 from core.targets.traits.paths import is_weight
 from core.targets.traits.registry import Facts, node_trait
 
@@ -57,6 +60,26 @@ def keeps_shape(node: Node, ops: Dialect) -> Facts:
 
 
 @node_trait
+def keeps_scale(node: Node, ops: Dialect) -> Facts:
+    """Whether all its quantized operands and results have one scale and zero point"""
+    return len({ops.quantization(value) for value in (*node.operands, *node.outputs) if ops.is_quantized(value)}) <= 1
+
+
+@node_trait
+def only_sizes_reshapes(node: Node, ops: Dialect) -> Facts:
+    """Whether its results serve only to compute the shape operands of reshapes"""
+    waiting, seen = [node], {node}
+    while waiting:
+        for value in waiting.pop().outputs:
+            if not value.uses or value.is_output or (value.rank or 0) > 1 or value.dtype not in ("int32", "int64"):
+                return False
+            readers = {reader for reader, port in value.uses if port == 0 or ops.kind(reader) is not Kind.RESHAPE}
+            waiting += readers - seen
+            seen |= readers
+    return bool(node.outputs)
+
+
+@node_trait
 def permutation(node: Node, ops: Dialect) -> Facts:
     """A transpose's order of axes, as a string such as `"0,2,3,1"`"""
     order = ops.permutation(node) if node.operands else None
@@ -87,3 +110,9 @@ def axis_sizes(node: Node, ops: Dialect) -> Facts:
     """The sizes of its first operand along those axes"""
     sizes = [(node.operands[0].shape or ())[axis] for axis in axes_of(node)]
     return [size for size in sizes if isinstance(size, int)]
+
+
+@node_trait
+def axis_product(node: Node, ops: Dialect) -> Facts:
+    """The product of those sizes, which is how many elements a reduction joins"""
+    return math.prod(size for axis in axes_of(node) if isinstance(size := (node.operands[0].shape or ())[axis], int))

@@ -36,6 +36,18 @@ def size(value: Value, ops: Dialect) -> Facts:
 
 
 @tensor_trait
+def height_by_width(value: Value, ops: Dialect) -> Facts:
+    """The product of the two dimensions before its last"""
+    return math.prod(dims) if value.shape is not None and is_static(dims := value.shape[-3:-1]) else None
+
+
+@tensor_trait
+def has_static_shape(value: Value, ops: Dialect) -> Facts:
+    """Whether all its dimensions are known numbers"""
+    return is_static(value.shape)
+
+
+@tensor_trait
 def is_constant(value: Value, ops: Dialect) -> Facts:
     """Whether it is a constant, or is only dequantized or unpacked from one"""
     return is_weight(value, ops)
