@@ -1,5 +1,6 @@
 """A TFLite file as a `Model`."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -29,7 +30,7 @@ class TfliteModel(Model):
     format = "tflite"
 
     def __init__(self, files: ModelFiles) -> None:
-        self._container = Container(files)
+        self._path, self._container = files.path, Container(files)
         self._names_in_file: dict[Value, str] = {}
         super().__init__(read_graphs(self._container), TfliteDialect(), {})
         files.limits.check_subgraph_depth(call_depth(self.roots, files.limits.subgraph_depth))
@@ -51,6 +52,9 @@ class TfliteModel(Model):
                 raise InvalidOptionsError(f"The model does not run with the pinned shapes: {error}") from error
 
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
+        if self.compiled_by():  # Nothing may edit it, and its memory plan is safest untouched.
+            shutil.copyfile(self._path, folder / name)
+            return [name]
         writer = Writer(self._container)
         writer.write(self.roots, folder / name)
         self._names_in_file = writer.names

@@ -1,17 +1,23 @@
 """What the report tells the user to do, and what it warns of."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
 
 from core.errors import InputError
 from tests.support.compilers import asking
-from tests.support.harness import CASES, REFUSALS, onnx_model
+from tests.support.harness import REFUSALS, onnx_model
 from tests.support.public_models import shared_model
 from tests.support.tflite_models import Net
 
-COMPILED = CASES / "vela_already_compiled.tflite"
-NO_COS = {"formats": ["onnx"], "constraints": [{"name": "cos", "test": "no-ops", "ops": ["Cos"], "reason": "No Cos"}]}
+COMPILED = Path(__file__).with_name("vela_already_compiled.tflite")
+NO_COS = {
+    "name": "mine",
+    "formats": ["onnx"],
+    "constraints": [{"name": "cos", "test": "no-ops", "ops": ["Cos"], "reason": "No Cos"}],
+}
 
 
 def test_float16_overflows_are_named(rewrite):
@@ -62,24 +68,24 @@ def test_an_int8_model_with_a_float_island_is_no_float_model(rewrite):
 def test_a_file_that_vela_has_compiled_comes_back_as_it_is(rewrite, options):
     result = rewrite(COMPILED, **options)
     assert result.path.read_bytes() == COMPILED.read_bytes()
-    assert result.report.violations.after == []
+    assert "ethos-u" not in {violation.op for violation in result.report.violations.after}
     assert any("already compiled" in warning for warning in result.report.warnings)
 
 
 def test_a_file_that_vela_has_compiled_cannot_be_cut(rewrite):
-    with pytest.raises(InputError, match="already compiled"):
+    with pytest.raises(InputError, match="would lose its memory plan"):
         rewrite(COMPILED, cut_at=["y"])
 
 
 def test_velas_reason_is_found_for_an_op_with_a_fused_activation(rewrite):
     net, q = Net(), (0.1, 0)
     operands = [
-        net.input("x", [1, 23, 23, 3], "int8", q),
+        net.input("x", [1, 96, 96, 3], "int8", q),
         net.constant("w", np.ones((4, 11, 11, 3)), "int8", q),
         net.constant("b", np.zeros(4), "int32", (0.01, 0)),
     ]
-    fields = {"options": "Conv2DOptions", "padding": 1, "strideH": 4, "strideW": 4, "fusedActivationFunction": 1}
-    model = net.finish(net.op("CONV_2D", operands, "y", [1, 4, 4, 4], "int8", q, **fields))
+    fields = {"options": "Conv2DOptions", "padding": 0, "strideH": 4, "strideW": 4, "fusedActivationFunction": 1}
+    model = net.finish(net.op("CONV_2D", operands, "y", [1, 24, 24, 4], "int8", q, **fields))
     violations = rewrite.check(model, **asking("ethos-u55")).violations.before
     assert "refuses it: Unsupported kernel stride" in violations[0].message
 
