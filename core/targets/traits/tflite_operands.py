@@ -1,12 +1,16 @@
-"""Traits of how the shapes of a TFLite operator's operands fit together."""
+"""Traits of a TFLite operator's operands, and of how their shapes fit together."""
 
 import math
 
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.shapes import is_static, pad_left
 from core.targets.traits.paths import is_weight
-from core.targets.traits.registry import Facts, node_trait
+from core.targets.traits.registry import Facts, node_trait, tensor_trait
+
+_NEVER_NEGATIVE = ("ABS", "EXP", "LOGISTIC", "RELU", "RELU6", "RELU_0_TO_1", "SOFTMAX", "SQRT", "SQUARE")
+_KEEP_SIGNS = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "PAD", "RESHAPE", "SLICE", "STRIDED_SLICE", "TRANSPOSE")
+_FUSED_RELU, _FUSED_RELU6 = 1, 3
 
 
 def _is_stretched(value: Value, node: Node) -> bool:
@@ -52,3 +56,16 @@ def matches_depth(node: Node, ops: Dialect) -> Facts:
     """Whether its first two operands have the same last dimension"""
     depths = [value.shape[-1] if value.shape else 1 for value in node.operands[:2] if value.shape is not None]
     return len({depth for depth in depths if isinstance(depth, int)}) <= 1
+
+
+@tensor_trait
+def is_rectified(value: Value, ops: Dialect) -> Facts:
+    """In TFLite, whether an activation has left it without negative numbers, at most moved or pooled since"""
+    node = value.producer
+    while node and node.operands and not _rectifies(node) and is_op(node, *_KEEP_SIGNS):
+        node = node.operands[0].producer
+    return node is not None and _rectifies(node)
+
+
+def _rectifies(node: Node) -> bool:
+    return is_op(node, *_NEVER_NEGATIVE) or node.attrs.get("fusedActivationFunction") in (_FUSED_RELU, _FUSED_RELU6)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
 from core.graph.shapes import is_static
@@ -30,6 +31,12 @@ def _window(node: Node) -> list[int]:
     return _image_size(node.input(1)) if is_op(node, *_CONVOLUTIONS) else []
 
 
+def _same_padding(node: Node, sizes: list[int]) -> list[int]:
+    strides, dilations = _option_pair(node, "stride{}"), _option_pair(node, "dilation{}Factor")
+    axes = zip(sizes, _window(node), strides, dilations, strict=False)
+    return [max((window - 1) * dilation - (size - 1) % stride, 0) for size, window, stride, dilation in axes]
+
+
 @node_trait
 def window_area(node: Node, ops: Dialect) -> Facts:
     """In TFLite, the height times the width of a convolution's or pool's window"""
@@ -39,13 +46,14 @@ def window_area(node: Node, ops: Dialect) -> Facts:
 @node_trait
 def implied_padding(node: Node, ops: Dialect) -> Facts:
     """In TFLite, how many rows and how many columns a convolution or pool adds. SAME does not always add any"""
-    sizes = _image_size(node.input(0))
-    if node.attrs.get("padding", _SAME) != _SAME:
-        return [0, 0]
-    axes = zip(
-        sizes, _window(node), _option_pair(node, "stride{}"), _option_pair(node, "dilation{}Factor"), strict=False
-    )
-    return [max((window - 1) * dilation - (size - 1) % stride, 0) for size, window, stride, dilation in axes]
+    return _same_padding(node, _image_size(node.input(0))) if node.attrs.get("padding", _SAME) == _SAME else [0, 0]
+
+
+@node_trait
+def strides_taken(node: Node, ops: Dialect) -> Facts:
+    """In TFLite, a convolution's or pool's strides, along the axes where its window has more than one place"""
+    sizes = _image_size(node.output) if node.outputs else []
+    return [stride for stride, size in zip(_option_pair(node, "stride{}"), sizes or (2, 2), strict=True) if size > 1]
 
 
 @node_trait
@@ -59,6 +67,15 @@ def output_surplus(node: Node, ops: Dialect) -> Facts:
     return [
         after - before * stride - (0 if is_same else max(window - stride, 0)) for before, after, window, stride in axes
     ]
+
+
+@node_trait
+def pads_alike_both_ways(node: Node, ops: Dialect) -> Facts:
+    """Whether SAME puts as much before a TRANSPOSE_CONV's operand as it would before its result"""
+    if not is_op(node, "TRANSPOSE_CONV") or not node.outputs or node.attrs.get("padding", _SAME) != _SAME:
+        return None
+    forwards, backwards = (_same_padding(node, _image_size(side)) for side in (node.input(2), node.output))
+    return all(one // 2 == other // 2 for one, other in zip(forwards, backwards, strict=False))
 
 
 def _resize_factors(node: Node) -> list[float]:
@@ -107,3 +124,10 @@ def filter_sum(node: Node, ops: Dialect) -> Facts:
     array = np.atleast_1d(stored.array())
     channels = np.moveaxis(array, -1, 0) if node.op == "DEPTHWISE_CONV_2D" else array
     return max((int(np.abs(channel.astype(np.int64) - zero_point).sum()) for channel in channels), default=0)
+
+
+@node_trait
+def pads_only_image(node: Node, ops: Dialect) -> Facts:
+    """Whether it is a PAD or PADV2 of rank 4 that leaves batch and channels as they are"""
+    widths = ints_in(node.input(1)) if is_op(node, "PAD", "PADV2") else None
+    return widths is not None and len(widths) == 8 and not any(widths[:2] + widths[6:])
