@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from onnx import numpy_helper
 
 from bench.sweep.onnx.kinds import kind
 from bench.sweep.onnx.layers import convolve, linear
@@ -211,7 +212,9 @@ def shape_arithmetic(net: Net, x: Value) -> Value:
         target = net.op("Concat", net.unsqueeze(net.op("Gather", shape, net.ints(0)), 0), net.ints([-1]), axis=0)
         return net.op("Reshape", x, target, shape=[x.shape[0], x.size // x.shape[0]])
     if form == "zeros":
-        return net.op("Concat", x, net.cast(net.op("ConstantOfShape", shape, shape=x.shape), x.dtype), axis=1)
+        fill = numpy_helper.from_array(np.zeros(1, np.float32)) if net.maybe(0.75) else None
+        zeros = net.op("ConstantOfShape", shape, shape=x.shape, value=fill)
+        return net.op("Concat", x, net.cast(zeros, x.dtype), axis=1)
     positions = net.op("Range", 0, net.op("Gather", shape, net.ints(-1)), 1, shape=x.shape[-1:])
     return net.op("Add", x, net.op("Sin", net.cast(positions, x.dtype)))
 

@@ -150,7 +150,8 @@ def layer_norm(net: Net, x: Value) -> Value:
     scale = net.operand(x.shape[axis:], x, 0.9)
     if net.opset >= 23 and net.maybe():
         return net.op("RMSNormalization", x, scale, axis=axis)
-    return net.op("LayerNormalization", x, scale, net.weight(scale.shape, x) if net.maybe(0.8) else None, axis=axis)
+    bias = net.weight(scale.shape, x) if net.maybe(0.8) else None
+    return net.op("LayerNormalization", x, scale, bias, axis=axis, epsilon=1e-5 if net.maybe(0.85) else None)
 
 
 @kind(ranks=(3, 4, 4))
