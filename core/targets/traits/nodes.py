@@ -86,6 +86,32 @@ def permutation(node: Node, ops: Dialect) -> Facts:
     return order and ",".join(map(str, order))
 
 
+@node_trait
+def merged_permutation(node: Node, ops: Dialect) -> Facts:
+    """The same, without the axes of size 1, and with neighbours that stay together as one axis"""
+    order = _merged_order(node, ops)
+    return None if order is None else ",".join(map(str, order))
+
+
+@node_trait
+def merged_rank(node: Node, ops: Dialect) -> Facts:
+    """How many axes that leaves"""
+    order = _merged_order(node, ops)
+    return None if order is None else len(order)
+
+
+def _merged_order(node: Node, ops: Dialect) -> list[int] | None:
+    order = ops.permutation(node) if node.operands else None
+    if not order or (shape := node.operands[0].shape) is None or len(shape) != len(order):
+        return None
+    long = _renumbered([axis for axis in order if shape[axis] != 1])
+    return _renumbered([axis for place, axis in enumerate(long) if place == 0 or long[place - 1] != axis - 1])
+
+
+def _renumbered(axes: list[int]) -> list[int]:
+    return [sorted(axes).index(axis) for axis in axes]
+
+
 def axes_of(node: Node) -> list[int]:
     """The axes in its `axis` or `axes` attribute or in its second operand, counted from the end."""
     rank = (node.operands[0].rank if node.operands else None) or 0

@@ -22,7 +22,34 @@ def equation(node: Node, ops: Dialect) -> Facts:
 @node_trait
 def growth(node: Node, ops: Dialect) -> Facts:
     """For each axis, its size in the first result divided by that in the first operand, aligned at the end"""
+    return [new / old for old, new in _sizes_before_and_after(node)]
+
+
+@node_trait
+def grown_axis_count(node: Node, ops: Dialect) -> Facts:
+    """Along how many axes its first result is larger than its first operand"""
+    return sum(new > old for old, new in sizes) if (sizes := _sizes_before_and_after(node)) else None
+
+
+@node_trait
+def grown_sizes(node: Node, ops: Dialect) -> Facts:
+    """The sizes of its first operand along those axes"""
+    return [old for old, new in _sizes_before_and_after(node) if new > old]
+
+
+def _sizes_before_and_after(node: Node) -> list[tuple[int, int]]:
     before, after = (node.operands[0].shape, node.output.shape) if node.operands and node.outputs else (None, None)
     if not is_static(before) or not is_static(after) or 0 in before or len(before) > len(after):
+        return []
+    return list(zip((1,) * (len(after) - len(before)) + before, after, strict=True))
+
+
+@node_trait
+def window_overhang(node: Node, ops: Dialect) -> Facts:
+    """For each axis of an ONNX pool, by how much its windows span more than its operand. Below 0 if they span less"""
+    if not is_op(node, "AveragePool", "LpPool", "MaxPool"):
         return None
-    return [new / old for old, new in zip((1,) * (len(after) - len(before)) + before, after, strict=True)]
+    window = node.attrs.get("kernel_shape", [])
+    strides, dilations = (node.attrs.get(name) or [1] * len(window) for name in ("strides", "dilations"))
+    axes = zip(_sizes_before_and_after(node)[2:], window, strides, dilations, strict=False)
+    return [(new - 1) * stride + (size - 1) * dilation + 1 - old for (old, new), size, stride, dilation in axes]

@@ -36,6 +36,23 @@ def size(value: Value, ops: Dialect) -> Facts:
 
 
 @tensor_trait
+def long_axes(value: Value, ops: Dialect) -> Facts:
+    """The axes along which it has several elements, counted from the end"""
+    return _long_axes(value)
+
+
+@tensor_trait
+def squeezed_rank(value: Value, ops: Dialect) -> Facts:
+    """How many such axes it has"""
+    return None if value.shape is None else len(_long_axes(value))
+
+
+def _long_axes(value: Value) -> list[int]:
+    shape = value.shape or ()
+    return [axis for axis in range(-len(shape), 0) if shape[axis] != 1]
+
+
+@tensor_trait
 def height_by_width(value: Value, ops: Dialect) -> Facts:
     """The product of the two dimensions before its last"""
     return math.prod(dims) if value.shape is not None and is_static(dims := value.shape[-3:-1]) else None

@@ -29,6 +29,12 @@ def stretches_computed(node: Node, ops: Dialect) -> Facts:
 
 
 @node_trait
+def stretches_constant(node: Node, ops: Dialect) -> Facts:
+    """Whether an elementwise node stretches a constant"""
+    return any(_is_stretched(value, node) for value in node.operands if is_weight(value, ops))
+
+
+@node_trait
 def stretches_branch(node: Node, ops: Dialect) -> Facts:
     """Whether a select has a branch of another shape than its result, other than `[]` and `[1]`"""
     branches = [value for value in node.operands[1:] if value.shape not in (None, (), (1,))]

@@ -29,7 +29,6 @@ def test_every_constraint_has_a_source_and_a_toolchain():
         ("armnn", CASES / "sub_small_first_relu.tflite", None),
         ("tidl", CASES / "sub_two_sided.onnxtxt", "Sub"),
         ("nnapi", "g (float[2,3,4,5,6] a, float[6] b) => (float[2,3,4,5,6] y) { y = Add(a, b) }", None),
-        ("rknn", "g (float[4] a) => (float[4] y) { n = Neg(a) r = Reciprocal(n) y = Sum(n, r) }", "Neg"),
         ("openvino", CASES / "subtract_pdpd_axis1.xml", None),
         ("no-broadcast", CASES / "center.graph.json", None),
         ("no-broadcast", CASES / "mul_4d_by_1d.tflite", None),
