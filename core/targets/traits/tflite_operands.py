@@ -4,7 +4,7 @@ import math
 
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
-from core.graph.shapes import pad_left
+from core.graph.shapes import is_static, pad_left
 from core.targets.traits.paths import is_weight
 from core.targets.traits.registry import Facts, node_trait, tensor_trait
 
@@ -43,9 +43,9 @@ def stretches_branch(node: Node, ops: Dialect) -> Facts:
 
 @node_trait
 def stretches_batches(node: Node, ops: Dialect) -> Facts:
-    """Whether the operands of a matrix product differ in how many matrices they hold. A dynamic size counts as 1"""
+    """Whether the operands of a matrix product differ in how many matrices they hold"""
     batches = [value.shape[:-2] for value in node.operands if value.shape is not None]
-    return len({math.prod(dim for dim in dims if isinstance(dim, int)) for dims in batches}) > 1
+    return len({math.prod(dims) if is_static(dims) else None for dims in batches}) > 1
 
 
 @node_trait

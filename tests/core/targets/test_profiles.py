@@ -48,6 +48,16 @@ def test_a_profile_from_documents_cures_its_violations_and_says_it_is_partial(re
     assert any("partial" in warning for warning in result.report.warnings)
 
 
+@pytest.mark.parametrize("target", ["qnn-htp", "rknn"])
+def test_the_reciprocal_in_an_rms_norm_becomes_a_division(rewrite, target):
+    model = """<ir_version: 8, opset_import: ["": 17]> g (float[1,2,4] x) => (float[1,2,4] y)
+        <float two = {2}, float epsilon = {0.001}, float[4] weight = {1, 2, 3, 4}> {
+        square = Pow(x, two) mean = ReduceMean<axes = [-1]>(square) sum = Add(mean, epsilon) root = Sqrt(sum)
+        factor = Reciprocal(root) normal = Mul(x, factor) y = Mul(weight, normal) }"""
+    result = rewrite.checked(model, target=target, compiler="off", strict=True, verdicts=["identical", "close"])
+    assert (offenders(result.report), result.ops["Reciprocal"]) == (["factor"], 0)
+
+
 def test_a_rule_fires_only_on_the_node_that_is_refused(rewrite):
     model = "g (float[2,3] a, float[2,3] b) => (float[2,3] y) <float[3] c = {1, 2, 3}> { t = Sub(a, c) y = Sub(t, b) }"
     result = rewrite.checked(model, target="tidl")

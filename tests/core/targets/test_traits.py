@@ -5,12 +5,16 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from core.errors import InvalidOptionsError
+from core.files import ModelFiles
+from core.rewrite import read_and_infer
+from core.stages import Stages
 from core.targets.catalog import built_in_targets
 from core.targets.profile import Target
-from core.targets.traits.paths import known_traits
+from core.targets.traits.paths import facts_of, known_traits
 from tests.support.tflite_models import Net
 
 MODEL = """g (float[2,3,8] x) => (float[2,8,1] y) <float[8] c = {1, 2, 3, 4, 5, 6, 7, 8}> {
@@ -55,6 +59,35 @@ def violations(rewrite):
 )
 def test_finds_the_nodes_that_break_the_conditions(violations, fields, found):
     assert [violation.node for violation in violations(**fields)] == found
+
+
+POOL = "MaxPool<kernel_shape = [3, 2], strides = [2, 4], pads = [1, 0, 1, 0]>(x)"
+
+
+@pytest.mark.parametrize(
+    ("shape", "node", "trait", "expected"),
+    [
+        ("1,3,1,5", "Relu(x)", "input0.long_axes", [-3, -1]),
+        ("N,1,5", "Relu(x)", "input0.squeezed_rank", [2]),
+        ("2,3,4,5", "Transpose<perm = [0, 2, 3, 1]>(x)", "merged_permutation", ["0,2,1"]),
+        ("2,1,4,5", "Transpose<perm = [3, 0, 2, 1]>(x)", "merged_permutation", ["1,0"]),
+        ("2,3,4,5,6", "Transpose<perm = [2, 0, 3, 1, 4]>(x)", "merged_rank", [5]),
+        ("2,3", "Relu(x)", "merged_rank", []),
+        ("1,3,4", "Tile(x, repeats)", "grown_sizes", [1, 4]),
+        ("1,3,4", "Tile(x, repeats)", "grown_axis_count", [2]),
+        ("N,3,4", "Tile(x, repeats)", "grown_axis_count", []),
+        ("1,1,8,8", POOL, "window_overhang", [1, -2]),
+        ("1,1,H,8", POOL, "window_overhang", []),
+        ("2,3", "Add(x, row)", "stretches_constant", [True]),
+        ("1,3", "Add(x, row)", "stretches_constant", [False]),
+    ],
+)
+def test_a_trait_has_its_value(tmp_path, shape, node, trait, expected):
+    text = f"""<ir_version: 8, opset_import: ["": 17]> g (float[{shape}] x) => (int64 size)
+        <int64[3] repeats = {{2, 1, 3}}, float[3] row = {{1, 2, 3}}> {{ y = {node} size = Size(y) }}"""
+    onnx.save(onnx.parser.parse_model(text), path := tmp_path / "model.onnx")
+    model = read_and_infer(ModelFiles(path, path.name), Stages())
+    assert facts_of(next(iter(model.nodes())), trait, model.dialect) == expected
 
 
 def test_the_message_has_the_value(violations):
