@@ -1,6 +1,7 @@
 """Traits of a node in any format."""
 
 import math
+from collections.abc import Sequence
 
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
@@ -82,7 +83,7 @@ def only_sizes_reshapes(node: Node, ops: Dialect) -> Facts:
 @node_trait
 def permutation(node: Node, ops: Dialect) -> Facts:
     """A transpose's order of axes, as a string such as `"0,2,3,1"`"""
-    order = ops.permutation(node) if node.operands else None
+    order = _order(node, ops)
     return order and ",".join(map(str, order))
 
 
@@ -100,8 +101,12 @@ def merged_rank(node: Node, ops: Dialect) -> Facts:
     return None if order is None else len(order)
 
 
+def _order(node: Node, ops: Dialect) -> Sequence[int] | None:
+    return ops.permutation(node) if node.operands and ops.kind(node) is Kind.TRANSPOSE else None
+
+
 def _merged_order(node: Node, ops: Dialect) -> list[int] | None:
-    order = ops.permutation(node) if node.operands else None
+    order = _order(node, ops)
     if not order or (shape := node.operands[0].shape) is None or len(shape) != len(order):
         return None
     long = _renumbered([axis for axis in order if shape[axis] != 1])
