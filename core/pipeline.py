@@ -16,12 +16,13 @@ from core.files import ModelFiles
 from core.formats.detect import read_model
 from core.graph.model import Model
 from core.options import Options
+from core.passes.history import Recording
 from core.report.describe import describe
 from core.report.description import Description
 from core.report.model import Report, Summary, Survey, TargetInfo, TargetSurvey, Verification
-from core.report.summary import Census, summarize
-from core.report.warnings import jump_warning, warnings_for
+from core.report.summary import ModelSize, summarize
 from core.rewrite import check_target_fits, read_and_infer
+from core.run_warnings import jump_warning, warnings_for
 from core.stages import Progress, Stages
 from core.targets.catalog import built_in_targets
 from core.targets.pinning import pinning_remedy
@@ -54,25 +55,28 @@ def optimize(
     output_name: str | None = None,
     progress: Progress | None = None,
     compilers: CompilerSetup | None = None,
+    with_pictures: bool = True,
 ) -> Outcome:
     """Writes into the empty folder `out_dir`. With `output_name`, companions are named after it too."""
-    stages = Stages(progress)
+    stages, recording = Stages(progress), Recording(with_pictures=with_pictures)
     write = partial(Written.of, folder=out_dir, name=output_name or files.name, rename_companions=bool(output_name))
     # Near the output, since the system's temporary folder may be small or in memory.
     with _scratch(out_dir) as scratch, connection_for(options, compilers, scratch) as connection:
         model = read_and_infer(files, stages)
         check_target_fits(model, options.profile)
         given = read_samples(samples, reference(files, options), files.limits) if samples else {}
-        before, names = _census(model, files), model.names()
+        before, names = _size_of(model, files), model.names()
         if connection:
             with stages("compile"):
                 review = DeviceReview(files, options, connection, given)
                 review.assess_input(review.pinned(review.read()) if options.changes_interface else model)
-            done = VerifiedRewrite(files, review.options, given, scratch, review.rewrite).run(model, write, stages)
+            done = VerifiedRewrite(files, review.options, given, scratch, recording, review.rewrite).run(
+                model, write, stages
+            )
         else:
-            done = VerifiedRewrite(files, options, given, scratch).run(model, write, stages)
+            done = VerifiedRewrite(files, options, given, scratch, recording).run(model, write, stages)
         model, driver, written = done.model, done.driver, done.written.files
-        after = Census.of(model, [out_dir / name for name in written])
+        after = ModelSize.of(model, [out_dir / name for name in written])
         report = _report(files, model, options, summarize(before, after), done.verification)
         report.passes, report.skipped = driver.passes, driver.skipped()
         report.changes, report.withdrawn = driver.changes(), driver.withdrawn()
@@ -109,9 +113,9 @@ def check(
             raise InvalidOptionsError("`check` needs a `target`. A survey takes all targets of the model's format.")
         model = read_and_infer(files, stages)
         check_target_fits(model, options.profile)
-        census, names = _census(model, files), model.names()
+        size, names = _size_of(model, files), model.names()
         verification = Verification(verdict="skipped", reason="Nothing was rewritten.")
-        report = _report(files, model, options, summarize(census, census), verification)
+        report = _report(files, model, options, summarize(size, size), verification)
         report.warnings = warnings_for(model, names, options, [])
         with stages("compile"):
             given = read_samples(samples, reference(files, options), files.limits) if samples else {}
@@ -162,7 +166,7 @@ def survey(
 
 def inspect(files: ModelFiles) -> Description:
     model = read_and_infer(files, Stages())
-    return describe(model, _census(model, files))
+    return describe(model, _size_of(model, files))
 
 
 def companions_of(files: ModelFiles) -> dict[str, Path]:
@@ -170,8 +174,8 @@ def companions_of(files: ModelFiles) -> dict[str, Path]:
     return read_model(files).companions
 
 
-def _census(model: Model, files: ModelFiles) -> Census:
-    return Census.of(model, [files.path, *model.companions.values()])
+def _size_of(model: Model, files: ModelFiles) -> ModelSize:
+    return ModelSize.of(model, [files.path, *model.companions.values()])
 
 
 @contextmanager

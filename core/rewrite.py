@@ -7,13 +7,13 @@ from core.graph.model import Model
 from core.graph.operands import check_broadcasts
 from core.interface import cut_values, pinned_shapes
 from core.options import Options
-from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, SIMPLIFYING, expand, select_rules
+from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, expand, select_rules
 from core.passes.driver import Driver
-from core.passes.rule import Rule
+from core.passes.history import Recording
 from core.passes.vetting import Trial, Vetting, Withdrawals
 from core.stages import Stages
-from core.targets.guard import never_worse, only_as_cure
-from core.targets.profile import Target, Test
+from core.targets.legality import cures_of, legality_of, preferences_of
+from core.targets.profile import Target
 
 
 def read_and_infer(files: ModelFiles, stages: Stages) -> Model:
@@ -30,12 +30,20 @@ def rewrite(
     options: Options,
     withdrawals: Withdrawals | None = None,
     trial: Trial | None = None,
-    most_steps: int | None = None,
+    recording: Recording | None = None,
 ) -> Driver:
-    driver = Driver(model, options.keep, most_steps, Vetting(model, options.accuracy, withdrawals, trial))
+    target, asked = options.profile, _asked_passes(options)
+    driver = Driver(
+        model,
+        options.keep,
+        recording,
+        Vetting(model, options.accuracy, withdrawals, trial),
+        preferences_of(target) if target else None,
+        legality_of(target, model.dialect, asked) if target else None,
+    )
     reshape_interface(model, options, driver)
     if not model.compiled_by():
-        _run_passes(model, options, driver)
+        _run_passes(model, options, asked, driver)
     return driver
 
 
@@ -48,26 +56,29 @@ def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
             f"Give the model that went into {compiler}."
         )
     if options.cut_at:
-        driver.cut(cut_values(model, options.cut_at))
+        driver.history.cut(cut_values(model, options.cut_at))
     if shapes := {value: shape for value, shape in shapes.items() if value.graph}:
-        driver.pin(shapes)
+        driver.history.pin(shapes)
         check_broadcasts(model)
 
 
-def _run_passes(model: Model, options: Options, driver: Driver) -> None:
+def _asked_passes(options: Options) -> set[str]:
     target = options.profile
-    model.dialect.is_pinned = options.pins_shapes
-    if target:
-        model.dialect.preferred_ops = frozenset(target.preferred_ops)
-        limits = [c.limit for c in target.constraints if c.test is Test.MAX_RANK and c.limit and c.cured_by]
-        model.dialect.max_rank = min(limits, default=model.dialect.max_rank)
+    asked = expand((() if target else DEFAULT_PASSES) if options.passes is None else options.passes)
+    return asked | expand(AFTER_PINNING if options.pins_shapes else ()) | expand(target.passes if target else ())
+
+
+def _run_passes(model: Model, options: Options, asked: set[str], driver: Driver) -> None:
+    if options.pins_shapes:
+        model.dialect.settle_sizes()
     if options.opset is not None:
         driver.raise_opset(options.opset)
-    rules = _rules(model, options, target)
+    curing = cures_of(options.profile) if options.profile else set()
+    rules = select_rules(asked | curing, options.skip, model.format)
     # Patterns are fused before the other passes take them apart. Then all run together, until none has more to do.
-    first = [rule for rule in rules if rule.name in SIMPLIFYING]
+    first = [rule for rule in rules if rule.simplifies]
     for phase in (first, rules) if 0 < len(first) < len(rules) else (rules,):
-        driver.run(phase)
+        driver.run(phase, cures=[rule for rule in rules if rule.name in curing])
 
 
 def check_target_fits(model: Model, target: Target | None) -> None:
@@ -76,21 +87,3 @@ def check_target_fits(model: Model, target: Target | None) -> None:
             f"The target {target.name} takes {' or '.join(target.formats)}, and the model is {model.format}. "
             "Shapewright does not convert between formats."
         )
-
-
-def _rules(model: Model, options: Options, target: Target | None) -> list[Rule]:
-    asked = expand((() if target else DEFAULT_PASSES) if options.passes is None else options.passes)
-    if options.pins_shapes:
-        asked |= expand(AFTER_PINNING)
-    if target is None:
-        return select_rules(asked, options.skip, model.format)
-    everywhere = asked | expand(target.passes)
-    cures = expand(name for constraint in target.constraints for name in constraint.cured_by)
-    return [
-        only_as_cure(rule, target)
-        if rule.name not in everywhere
-        else never_worse(rule, target)
-        if rule.name in SIMPLIFYING
-        else rule
-        for rule in select_rules(everywhere | cures, options.skip, model.format)
-    ]

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from app.cli.terminal import say
+from core.change import Skipped, Withdrawn
 from core.report.device_words import counted, figures, finding
-from core.report.model import Report, Skipped, Verification, Violation, Withdrawn
+from core.report.model import Report, Verification, Violation
 
 _MOST_NODES_LISTED = 10
 _MOST_VIOLATIONS_LISTED = 3

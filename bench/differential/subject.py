@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from core.change import FormatName
 from core.graph.tensor import Array
-from core.report.model import FormatName
 
 Feeds = Mapping[str, Array]
 Run = Callable[[Feeds], Sequence[Array]]

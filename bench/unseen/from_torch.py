@@ -17,7 +17,7 @@ _IMAGES: dict[str, dict[str, Any]] = {
     "mobilevit_xxs": {},
     "edgenext_xx_small": {},
     "efficientvit_b0": {},
-    "poolformer_s12": {"depths": (1, 1, 1, 1), "dims": (16, 32, 48, 64)},
+    "poolformer_s12": {},
     "pvt_v2_b0": {"depths": (1, 1, 1, 1)},
     "xcit_nano_12_p16_224": {"depth": 2},
     "gmlp_ti16_224": {"num_blocks": 2, "img_size": 64},
@@ -64,7 +64,8 @@ def main(folder: Path) -> None:
         is_dynamo = number % 2 == 1  # The two exporters take turns.
         file_name = f"{name.lower()}_{'dy' if is_dynamo else 'ts'}.onnx"
         details = {"opset_version": 18, "external_data": False} if is_dynamo else {"opset_version": 17}
-        torch.onnx.export(model.eval(), (example,), folder / file_name, input_names=["x"], dynamo=is_dynamo, **details)
+        if not (path := folder / file_name).exists():
+            torch.onnx.export(model.eval(), (example,), path, input_names=["x"], dynamo=is_dynamo, **details)
         index[file_name] = {"targets": ["qnn-htp", "rknn"], "input_shapes": {"x": list(example.shape)}}
     (folder / "index.json").write_text(json.dumps(index, indent=1))
 

@@ -10,7 +10,7 @@ from core.device.tying import tie
 from core.graph.graph import Node
 from core.graph.model import Model
 from core.report.model import DeviceState, Violation
-from core.targets.checker import COMPILER, faults_that_matter, file_violations, node_violations, offenders
+from core.targets.checker import COMPILER, breaches_that_matter, file_violations, node_violations, offenders
 from core.targets.pinning import pinning_remedy
 from core.targets.profile import Target
 
@@ -56,7 +56,7 @@ class CompilerJudge:
 
     def _refusals(self, model: Model, answer: Answer) -> tuple[list[Violation], int]:
         tied, untied = tie(model, answer.refusals, self._questions)
-        faults = {node: faults_that_matter(node, self._target, model.dialect) for node in tied}
+        faults = {node: breaches_that_matter(node, self._target, model.dialect) for node in tied}
         remarks = {node: self._refused(refusal, node) for node, refusal in tied.items()}
         made_by_compiler = [
             Violation(
@@ -84,7 +84,7 @@ class CompilerJudge:
         remarks = {node: self._blame(culprits, node) for culprits in located for node in culprits.nodes}
         if not remarks:
             return [Violation(constraint=COMPILER, node=None, op=None, message=words, remedy=pinning_remedy(model))]
-        faults = {node: faults_that_matter(node, self._target, model.dialect) for node in remarks}
+        faults = {node: breaches_that_matter(node, self._target, model.dialect) for node in remarks}
         # The compiler stops at its first faults. Where the profile explains those, it knows the others of their kind.
         explaining = {constraint.name for of_node in faults.values() for constraint, _ in of_node}
         for node, forecast in offenders(model, self._target).items():

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from core.change import Change
 from core.device.judge import Assessment
-from core.passes.driver import CUT_AT, PIN_SHAPES
-from core.report.model import Change
+from core.passes.steps import CUT_AT, PIN_SHAPES
 
 _Place = tuple[str | None, str | None]
 

@@ -9,7 +9,9 @@ from core.device.compiler_judge import CompilerJudge
 from core.graph.model import Model
 from core.options import Options
 from core.passes.catalog import RULES
-from core.passes.driver import CUT_AT, PIN_SHAPES, RAISE_OPSET, Driver, Step
+from core.passes.driver import Driver
+from core.passes.history import Recording
+from core.passes.steps import CUT_AT, PIN_SHAPES, RAISE_OPSET, Step
 from core.passes.vetting import Trial, Withdrawals
 from core.rewrite import rewrite
 
@@ -45,11 +47,13 @@ class HarmlessRewrite:
     read: Callable[[], Model]
     """Gives the input afresh."""
 
-    def run(self, model: Model, withdrawals: Withdrawals, trial: Trial | None) -> tuple[Model, Driver, Answer]:
+    def run(
+        self, model: Model, withdrawals: Withdrawals, trial: Trial | None, recording: Recording
+    ) -> tuple[Model, Driver, Answer]:
         """Adds the changes that harm to `withdrawals`."""
         harms: Counter[str] = Counter()
         while True:
-            driver = rewrite(model, self.options, withdrawals, trial)
+            driver = rewrite(model, self.options, withdrawals, trial, recording)
             changes = [step for step in driver.steps if self._is_ours(step)]
             answer = self.judge.ask(model) if changes or self.options.opset else self.before
             miscomputed = self._miscomputed(model, changes, answer)
@@ -86,7 +90,7 @@ class HarmlessRewrite:
         good, bad = sum(step.place.pass_name in (CUT_AT, PIN_SHAPES) for step in steps), len(steps)
         while bad - good > 1:
             middle, model = (good + bad) // 2, self.read()
-            rewrite(model, self.options, withdrawals, most_steps=middle)
+            rewrite(model, self.options, withdrawals, recording=Recording(most_steps=middle))
             if found := harm(self.before, self.judge.ask(model)):
                 bad, fault = middle, found
             else:

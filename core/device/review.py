@@ -26,6 +26,7 @@ from core.graph.model import Model
 from core.options import Options
 from core.passes.catalog import AFTER_PINNING, select_rules
 from core.passes.driver import Driver
+from core.passes.history import Recording
 from core.passes.vetting import Trial, Withdrawals
 from core.report.model import CompilerInfo, Device, Overflow, Report, Violations
 from core.rewrite import read_and_infer, reshape_interface, rewrite
@@ -128,17 +129,19 @@ class DeviceReview:
         ):
             return pinned
         folded = self.pinned(self.read())
-        folded.dialect.is_pinned = True
+        folded.dialect.settle_sizes()
         Driver(folded).run(select_rules(AFTER_PINNING, (), folded.format))
         return folded
 
-    def rewrite(self, model: Model, withdrawals: Withdrawals, trial: Trial | None) -> tuple[Model, Driver]:
+    def rewrite(
+        self, model: Model, withdrawals: Withdrawals, trial: Trial | None, recording: Recording
+    ) -> tuple[Model, Driver]:
         """The model that comes back is another one if changes had to be withdrawn."""
         self._withdrawals = withdrawals
         if not self._compiler:
-            return model, rewrite(model, self.options, withdrawals, trial)
+            return model, rewrite(model, self.options, withdrawals, trial, recording)
         harmless = HarmlessRewrite(self._compiler, self._answer_before, self.options, self.read)
-        model, driver, self._answer_after = harmless.run(model, withdrawals, trial)
+        model, driver, self._answer_after = harmless.run(model, withdrawals, trial, recording)
         return model, driver
 
     def assess_result(self, model: Model, driver: Driver) -> None:
@@ -150,7 +153,7 @@ class DeviceReview:
 
     def try_rewrite(self) -> Model:
         """Rewrites and assesses a copy, without verification."""
-        model, driver = self.rewrite(self.read(), Withdrawals(), None)
+        model, driver = self.rewrite(self.read(), Withdrawals(), None, Recording())
         self.assess_result(model, driver)
         return model
 

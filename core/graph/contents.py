@@ -7,6 +7,7 @@ from core.graph.shapes import Dim, is_static
 from core.graph.tensor import Array
 
 MOST_ELEMENTS = 64
+_MOST_ELEMENTS_SCANNED = 1 << 16
 
 
 def contents_of(value: Value | None) -> Array | None:
@@ -40,3 +41,12 @@ def ints_given(node: Node, attribute: str, port: int) -> list[int] | None:
         given = node.attrs[attribute]
         return given if isinstance(given, list) else None
     return [] if node.input(port) is None else ints_in(node.input(port))
+
+
+def uniform_number(value: Value | None) -> float | None:
+    """The number that all of a constant's elements are."""
+    tensor = value.constant if value else None
+    if tensor is None or not 0 < tensor.size <= _MOST_ELEMENTS_SCANNED or tensor.dtype.kind == "c":
+        return None
+    array = tensor.array().reshape(-1)
+    return float(array[0]) if tensor.size == 1 or (array == array[0]).all() else None

@@ -1,18 +1,21 @@
 """Carries out proposals: the only code that changes a graph once it is read."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
 
-from core.graph.dialect import CONSTANT_GROWTH_BYTES
+from core.graph.builder import CONSTANT_GROWTH_BYTES
 from core.graph.footprint import footprint
 from core.graph.graph import Graph, Node, Value
+from core.graph.journal import Journal
 from core.graph.model import Model
+from core.graph.names import Names
 from core.graph.proposals import Declined, DropConstants, Proposal, Replace, Rewire
 
 
-@dataclass
+@dataclass(slots=True)
 class Edit:
     """What one proposal did."""
 
@@ -31,18 +34,21 @@ class Edit:
     wanted_names: dict[Node, str] = field(default_factory=dict)
     attached: dict[Value, Value] = field(default_factory=dict)
 
+    @property
+    def made(self) -> list[Node]:
+        """The new nodes, and the one that was rewired."""
+        return [*self.wanted_names, *([self.origin] if self.origin and self.origin.graph else [])]
+
 
 class Editor:
     def __init__(self, model: Model, keep: Sequence[str] = ()) -> None:
-        self._dialect = model.dialect
-        self._dialect.begin_editing()
-        self._model = model
-        self._name_counts: Counter[str] | None = None
+        self.journal = Journal()
+        """While it records, all but `cut` can be undone."""
+        self._dialect, self._hooks = model.dialect, model.edit_hooks
+        self._hooks.begin_editing()
         self._keep = keep
-        # A value's name is never used twice, so one that both models have means the same in both.
-        self._names = model.names()
-        self._next_suffix: dict[str, int] = {}
-        self._folded: set[Value] = set()
+        self._names = Names(model, self.journal)
+        self._folded: dict[Value, None] = {}
         """Constants that have the name of a computed value, which no changed version of them may take."""
         self._shared: dict[Hashable, Value] = {}
 
@@ -94,18 +100,25 @@ class Editor:
         graph.inputs = [value for value in graph.inputs if value.graph]
         return edit
 
+    def set_opset(self, version: int) -> None:
+        self.journal.on_undo(partial(self._hooks.set_opset, self._dialect.opset or 0))
+        self._hooks.set_opset(version)
+
     def _remove_constant(self, value: Value) -> None:
         assert value.graph is not None and not value.uses
+        self.journal.save(value.graph, value)
         del value.graph.constants[value]
         value.graph = None
 
     def _rewire(self, node: Node, proposal: Rewire, edit: Edit) -> None:
+        self.journal.save(node)
         for port, value in proposal.inputs.items():
-            node.set_input(port, self._attach(value, edit))
+            self._set_input(node, port, value and self._attach(value, edit))
         if proposal.new_shapes is not None:
             node.new_shapes = proposal.new_shapes
         if proposal.broadcast is not None:
-            self._dialect.set_broadcast(node, proposal.broadcast)
+            node.source = copy(node.source)  # The journal holds on to the record as it was.
+            self._hooks.set_broadcast(node, proposal.broadcast)
         edit.modified.append(node.name)
         edit.revisit.append(node)
 
@@ -127,27 +140,24 @@ class Editor:
 
     def _move_out(self, body: Graph, owner: Node, edit: Edit) -> None:
         """Two bodies may use one name, and the graph around them may not."""
-        if self._name_counts is None:
-            graphs = list(self._model.graphs())
-            values = Counter(value.name for graph in graphs for value in graph.values())
-            self._name_counts = values | Counter(node.name for graph in graphs for node in graph.nodes)
-        owner.subgraphs.remove(body)
-        body.sink.set_inputs([])
         nodes = body.ordered()
         values_moved = [*body.constants, *(value for node in nodes for value in node.outputs if value.name)]
-        renamed = {v.name: self._unique(v.name) for v in values_moved if self._name_counts[v.name] > 1}
+        renamed = {v.name: self._names.unique(v.name) for v in values_moved if self._names.is_ambiguous(v.name)}
+        self.journal.save(owner, *nodes, *values_moved)
+        owner.subgraphs.remove(body)
+        self._disconnect(body.sink)
         for value in values_moved:
             value.name = renamed.get(value.name, value.name)
-        for node in (node for node in nodes if node.name in renamed or self._name_counts[node.name] > 1):
-            node.name = renamed.get(node.name) or self._unique(node.name)
+        for node in (node for node in nodes if node.name in renamed or self._names.is_ambiguous(node.name)):
+            node.name = renamed.get(node.name) or self._names.unique(node.name)
         for value in body.constants:
             value.source, value.position = None, -1
-            edit.graph.add_constant(value)
+            self._add_constant(edit.graph, value)
         for node in nodes:
             inputs = list(node.inputs)
-            node.set_inputs([])
+            self._disconnect(node)
             node.inputs, node.position = inputs, edit.position
-            edit.graph.add_node(node)
+            self._add_node(edit.graph, node)
         edit.modified += [node.name for node in nodes]
         edit.revisit += nodes
 
@@ -163,8 +173,8 @@ class Editor:
                 root = root.parent.graph
             if root and root is not survivor.graph:  # Only the outermost graph is in every body's scope.
                 dropped.append(survivor)
-                survivor = Value(self._unique(survivor.name), survivor.dtype, survivor.shape, survivor.constant)
-                edit.added.append(root.add_constant(survivor).name)
+                survivor = Value(self._names.unique(survivor.name), survivor.dtype, survivor.shape, survivor.constant)
+                edit.added.append(self._add_constant(root, survivor).name)
         for value in dropped:
             if survivor is not None:
                 self._redirect(value, survivor, edit, record=True)
@@ -175,6 +185,7 @@ class Editor:
     def _take_name(self, new: Value, old: Value, edit: Edit, record: bool) -> None:
         """Puts `old`, with its name, readers and record in the file, where `new` is made."""
         assert old.producer is not None
+        self.journal.save(edit.graph, old, old.producer, new, new.producer)
         old.producer.outputs[old.producer.outputs.index(old)] = Value("")
         old.producer, old.constant = new.producer, new.constant
         if new.constant:
@@ -192,7 +203,7 @@ class Editor:
             edit.new_constants.remove(new)
             edit.graph.add_constant(old).position = edit.position
             edit.added.append(old.name)
-            self._folded.add(old)
+            self.journal.set(self._folded, old, None)
         edit.revisit += old.readers
         self._redirect(new, old, edit, record)
         edit.attached[new] = old
@@ -200,7 +211,7 @@ class Editor:
 
     def _redirect(self, old: Value, new: Value, edit: Edit, record: bool) -> None:
         for reader, port in list(old.uses):
-            reader.set_input(port, new)
+            self._set_input(reader, port, new)
             edit.revisit.append(reader)
             if record and not reader.is_sink:
                 edit.modified.append(reader.name)
@@ -229,45 +240,56 @@ class Editor:
             if (twin := self._shared.get(key)) and twin.graph is not None:
                 edit.attached[value] = twin
                 return
-            self._shared[key] = value
-        edit.graph.add_constant(value)
+            self.journal.set(self._shared, key, value)
+        self._add_constant(edit.graph, value)
         edit.new_constants.append(value)
 
     def _attach_node(self, node: Node, edit: Edit, share: bool) -> None:
         node.inputs = [value and edit.attached.get(value, value) for value in node.inputs]
         if edit.origin:
-            self._dialect.inherit(node, edit.origin)
+            self._hooks.inherit(node, edit.origin)
         if share and node.shared_as is not None:
             key = (edit.graph, node.op, node.shared_as, *node.inputs)
             twin = self._shared.get(key)
             if twin and twin.graph is not None and twin.producer and twin.producer.inputs == node.inputs:
                 edit.attached[node.output] = twin
                 return
-            self._shared[key] = node.output
+            self.journal.set(self._shared, key, node.output)
         edit.wanted_names[node] = node.name
-        node.name = self._unique(node.name)
+        node.name = self._names.unique(node.name)
         for port, output in enumerate(node.outputs):
             if output.name:
-                output.name = node.name if port == 0 else self._unique(f"{node.name}:{port}")
+                output.name = node.name if port == 0 else self._names.unique(f"{node.name}:{port}")
         node.position, node.order = edit.position, edit.order
-        edit.graph.add_node(node)
+        self._add_node(edit.graph, node)
         edit.added.append(node.name)
         edit.revisit.append(node)
+        if len(node.outputs) > 1:  # Its other results may serve the other readers of its operands.
+            edit.revisit += [reader for value in node.operands if not value.constant for reader in value.readers]
 
-    def _unique(self, wanted: str) -> str:
-        name = wanted
-        while name in self._names:
-            suffix = self._next_suffix[wanted] = self._next_suffix.get(wanted, 1) + 1
-            name = f"{wanted}_{suffix}"
-        self._names.add(name)
-        return name
+    def _set_input(self, node: Node, port: int, value: Value | None) -> None:
+        self.journal.save(node, node.inputs[port], value)
+        node.set_input(port, value)
+
+    def _disconnect(self, node: Node) -> None:
+        self.journal.save(node, *node.inputs, *node.outputs)
+        node.set_inputs([])
+
+    def _add_node(self, graph: Graph, node: Node) -> None:
+        self.journal.save(graph, node, *node.inputs, *node.outputs)
+        graph.add_node(node)
+
+    def _add_constant(self, graph: Graph, value: Value) -> Value:
+        self.journal.save(graph, value)
+        return graph.add_constant(value)
 
     def _remove_node(self, node: Node, edit: Edit) -> None:
         assert node.graph is not None
+        self.journal.save(node.graph)
         del node.graph.nodes[node]
         inner = [n for body in node.subgraphs for graph in body.with_bodies() for n in (*graph.nodes, graph.sink)]
         for gone in (node, *inner):
-            gone.set_inputs([])
+            self._disconnect(gone)
             gone.graph = None
             for output in gone.outputs:
                 output.graph = None
@@ -305,12 +327,12 @@ class Editor:
                 self._remove_constant(value)
             elif original is not None and original in gone and original not in self._folded:
                 del edit.graph.constants[value]
-                gone.pop(original).add_constant(value)
+                self._add_constant(gone.pop(original), value)
                 value.name, value.position = original.name, original.position
                 value.source = original.source if value.source is None else value.source
                 edit.modified.append(value.name)
             else:
-                value.name = self._unique(value.name)
+                value.name = self._names.unique(value.name)
                 edit.added.append(value.name)
         edit.removed += [value.name for value in gone]
 

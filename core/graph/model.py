@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from core.change import FormatName
+from core.graph.builder import Builder
 from core.graph.dialect import Dialect
+from core.graph.edit_hooks import EditHooks
 from core.graph.graph import Graph, Node, Value
 from core.graph.hints import InputHint
 from core.graph.proposals import Declined
 from core.graph.session import Feeds, Session, Setup
 from core.graph.shapes import Shape
 from core.graph.tensor import Array
-from core.report.model import FormatName
 from core.sandbox import RunError
 
 __all__ = ["Feeds", "Fragment", "Model", "RunError", "Session", "Setup"]
@@ -36,14 +38,20 @@ class Fragment:
 class Model(ABC):
     format: ClassVar[FormatName]
 
-    def __init__(self, roots: list[Graph], dialect: Dialect, companions: dict[str, Path]) -> None:
+    def __init__(
+        self,
+        roots: list[Graph],
+        dialect: Dialect,
+        builder: Builder,
+        companions: dict[str, Path],
+        edit_hooks: EditHooks | None = None,
+    ) -> None:
         self.roots = roots
         """The graphs that no node owns. The main graph is first."""
-        self.dialect = dialect
+        self.dialect, self.builder, self.edit_hooks = dialect, builder, edit_hooks or EditHooks()
         self.companions = companions
         """The other files that were read, by the name under which the model knows them."""
         self.warnings: list[str] = []
-        dialect.evaluate = self._evaluate
 
     @property
     def main(self) -> Graph:
@@ -115,7 +123,8 @@ class Model(ABC):
         results = self.open_fragment(fragment, feeds, runtime).run(feeds)
         return [results[value.name] for value in fragment.outputs]
 
-    def _evaluate(self, node: Node) -> list[Array]:
+    def evaluate(self, node: Node) -> list[Array]:
+        """Runs a node whose operands are constants in the format's runtime, or declines."""
         runtimes = self.fragment_runtimes()
         if not runtimes:
             raise Declined(self.why_no_runtime().rstrip("."))

@@ -1,9 +1,10 @@
 """The operands of an elementwise node, as it sees them."""
 
 from core.errors import InvalidModelError
-from core.graph.dialect import Dialect, Elementwise
+from core.graph.dialect import Dialect
 from core.graph.graph import Node
 from core.graph.model import Model
+from core.graph.operations import Elementwise
 from core.graph.proposals import Declined
 from core.graph.shapes import Broadcast, BroadcastError, BroadcastRule, Shape, align, output_shape, pad_left
 

@@ -1,6 +1,6 @@
 """What a rule may answer. Rules and dialects only propose; the editor alone changes a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from core.graph.accuracy import Bound
@@ -17,7 +17,7 @@ class Reshaped:
     new_shape: Shape
 
 
-@dataclass(frozen=True)
+@dataclass
 class Replace:
     """The node goes, and these values stand for its outputs. None stands for an output that nobody reads."""
 
@@ -35,7 +35,7 @@ class Rewire:
     """The node stays, with other operands at some ports, other marks or another broadcast rule."""
 
     description: str
-    inputs: dict[int, Value] = field(default_factory=dict)
+    inputs: Mapping[int, Value | None] = field(default_factory=dict)
     new_shapes: dict[int, Shape] | None = None
     broadcast: Broadcast | None = None
     edges: Sequence[Reshaped] = ()

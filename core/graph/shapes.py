@@ -43,6 +43,14 @@ def same_shape(a: Shape | None, b: Shape | None) -> bool:
     return a is not None and a == b and None not in a
 
 
+def stretches(shape: Shape | None, other: Shape | None) -> bool:
+    """Whether broadcasting with a tensor of the first shape may change one of the other."""
+    if shape is None or other is None:
+        return shape != ()
+    pairs = zip(reversed(shape), reversed(other), strict=False)
+    return len(shape) > len(other) or any(dim is None or dim not in (1, held) for dim, held in pairs)
+
+
 def public_dims(shape: Shape) -> list[Dim]:
     return [None if isinstance(dim, str) and dim.startswith(ANONYMOUS) else dim for dim in shape]
 

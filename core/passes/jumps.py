@@ -5,7 +5,7 @@ import numpy as np
 from core.graph.graph import Node, Value
 from core.graph.model import Model
 from core.graph.op_roles import CONTINUOUS, IGNORE_LAST_BITS, MOVE, RESAMPLE, WEIGHTED, spelling
-from core.graph.vocabulary import Operation
+from core.graph.operations import Operation
 
 _PASS_ERRORS_ON = MOVE | WEIGHTED | CONTINUOUS
 _FEWEST_WEIGHTS = 16
@@ -88,7 +88,7 @@ class JumpFinder:
             return port == 0 or (name == "gridsample" and "nearest" not in str(node.attrs.get("mode")))
         if elementwise := self._dialect.elementwise(node):
             is_condition = elementwise.operation is Operation.SELECT and port == 0
-            return elementwise.operation is not Operation.OTHER and not is_condition
+            return elementwise.operation is not Operation.DISCRETE and not is_condition
         return name in _PASS_ERRORS_ON or name == "quantize"
 
     def _cuts_off_fractions(self, node: Node, port: int, result: Value) -> bool:

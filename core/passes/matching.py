@@ -1,20 +1,12 @@
 """Small questions that rules ask of a node's neighbours."""
 
-import math
-
-import numpy as np
-
 from core.graph.accuracy import LAST_BITS, Bound
+from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
+from core.graph.editor import can_take_name
 from core.graph.graph import Node, Value, is_op
+from core.graph.operations import BROADCASTING, Operation
 from core.graph.shapes import BroadcastRule
-from core.graph.vocabulary import Operation
-
-FIRST_NUMPY_OPSET = 7
-"""Before this ONNX opset, operands broadcast by other rules than those that patterns assume."""
-_MOST_ELEMENTS_SCANNED = 1 << 16
-_NEARLY = {2: 1e-3, 4: 1e-6, 8: 1e-15}
-"""By the bytes of an element: at most 9 of its roundings."""
 
 
 def only_reader(value: Value) -> Node | None:
@@ -27,8 +19,38 @@ def only_reader(value: Value) -> Node | None:
 
 def feeds_only(value: Value | None, *ops: str) -> Node | None:
     """The value's producer, if that is one of these ops and a single node reads its single output."""
-    producer = value.producer if value and only_reader(value) else None
-    return producer if producer and is_op(producer, *ops) and len(producer.outputs) == 1 else None
+    producer = value.producer if value else None
+    if value is None or producer is None or not is_op(producer, *ops):
+        return None
+    return producer if len(producer.outputs) == 1 and only_reader(value) else None
+
+
+def data_operands(node: Node, ops: Dialect) -> list[Value]:
+    """Without those that only say how."""
+    operation = ops.operation(node)
+    return node.operands if operation in BROADCASTING or operation is Operation.CONCAT else node.operands[:1]
+
+
+def moved_by(value: Value, ops: Dialect, *operations: Operation) -> Node | None:
+    """The node, quantized or not, that gives the value by one of these operations, which only move elements."""
+    result = ops.before_rounding(value)
+    node = result.producer
+    if node is None or ops.operation(node) not in operations:
+        return None
+    if result is not value and any(ops.quantization(v) != ops.quantization(value) for v in data_operands(node, ops)):
+        return None  # Its result is really rounded.
+    return node
+
+
+def is_read_once(value: Value, ops: Dialect) -> bool:
+    """Whether the node that gives it, quantized or not, goes with the value's one reader."""
+    result = ops.before_rounding(value)
+    return all(map(only_reader, (value,) if result is value else (value, ops.integers(value), result)))
+
+
+def can_stand_for(existing: Value, old: Value) -> bool:
+    """False if `old` is an output, whose name the other value cannot take."""
+    return not old.is_output or can_take_name(existing, old)
 
 
 def other_operand(node: Node, value: Value) -> Value:
@@ -36,22 +58,12 @@ def other_operand(node: Node, value: Value) -> Value:
     return b if a is value else a
 
 
-def uniform_number(value: Value | None) -> float | None:
-    """The number that all of a constant's elements are."""
-    tensor = value.constant if value else None
-    if tensor is None or not 0 < tensor.size <= _MOST_ELEMENTS_SCANNED or tensor.dtype.kind == "c":
-        return None
-    array = tensor.array().reshape(-1)
-    return float(array[0]) if np.all(array == array[0]) else None
-
-
-def stretches(constant: Value, other: Value) -> bool:
-    """Whether broadcasting with the constant may change the other operand's shape."""
-    assert constant.shape is not None
-    if other.shape is None:
-        return bool(constant.shape)
-    pairs = zip(reversed(constant.shape), reversed(other.shape), strict=False)
-    return len(constant.shape) > len(other.shape) or any(dim is None or dim not in (1, held) for dim, held in pairs)
+def real_number(value: Value, ops: Dialect) -> float | None:
+    """The number that all of a constant's elements stand for, quantized or not."""
+    if (grid := ops.quantization(value)) is None:
+        return uniform_number(value)
+    integer = uniform_number(ops.integers(value))
+    return None if integer is None or not grid.per_tensor else grid.per_tensor[0] * (integer - grid.per_tensor[1])
 
 
 def bound_of_stretching(operation: Operation) -> Bound | None:
@@ -59,35 +71,12 @@ def bound_of_stretching(operation: Operation) -> Bound | None:
     return Bound(roundings=LAST_BITS.roundings) if operation is Operation.POW else None
 
 
-def operation_of(node: Node | None, ops: Dialect) -> Operation | None:
-    """Of an elementwise node that sees its operands as they are, and by the numpy rule or none."""
-    elementwise = node and ops.elementwise(node)
-    if node is None or not elementwise or elementwise.broadcast.rule is BroadcastRule.PDPD:
-        return None
-    return None if ops.stores_new_shapes and node.new_shapes else elementwise.operation
-
-
-def is_number(constant: Value, number: float, beside: Value) -> bool:
-    """Whether it is this number, and leaves the shape of `beside` alone.
-
-    A number that the type cannot hold may be off by the digits that exporters leave out.
-    """
-    found = uniform_number(constant)
-    if found is None or constant.dtype is None or stretches(constant, beside):
+def sees_operands_as_they_are(node: Node, ops: Dialect) -> bool:
+    """Whether it is an elementwise node that places them by the numpy rule or none, and has no mark that counts."""
+    elementwise = ops.elementwise(node)
+    if elementwise is None or elementwise.broadcast.rule is BroadcastRule.PDPD:
         return False
-    is_round = number * 2 == round(number * 2)
-    return math.isclose(found, number, rel_tol=0 if is_round else _NEARLY.get(constant.dtype.itemsize, 0))
-
-
-def scaled(value: Value, factor: float) -> Value | None:
-    """x, if an ONNX node makes the value as `factor * x`."""
-    node = value.producer
-    if node is None or not is_op(node, "Mul", "Div"):
-        return None
-    a, b = node.operands
-    if node.op == "Div":
-        return a if is_number(b, 1 / factor, a) else None
-    return a if is_number(b, factor, a) else b if is_number(a, factor, b) else None
+    return not (ops.stores_new_shapes and node.new_shapes)
 
 
 def has_plain_attributes(node: Node) -> bool:
@@ -95,11 +84,13 @@ def has_plain_attributes(node: Node) -> bool:
     return all(isinstance(given, int | float | bytes | list) for given in node.attrs.values())
 
 
-def is_available(value: Value, reader: Node, or_same_turn: bool = False) -> bool:
-    """Whether the node could read the value: it is in scope, and computed earlier."""
+def is_in_scope(value: Value, reader: Node) -> bool:
     graph = reader.graph
     while graph is not None and graph is not value.graph:
         graph = graph.parent.graph if graph.parent else None
-    if graph is None or value.producer is None:
-        return graph is not None
-    return value.producer.order < reader.order + or_same_turn
+    return graph is not None
+
+
+def is_available(value: Value, reader: Node) -> bool:
+    """Whether the node could read the value: it is in scope, and computed earlier."""
+    return is_in_scope(value, reader) and (value.producer is None or value.producer.order < reader.order)

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from itertools import islice
 
+from core.change import Picture, Role, Sketch, SketchEdge, SketchNode
 from core.graph.dialect import Dialect
 from core.graph.editor import Edit
 from core.graph.graph import Node, Value
 from core.graph.shapes import show
-from core.report.model import Picture, Role, Sketch, SketchEdge, SketchNode
 
 _MOST_NODES = 10
 _MOST_OF_ONE_OP = 3

@@ -94,6 +94,9 @@ class Vetting:
             if reader.graph is not None:
                 self._jumps.note_rewired(reader)
 
+    def note_undone(self) -> None:
+        self._jumps = JumpFinder(self._model, stops_at_weights=True)
+
     def has_lost_a_jump(self) -> bool:
         """Whether a jump that held a change back has been removed since the last call."""
         gone = {jump for jump in self._blocking if jump.graph is None}

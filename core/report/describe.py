@@ -6,18 +6,18 @@ from core.graph.operands import operand_shapes
 from core.graph.proposals import Declined
 from core.graph.shapes import BroadcastRule, public_dims, same_shape
 from core.report.description import Broadcasts, Description, TensorInfo
-from core.report.summary import Census
+from core.report.summary import ModelSize
 
 
-def describe(model: Model, census: Census) -> Description:
+def describe(model: Model, size: ModelSize) -> Description:
     entries = model.entries()
     return Description(
         format=model.format,
-        bytes=census.bytes,
+        bytes=size.bytes,
         inputs=[_info(value, graph) for graph in entries for value in graph.inputs],
         outputs=[_info(value, graph) for graph in entries for value in graph.outputs],
-        nodes=census.ops.total(),
-        ops=dict(census.ops.most_common()),
+        nodes=size.ops.total(),
+        ops=dict(size.ops.most_common()),
         broadcasts=_count_broadcasts(model),
         warnings=model.warnings,
     )

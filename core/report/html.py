@@ -7,9 +7,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from core.change import Change, Sketch, Skipped, Withdrawn
 from core.report.device_words import figures, finding
 from core.report.layout import lay_out
-from core.report.model import Change, Report, Sketch, Skipped, Violation, Withdrawn
+from core.report.model import Report, Violation
 
 
 def _with_code(text: str) -> Markup:

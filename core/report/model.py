@@ -1,27 +1,22 @@
 """The record of a run. Users store these: add fields with defaults, and never change one."""
 
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-FormatName = Literal["onnx", "tflite", "openvino", "graph-json"]
+from core.change import Change, FormatName, Record, Skipped, Withdrawn
+
 Verdict = Literal["identical", "close", "different", "inconclusive", "skipped"]
 DeviceStatus = Literal["whole", "split", "refused", "crashed", "wrong"]
-Role = Literal["same", "removed", "added", "modified"]
-Dims = list[int | str | None]
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="strings", validate_by_name=True, serialize_by_alias=True)
-
-
-class OpCount(_Record):
+class OpCount(Record):
     before: int
     after: int
 
 
-class Summary(_Record):
+class Summary(Record):
     """Node counts take in subgraphs and leave out constants. Bytes take in companion files."""
 
     nodes_before: int
@@ -31,75 +26,7 @@ class Summary(_Record):
     ops: dict[str, OpCount]
 
 
-class EdgeChange(_Record):
-    """An operand that its reader now sees in another shape."""
-
-    port: int
-    shape: Dims | None
-    new_shape: Dims
-
-
-class SketchNode(NamedTuple):
-    name: str
-    op: str
-    role: Role
-
-
-class SketchEdge(NamedTuple):
-    """Between two of a sketch's nodes, by their places in its list."""
-
-    source: int
-    target: int
-    shape: str
-    new_shape: str | None
-
-
-class Sketch(_Record):
-    nodes: list[SketchNode]
-    edges: list[SketchEdge]
-    omitted: int = Field(default=0, description="Nodes concerned that are not in it.")
-
-
-class Picture(_Record):
-    """Some of the nodes concerned, and their neighbours."""
-
-    before: Sketch
-    after: Sketch
-
-
-class Change(_Record):
-    """One edit. The three lists name nodes and constants."""
-
-    pass_name: str = Field(alias="pass")
-    graph: str
-    node: str
-    description: str
-    edges: list[EdgeChange] = []
-    removed: list[str] = []
-    added: list[str] = []
-    modified: list[str] = []
-    picture: Picture | None = Field(default=None, description="For a change at a node, among the first 5,000 changes.")
-
-
-class Skipped(_Record):
-    """A node that a pass was meant for and left alone."""
-
-    pass_name: str = Field(alias="pass")
-    graph: str
-    node: str
-    reason: str
-
-
-class Withdrawn(_Record):
-    """A change that was taken back, as it failed verification or the compiler liked the result less."""
-
-    pass_name: str = Field(alias="pass")
-    graph: str
-    node: str
-    reason: str
-
-
-class Violation(_Record):
+class Violation(Record):
     """A node that the target refuses or miscomputes, or one statement about the whole model."""
 
     constraint: str
@@ -112,23 +39,23 @@ class Violation(_Record):
     remedy: str | None = None
 
 
-class Violations(_Record):
+class Violations(Record):
     before: list[Violation] = []
     after: list[Violation] = []
     suggested_cut_at: list[str] = Field(default=[], description="A `cut_at` that drops refused post-processing.")
 
 
-class TargetInfo(_Record):
+class TargetInfo(Record):
     name: str
     confirmed_by: str | None = Field(description="The compiler that has confirmed it. Null for a partial profile.")
 
 
-class CompilerInfo(_Record):
+class CompilerInfo(Record):
     name: str
     version: str
 
 
-class DeviceState(_Record):
+class DeviceState(Record):
     """How the device takes a model. Without a compiler, this is the profile's forecast."""
 
     status: DeviceStatus = Field(
@@ -145,7 +72,7 @@ class DeviceState(_Record):
     )
 
 
-class Overflow(_Record):
+class Overflow(Record):
     """A tensor with a finite value that float16 cannot hold."""
 
     name: str
@@ -153,7 +80,7 @@ class Overflow(_Record):
     largest: float
 
 
-class Device(_Record):
+class Device(Record):
     compiler: CompilerInfo | None = Field(description="The compiler that was asked. Null for a forecast.")
     reason: str | None = Field(default=None, description="Why none was asked, and how to get it.")
     before: DeviceState = Field(description="The input, as pinned and cut.")
@@ -161,12 +88,12 @@ class Device(_Record):
     float16_overflows: list[Overflow] = Field(default=[], description="For a device that computes in float16.")
 
 
-class TensorComparison(_Record):
+class TensorComparison(Record):
     name: str
     max_abs_error: float | Literal["Infinity"]
 
 
-class Fault(_Record):
+class Fault(Record):
     """The change after which the results differ."""
 
     pass_name: str = Field(alias="pass")
@@ -174,7 +101,7 @@ class Fault(_Record):
     node: str
 
 
-class Verification(_Record):
+class Verification(Record):
     verdict: Verdict
     runtime: str | None = None
     reason: str | None = None
@@ -191,7 +118,7 @@ class Verification(_Record):
     fault: Fault | None = None
 
 
-class Report(_Record):
+class Report(Record):
     """What was changed, what was left alone, and whether the results are the same."""
 
     version: int = 1
@@ -212,12 +139,12 @@ class Report(_Record):
     timings: dict[str, float] = Field(default={}, description="Seconds spent in each stage.")
 
 
-class TargetSurvey(_Record):
+class TargetSurvey(Record):
     target: TargetInfo
     device: Device = Field(description="`before` is the model as it is, and `after` as `optimize` would return it.")
 
 
-class Survey(_Record):
+class Survey(Record):
     """How each target of the model's format takes it."""
 
     version: int = 1

@@ -10,12 +10,12 @@ from core.report.model import OpCount, Summary
 
 
 @dataclass(frozen=True)
-class Census:
+class ModelSize:
     ops: Counter[str]
     bytes: int
 
     @classmethod
-    def of(cls, model: Model, files: Iterable[Path]) -> "Census":
+    def of(cls, model: Model, files: Iterable[Path]) -> "ModelSize":
         return cls(count_ops(model), sum(path.stat().st_size for path in set(files)))
 
 
@@ -23,7 +23,7 @@ def count_ops(model: Model) -> Counter[str]:
     return Counter(name for node in model.nodes() if (name := model.dialect.op_name(node)))
 
 
-def summarize(before: Census, after: Census) -> Summary:
+def summarize(before: ModelSize, after: ModelSize) -> Summary:
     return Summary(
         nodes_before=before.ops.total(),
         nodes_after=after.ops.total(),

@@ -12,38 +12,38 @@ from core.targets.node_tests import TESTS
 from core.targets.pinning import has_dynamic_shapes, nodes_that_compute_sizes, pinning_remedy
 from core.targets.profile import Constraint, Target, Test
 
-Fault = tuple[Constraint, str]
+Breach = tuple[Constraint, str]
 COMPILER = "compiler"
 """The constraint of a refusal that the profile does not explain."""
 
 
-def faults_of(node: Node, target: Target, dialect: Dialect) -> list[Fault]:
+def breaches_of(node: Node, target: Target, dialect: Dialect) -> list[Breach]:
     """The constraints that the node breaks, each with what is wrong."""
     if not (op := dialect.op_name(node)):
         return []
-    faults = []
+    breaches = []
     for constraint in target.constraints:
         if constraint.test in TESTS and op in (constraint.ops or [op]) and op not in constraint.except_ops:
             detail = TESTS[constraint.test](node, constraint, dialect)
-            faults += [] if detail is None else [(constraint, detail)]
-    return faults
+            breaches += [] if detail is None else [(constraint, detail)]
+    return breaches
 
 
-def offenders(model: Model, target: Target) -> dict[Node, list[Fault]]:
+def offenders(model: Model, target: Target) -> dict[Node, list[Breach]]:
     found = {}
     folded: set[Node | None] = set()
     for node in (node for graph in model.graphs() for node in graph.ordered()):
         if target.folds_constants and _is_constant(node, folded, model.dialect):
             folded.add(node)
-        elif (faults := faults_that_matter(node, target, model.dialect)) and not _is_compiled_for(node, target):
-            found[node] = faults
+        elif (breaches := breaches_that_matter(node, target, model.dialect)) and not _is_compiled_for(node, target):
+            found[node] = breaches
     return found
 
 
-def faults_that_matter(node: Node, target: Target, dialect: Dialect) -> list[Fault]:
+def breaches_that_matter(node: Node, target: Target, dialect: Dialect) -> list[Breach]:
     """Of an op that the target lacks, nothing else is worth saying."""
-    faults = faults_of(node, target, dialect)
-    return [fault for fault in faults if fault[0].test in (Test.ONLY_OPS, Test.NO_OPS)] or faults
+    breaches = breaches_of(node, target, dialect)
+    return [breach for breach in breaches if breach[0].test in (Test.ONLY_OPS, Test.NO_OPS)] or breaches
 
 
 def _is_compiled_for(node: Node, target: Target) -> bool:
@@ -74,28 +74,28 @@ def file_violations(model: Model, target: Target) -> list[Violation]:
             remedy=constraint.remedy or None,
         )
         for constraint in target.constraints
-        if constraint.test is Test.MAX_OPSET and model.dialect.opset > (constraint.limit or 0)
+        if constraint.test is Test.MAX_OPSET and model.dialect.has_opset((constraint.limit or 0) + 1)
     ]
 
 
 def node_violations(
-    model: Model, target: Target, found: Mapping[Node, list[Fault]], remarks: Mapping[Node, str] | None = None
+    model: Model, target: Target, found: Mapping[Node, list[Breach]], remarks: Mapping[Node, str] | None = None
 ) -> list[Violation]:
-    """`remarks` are what a compiler has said of the nodes. A node without faults is there on its word alone."""
+    """`remarks` are what a compiler has said of the nodes. A node without breaches is there on its word alone."""
     violations, remarks = [], remarks or {}
     integers_only = next(filter(_forbids_floats, target.constraints), None)
     if integers_only and _is_float_model(model) and (floats := dict.fromkeys(filter(_has_floats, found))):
         violations.append(_float_model(list(floats), integers_only, model.dialect))
-        found = {node: faults for node, faults in found.items() if node not in floats}
+        found = {node: breaches for node, breaches in found.items() if node not in floats}
     pinning = pinning_remedy(model)
     size_arithmetic = nodes_that_compute_sizes(model) if pinning and found else set()
-    for node, faults in found.items():
+    for node, breaches in found.items():
         assert node.graph is not None
         place = {"graph": node.graph.name, "node": node.name, "op": model.dialect.op_name(node)}
-        if not faults:
+        if not breaches:
             remedy = pinning if node in size_arithmetic or has_dynamic_shapes(node) else None
             violations.append(Violation(constraint=COMPILER, message=remarks[node], remedy=remedy, **place))
-        for constraint, detail in faults:
+        for constraint, detail in breaches:
             message = f"{constraint.reason}: {detail}." if detail else f"{constraint.reason}."
             can_pin = constraint.test is Test.STATIC_SHAPES or node in size_arithmetic
             violations.append(

@@ -2,8 +2,8 @@
 
 from core.graph.graph import Node
 from core.graph.model import Model
+from core.graph.operations import Operation
 from core.graph.shapes import is_static
-from core.graph.vocabulary import Kind
 
 
 def pinning_remedy(model: Model) -> str | None:
@@ -22,7 +22,7 @@ def nodes_that_compute_sizes(model: Model) -> set[Node]:
     found = set()
     for node in (node for graph in model.graphs() for node in graph.ordered()):
         from_sizes = [value.producer in only_sizes for value in node.operands if not value.constant]
-        reads_a_shape = model.dialect.kind(node) is Kind.SHAPE and has_dynamic_shapes(node)
+        reads_a_shape = model.dialect.operation(node) is Operation.SHAPE and has_dynamic_shapes(node)
         if reads_a_shape or any(from_sizes):
             found.add(node)
             if reads_a_shape or all(from_sizes):

@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from core.change import FormatName
 from core.passes.catalog import check_pass_names
-from core.report.model import FormatName
 from core.strict_model import NoUnknownFields
 from core.targets.traits.conditions import Conditions
 

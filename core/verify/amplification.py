@@ -7,7 +7,7 @@ from itertools import takewhile
 from core.graph.graph import Graph, Node
 from core.graph.model import Model
 from core.graph.op_roles import READ_SHAPES, spelling
-from core.passes.driver import Step
+from core.passes.steps import Step
 from core.verify.watching import thinned
 from core.verify.whole_runs import Mismatch, WholeRuns
 

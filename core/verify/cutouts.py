@@ -38,7 +38,7 @@ class CutOuts:
         start = time.perf_counter()
         outcome = None
         with suppress(Declined):  # A constant of a type that NumPy lacks.
-            if cut := cut_out(node, proposal, model.dialect):
+            if cut := cut_out(node, proposal, model):
                 key = (bound, model.dialect.opset, cut.signature(model.dialect))
                 if key not in self._outcomes:
                     self._tried[place.pass_name] += is_sampled

@@ -8,11 +8,11 @@ from itertools import count, islice
 from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
-from core.graph.model import Fragment
+from core.graph.model import Fragment, Model
+from core.graph.operations import Operation
 from core.graph.proposals import Proposal, Rewire
 from core.graph.shapes import is_static
 from core.graph.tensor import Array, Tensor
-from core.graph.vocabulary import Operation
 
 _MOST_NODES = 64
 _MOST_BYTES_CHANGED = 1 << 20
@@ -49,12 +49,13 @@ class CutOut:
         return tuple((*map(of_node, side.nodes), *map(of_value, side.outputs)) for side in sides)
 
 
-def cut_out(node: Node, proposal: Proposal, dialect: Dialect) -> CutOut | None:
+def cut_out(node: Node, proposal: Proposal, model: Model) -> CutOut | None:
     """None for a change that cannot be run by itself."""
+    dialect = model.dialect
     if isinstance(proposal, Rewire):
         if not (proposal.inputs or proposal.broadcast or dialect.stores_new_shapes):
             return None  # A mark that the file will not hold.
-        pairs = list(zip(node.outputs, _as_rewired(node, proposal, dialect).outputs, strict=True))
+        pairs = list(zip(node.outputs, _as_rewired(node, proposal, model).outputs, strict=True))
     else:
         pairs = [(old, new) for old, new in zip(node.outputs, proposal.values, strict=True) if new is not None]
     pairs = [(old, new) for old, new in pairs if old.name]
@@ -83,7 +84,7 @@ def _values_of(fragment: Fragment) -> list[Value]:
     return [value for node in fragment.nodes for value in (*node.operands, *node.outputs)] + list(fragment.outputs)
 
 
-def _as_rewired(node: Node, proposal: Rewire, dialect: Dialect) -> Node:
+def _as_rewired(node: Node, proposal: Rewire, model: Model) -> Node:
     rewired = replace(
         node,
         inputs=[proposal.inputs.get(port, value) for port, value in enumerate(node.inputs)],
@@ -93,7 +94,7 @@ def _as_rewired(node: Node, proposal: Rewire, dialect: Dialect) -> Node:
         new_shapes=node.new_shapes if proposal.new_shapes is None else proposal.new_shapes,
     )
     if proposal.broadcast is not None:
-        dialect.set_broadcast(rewired, proposal.broadcast)
+        model.edit_hooks.set_broadcast(rewired, proposal.broadcast)
     return rewired
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from core.errors import InputError
-from core.passes.driver import Step
+from core.passes.steps import Step
 from core.verify.versions import Versions, Written
 
 

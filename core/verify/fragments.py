@@ -10,7 +10,7 @@ from core.graph.graph import Graph, Node, Value
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.shapes import ANONYMOUS, Shape, is_static
 from core.options import VerifyOptions
-from core.passes.driver import Step
+from core.passes.steps import Step
 from core.verify.compare import Agreement, Comparison, compare, says_something
 from core.verify.cutting import can_run_alone
 from core.verify.sizes import small_guesses

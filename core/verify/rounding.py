@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.model import Model
 from core.graph.proposals import Rewire
 from core.graph.tensor import Array
-from core.passes.driver import Step
+from core.passes.context import Context
 from core.passes.rule import Rule
+from core.passes.steps import Step
 
 # Fewer numbers are more often an exponent, a bound or a scale factor than weights.
 _FEWEST_WEIGHTS = 16
@@ -52,12 +52,12 @@ def jitter_rule() -> Rule:
     """Moves each weight to a neighbouring float, which is what another processor's rounding amounts to."""
     done: set[Node] = set()
 
-    def propose(node: Node, ops: Dialect) -> Rewire | None:
+    def propose(node: Node, ctx: Context) -> Rewire | None:
         if node in done:
             return None
         done.add(node)
         inputs = {
-            port: ops.derive_constant(value, tensor.mapped(jittered), "jittered")
+            port: ctx.build.derive_constant(value, tensor.mapped(jittered), "jittered")
             for port, value in enumerate(node.inputs)
             if value and (tensor := value.constant) and tensor.dtype.kind == "f" and tensor.size >= _FEWEST_WEIGHTS
         }

@@ -9,8 +9,8 @@ import numpy as np
 from core.graph.accuracy import Bound
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.op_roles import SIZE_PORTS, spelling
+from core.graph.operations import ARITHMETIC
 from core.graph.tensor import Array, is_plain
-from core.graph.vocabulary import Operation
 from core.options import VerifyOptions
 from core.sandbox import Allowance, CrashError, HangError, allowing
 from core.verify.bounds import Excess, excess, lost_terms
@@ -22,7 +22,6 @@ from core.verify.sizes import Shapes
 
 _ALLOWANCE = Allowance(seconds=30, bytes=1 << 30)
 _MOST_TWINS = 16
-_ARITHMETIC = (Operation.ADD, Operation.SUB, Operation.MUL, Operation.DIV)
 
 _Results = list[Array] | RunError
 
@@ -116,7 +115,7 @@ class CutOutTrial:
 
     def _may_lose_a_term(self, result: Array) -> bool:
         kinds = map(self._model.dialect.elementwise, self._cut.before.nodes)
-        is_arithmetic = all(kind and kind.operation in _ARITHMETIC for kind in kinds)
+        is_arithmetic = all(kind and kind.operation in ARITHMETIC for kind in kinds)
         return is_arithmetic and self._bound.of_terms and result.dtype.kind == "f"
 
     def _past_the_users_tolerance(self, found: Excess) -> Excess:

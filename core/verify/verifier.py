@@ -7,7 +7,7 @@ from functools import partial
 from core.errors import InputError
 from core.graph.graph import Graph
 from core.graph.model import Model
-from core.passes.driver import Step
+from core.passes.steps import Step
 from core.report.model import TensorComparison, Verification
 from core.verify.amplification import changes_that_matter, is_amplified
 from core.verify.baseline import Baseline, record_baseline

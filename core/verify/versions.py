@@ -14,6 +14,7 @@ from core.interface import pinned_shapes
 from core.limits import Limits
 from core.options import Options
 from core.passes.driver import Driver
+from core.passes.history import Recording
 from core.passes.vetting import Withdrawals
 from core.rewrite import read_and_infer, reshape_interface, rewrite
 from core.stages import Stages
@@ -77,7 +78,7 @@ class Versions:
     def replayed(self, most_steps: int) -> Written:
         """Rewritten again, but only by so many steps."""
         model = read_and_infer(self.files, Stages())
-        rewrite(model, self.options, self.withdrawals, most_steps=most_steps)
+        rewrite(model, self.options, self.withdrawals, recording=Recording(most_steps=most_steps))
         return self._through_files(model, "trial")
 
     def jittered(self) -> Model:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from core.graph.graph import Graph
 from core.graph.model import Model
-from core.passes.driver import Step
+from core.passes.steps import Step
 from core.verify.values import known_bytes
 
 _WATCHED_BYTES = 768 << 20

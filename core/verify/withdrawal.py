@@ -10,7 +10,9 @@ from core.files import ModelFiles
 from core.graph.model import Model
 from core.interface import cut_values
 from core.options import Options
-from core.passes.driver import CUT_AT, PIN_SHAPES, RAISE_OPSET, Driver, Step
+from core.passes.driver import Driver
+from core.passes.history import Recording
+from core.passes.steps import CUT_AT, PIN_SHAPES, RAISE_OPSET, Step
 from core.passes.vetting import Trial, Withdrawals
 from core.report.model import Fault, Verification
 from core.rewrite import read_and_infer, rewrite
@@ -33,15 +35,22 @@ class Rewritten:
     verification: Verification
 
 
-Rewriter = Callable[[Model, Withdrawals, Trial | None], tuple[Model, Driver]]
+Rewriter = Callable[[Model, Withdrawals, Trial | None, Recording], tuple[Model, Driver]]
 """Does what `rewrite` does with the same options. It may withdraw changes, and begin again with a fresh model."""
 
 
 class VerifiedRewrite:
     def __init__(
-        self, files: ModelFiles, options: Options, samples: Samples, scratch: Path, rewriter: Rewriter | None = None
+        self,
+        files: ModelFiles,
+        options: Options,
+        samples: Samples,
+        scratch: Path,
+        recording: Recording,
+        rewriter: Rewriter | None = None,
     ) -> None:
         self._files, self._options, self._samples, self._rewriter = files, options, samples, rewriter
+        self._recording = recording
         self._withdrawals = Withdrawals()
         self._versions = Versions(files, options, scratch, self._withdrawals)
         self._cut_outs = CutOuts(options.verify)
@@ -76,8 +85,8 @@ class VerifiedRewrite:
     def _rewrite(self, model: Model) -> tuple[Model, Driver]:
         trial = self._cut_outs if self._options.verify.enabled else None
         if self._rewriter:
-            return self._rewriter(model, self._withdrawals, trial)
-        return model, rewrite(model, self._options, self._withdrawals, trial)
+            return self._rewriter(model, self._withdrawals, trial, self._recording)
+        return model, rewrite(model, self._options, self._withdrawals, trial, self._recording)
 
     def _verify(self, written: Written, steps: Sequence[Step], verification: Verification) -> Verification:
         check_file(written)

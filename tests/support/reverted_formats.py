@@ -1,11 +1,13 @@
 """For each TFLite, IR and graph JSON case in tests/wrong: a function that puts its fault back into the rules."""
 
+from core.formats.graph_json import builder as graph_json_builder
 from core.formats.graph_json import dialect as graph_json
 from core.formats.graph_json.run import Evaluator
+from core.formats.openvino import builder as openvino_builder
 from core.formats.openvino import dialect as openvino
-from core.formats.tflite import infer, shape_rules
+from core.formats.openvino.edit_hooks import OpenVinoEditHooks
+from core.formats.tflite import infer, pitfalls, shape_rules
 from core.graph.model import Fragment, Model
-from core.passes.arithmetic import replace_neg
 from core.passes.lowering import split_shrinking_slice
 
 
@@ -24,11 +26,11 @@ def offset_counts_from_the_masked_begin(monkeypatch):
 
 
 def quantized_neg_is_minus(monkeypatch):
-    monkeypatch.setattr(replace_neg, "_check_means_minus", lambda x, ops: None)
+    monkeypatch.setattr(pitfalls, "_check_means_minus", lambda negation: None)
 
 
 def dequantization_is_plain_arithmetic(monkeypatch):
-    monkeypatch.setattr(openvino, "is_dequantization_step", lambda node, dependences: False)
+    monkeypatch.setattr(openvino_builder, "is_dequantization_step", lambda node, dependences: False)
 
 
 def dequantization_is_stretched_on_its_data(monkeypatch):
@@ -38,7 +40,7 @@ def dequantization_is_stretched_on_its_data(monkeypatch):
 
 
 def every_broadcast_is_one_way(monkeypatch):
-    monkeypatch.setattr(openvino, "_mode_for", lambda is_slope: "numpy")
+    monkeypatch.setattr(openvino_builder, "_mode_for", lambda is_slope: "numpy")
 
 
 def bodies_share_constants(monkeypatch):
@@ -46,15 +48,15 @@ def bodies_share_constants(monkeypatch):
 
 
 def slope_meets_dynamic_data(monkeypatch):
-    monkeypatch.setattr(openvino, "_check_slope_alone_stretches", lambda node: None)
+    monkeypatch.setattr(openvino_builder, "check_slope_alone_stretches", lambda node: None)
 
 
 def new_axes_come_from_a_fixed_reshape(monkeypatch):
-    monkeypatch.setattr(openvino, "inserted_axes", lambda shape, padded: None)
+    monkeypatch.setattr(openvino_builder, "inserted_axes", lambda shape, padded: None)
 
 
 def new_layers_have_no_hints(monkeypatch):
-    monkeypatch.setattr(openvino.OpenVinoDialect, "inherit", lambda self, new, origin: None)
+    monkeypatch.setattr(OpenVinoEditHooks, "inherit", lambda self, new, origin: None)
 
 
 def coeff_is_ignored(monkeypatch):
@@ -68,8 +70,9 @@ def coeff_is_ignored(monkeypatch):
         finally:
             node.source.layer = layer
 
-    monkeypatch.setattr(graph_json, "coefficients", lambda node: None)
-    monkeypatch.setattr(Model, "_evaluate", fold_without_coeff)
+    for module in (graph_json, graph_json_builder):
+        monkeypatch.setattr(module, "coefficients", lambda node: None)
+    monkeypatch.setattr(Model, "evaluate", fold_without_coeff)
 
 
 # sub_from_const.xml is not here: its fault was a needless decline, and the model that came back was right.

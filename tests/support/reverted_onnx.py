@@ -2,9 +2,8 @@
 
 import math
 
-from core.formats.onnx import builder, model, opset
+from core.formats.onnx import model, nodes, opset, reshapes
 from core.formats.onnx.inference import shape_rules, single_node, window_rules
-from core.formats.onnx.vocabulary import OnnxVocabulary
 from core.passes.folding import inline_if
 from core.passes.fusion import fuse_gelu, merge_constant_arithmetic
 
@@ -31,7 +30,7 @@ def keep_shadowing_names(monkeypatch):
 
 
 def leave_any_size_open(monkeypatch):
-    monkeypatch.setattr(OnnxVocabulary, "can_leave_open", lambda self, axis, shape, like: True)
+    monkeypatch.setattr(reshapes, "can_leave_open", lambda axis, shape, like, nodes: True)
 
 
 def scale_sizes_in_float64(monkeypatch):
@@ -43,16 +42,18 @@ def slice_by_the_specification(monkeypatch):
 
 
 def fuse_gelu_in_any_type(monkeypatch):
-    monkeypatch.setattr(fuse_gelu, "check_precision", lambda constant: None)
+    monkeypatch.setattr(fuse_gelu, "check_precision", lambda result: None)
 
 
 def build_any_node(monkeypatch):
-    monkeypatch.setattr(builder, "schema_fault", lambda node, inference: None)
+    monkeypatch.setattr(nodes, "schema_fault", lambda node, inference: None)
 
 
 def pass_sequences_through_identity(monkeypatch):
     build_any_node(monkeypatch)
-    monkeypatch.setattr(inline_if, "stand_in", lambda old, new, ops: ops.op("Identity", [new], f"{old.name}/result"))
+    monkeypatch.setattr(
+        inline_if, "stand_in", lambda old, new, ctx: ctx.build.op("Identity", [new], f"{old.name}/result")
+    )
 
 
 def keep_the_converters_types(monkeypatch):

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator
 
 from core.errors import unknown_name
 from core.formats.graph_json.schema import Dimension
+from core.graph.operations import Operation
 from core.graph.shapes import Broadcast, BroadcastRule
-from core.graph.vocabulary import Operation
 
 KNOWN_TYPES = {name.lower(): name for name in ("Input", "Const", "Output", "Eltwise", "Power", "Reshape", "Broadcast")}
 
@@ -23,7 +23,7 @@ OPERATIONS = {
     "pow": Operation.POW,
     "prelu": Operation.PRELU,
     "squared_diff": Operation.SQUARED_DIFFERENCE,
-    **dict.fromkeys(GIVE_TRUTH, Operation.OTHER),
+    **dict.fromkeys(GIVE_TRUTH, Operation.DISCRETE),
 }
 TAKE_MANY = ("sum", "mul", "max", "min", "and", "or", "xor")
 

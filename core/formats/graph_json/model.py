@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from core.files import ModelFiles
+from core.formats.graph_json.builder import GraphJsonBuilder, GraphJsonEditHooks
 from core.formats.graph_json.dialect import GraphJsonDialect
 from core.formats.graph_json.infer import infer, put_sizes
 from core.formats.graph_json.read import doubts_about, parse, read_graph
@@ -19,7 +20,8 @@ class GraphJsonModel(Model):
 
     def __init__(self, files: ModelFiles) -> None:
         self._document = parse(files)
-        super().__init__([read_graph(self._document)], GraphJsonDialect(), {})
+        dialect = GraphJsonDialect()
+        super().__init__([read_graph(self._document)], dialect, GraphJsonBuilder(dialect), {}, GraphJsonEditHooks())
         for node in self.main.ordered():
             infer(node)
         self.warnings += [doubt for node in self.main.nodes for doubt in doubts_about(node)]

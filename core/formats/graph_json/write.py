@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from core.formats.graph_json.dialect import written
+from core.formats.graph_json.builder import written
 from core.formats.graph_json.layers import Record
 from core.graph.graph import Graph, Node, Value
 

@@ -9,8 +9,10 @@ from onnx import ModelProto, TypeProto, helper, numpy_helper
 
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
+from core.formats.onnx.builder import OnnxBuilder
 from core.formats.onnx.checker import new_checker_error
 from core.formats.onnx.dialect import OnnxDialect
+from core.formats.onnx.edit_hooks import OnnxEditHooks
 from core.formats.onnx.function_copies import FunctionCopies
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
@@ -41,7 +43,10 @@ class OnnxModel(Model):
         opsets[""] = opset_of(self._proto)
         self._inference = ModelInference(roots, opsets, files.limits)
         self._copies = FunctionCopies(roots, reader, self._inference)
-        super().__init__(roots, OnnxDialect(roots, self._inference, self._copies), self._storage.companions)
+        dialect = OnnxDialect(self._inference)
+        builder = OnnxBuilder(dialect, self._inference)
+        hooks = OnnxEditHooks(roots, self._inference, self._copies, dialect, builder)
+        super().__init__(roots, dialect, builder, self._storage.companions, hooks)
 
     def names(self) -> set[str]:
         bodies = [graph.source for graph in self.graphs()]

@@ -1,6 +1,6 @@
 """What kind of op each standard ONNX op is."""
 
-from core.graph.vocabulary import Operation
+from core.graph.operations import Operation
 
 VARIADIC = {"Sum": Operation.ADD, "Max": Operation.MAX, "Min": Operation.MIN, "Mean": Operation.MEAN}
 COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
@@ -14,7 +14,7 @@ ELEMENTWISE = {
     "PRelu": Operation.PRELU,
     "Where": Operation.SELECT,
     **VARIADIC,
-    **dict.fromkeys(_OTHER, Operation.OTHER),
+    **dict.fromkeys(_OTHER, Operation.DISCRETE),
 }
 POINTWISE = (
     *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Cast", "Ceil", "Celu", "Clip", "Cos"),
@@ -22,6 +22,28 @@ POINTWISE = (
     *("Mish", "Not", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign"),
     *("Sqrt", "Tan", "Tanh", "ThresholdedRelu"),
 )
+_REDUCTIONS = ("ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare")
+OPERATIONS = {
+    **dict.fromkeys(POINTWISE, Operation.OTHER_UNARY),
+    **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"), Operation.RESHAPE),
+    **dict.fromkeys(("Clip", "Relu"), Operation.CLIP),
+    **dict.fromkeys(("Gather", "GatherND"), Operation.GATHER),
+    **dict.fromkeys(_REDUCTIONS, Operation.OTHER_REDUCTION),
+    "Concat": Operation.CONCAT,
+    "DequantizeLinear": Operation.DEQUANTIZE,
+    "Erf": Operation.ERF,
+    "Expand": Operation.BROADCAST,
+    "Neg": Operation.NEG,
+    "QuantizeLinear": Operation.QUANTIZE,
+    "Reciprocal": Operation.RECIPROCAL,
+    "ReduceMean": Operation.REDUCE_MEAN,
+    "Slice": Operation.SLICE,
+    "Split": Operation.SPLIT,
+    "Sqrt": Operation.SQRT,
+    "Tanh": Operation.TANH,
+    "Transpose": Operation.TRANSPOSE,
+}
+"""Of the ops that do not broadcast."""
 SEEDED = frozenset(
     ("RandomUniform", "RandomNormal", "RandomUniformLike", "RandomNormalLike", "Multinomial", "Bernoulli", "Dropout")
 )

@@ -9,15 +9,17 @@ import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, helper, numpy_helper, version_converter
 from onnx.defs import OpSchema
 
-from core.formats.onnx.builder import Builder
 from core.formats.onnx.inference.single_node import schema_of
 from core.formats.onnx.inference.whole_model import ModelInference
+from core.formats.onnx.nodes import NodeFactory
 from core.formats.onnx.ops import ELEMENTWISE, FIRST_NUMPY_OPSET, VARIADIC
 from core.formats.onnx.schemas import type_parameter
 from core.formats.onnx.tensors import element_type_of
-from core.graph.dialect import Dialect, Elementwise
+from core.graph.builder import Builder
+from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value
 from core.graph.operands import aligned_shapes
+from core.graph.operations import Elementwise
 from core.graph.proposals import Declined, Replace, Reshaped, Upgrade
 from core.graph.shapes import NO_BROADCAST, NUMPY, Broadcast, BroadcastRule, pad_left, public_dims
 from core.graph.tensor import Tensor
@@ -43,14 +45,16 @@ def legacy_broadcast(node: Node) -> Broadcast:
     return Broadcast(BroadcastRule.PDPD, axis if isinstance(axis, int) else -1)
 
 
-def plan_upgrade(roots: Sequence[Graph], version: int, inference: ModelInference, dialect: Dialect) -> Upgrade:
+def plan_upgrade(
+    roots: Sequence[Graph], version: int, inference: ModelInference, dialect: Dialect, build: Builder
+) -> Upgrade:
     current = inference.opsets[""]
     if version > onnx.defs.onnx_opset_version():
         raise Declined(f"the newest opset known here is {onnx.defs.onnx_opset_version()}")
     nodes = [node for root in roots for graph in root.with_bodies() for node in graph.ordered() if not node.domain]
     proposals = []
     with _speaking(inference, version):
-        converter = _Converter(Builder(inference), dialect, current, version)
+        converter = _Converter(NodeFactory(inference), dialect, build, current, version)
         for node in nodes:
             try:
                 if proposal := converter.convert(node):
@@ -70,8 +74,8 @@ def _speaking(inference: ModelInference, version: int) -> Iterator[None]:
 
 
 class _Converter:
-    def __init__(self, build: Builder, dialect: Dialect, old: int, new: int) -> None:
-        self._build = build
+    def __init__(self, nodes: NodeFactory, dialect: Dialect, build: Builder, old: int, new: int) -> None:
+        self._nodes, self._build = nodes, build
         self._dialect = dialect
         self._old, self._new = old, new
 
@@ -101,7 +105,7 @@ class _Converter:
             if "broadcast" not in node.attrs:
                 return None
             source = NodeProto(op_type=node.op, attribute=_current(node.source.attribute, self._new, node.op))
-            restated = self._build.node(source, node.inputs, node.name, like=node)
+            restated = self._nodes.node(source, node.inputs, node.name, like=node)
             return Replace(restated.outputs, f"Restated for opset {self._new}")
         return self._through_onnx(node)
 
@@ -111,11 +115,11 @@ class _Converter:
         if broadcast.rule is BroadcastRule.PDPD and broadcast.axis != -1:
             shapes, aligned = aligned_shapes(node, Elementwise(ELEMENTWISE[node.op], broadcast), self._dialect)
             if pad_left(shapes[1], len(shapes[0])) != aligned[1]:
-                inputs[1] = self._dialect.reshape(inputs[1], aligned[1], f"Reshape_for:{node.name}-1")
+                inputs[1] = self._build.reshape(inputs[1], aligned[1], f"Reshape_for:{node.name}-1")
                 edges.append(Reshaped(1, shapes[1], aligned[1]))
         if not edges and not node.attrs:
             return None
-        result = self._build.op(node.op, inputs, node.name, like=node)
+        result = self._nodes.op(node.op, inputs, node.name, like=node)
         assert result.producer is not None
         result.producer.new_shapes = {} if edges else dict(node.new_shapes)
         return Replace([result], f"Restated for opset {self._new}, which broadcasts by the numpy rule", edges)
@@ -141,7 +145,7 @@ class _Converter:
                 _keep_nearest_element(source, node)
             name = node.name if proto.op_type == node.op else f"{node.name}/{proto.op_type}"
             inputs = retyped([values[name] if name else None for name in proto.input], proto.op_type, self._new)
-            made = self._build.node(source, inputs, name, like=node, outputs=len(proto.output))
+            made = self._nodes.node(source, inputs, name, like=node, outputs=len(proto.output))
             values |= dict(zip(proto.output, made.outputs, strict=True))
         results = [values[f"out{port}"] for port in range(len(node.outputs))]
         return Replace(results, f"Restated for opset {self._new}")
@@ -159,7 +163,7 @@ class _Converter:
 
     def _constant(self, tensor: onnx.TensorProto, node: Node) -> Value:
         array = numpy_helper.to_array(tensor)
-        return self._build.constant(array, array.dtype, f"{node.name}/argument")
+        return self._nodes.constant(array, array.dtype, f"{node.name}/argument")
 
     def _alone(self, node: Node) -> GraphProto:
         graph = GraphProto(name="alone")

@@ -1,141 +1,89 @@
-"""Reshapes, stretches and negates the output of a DequantizeLinear without leaving the quantized domain."""
+"""QuantizeLinear and DequantizeLinear, read as grids and built from them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from core.formats.onnx.builder import Builder
 from core.formats.onnx.inference.single_node import QUANTIZATION_DOMAINS
-from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, rewritable_constant
+from core.formats.onnx.nodes import NodeFactory
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined
-from core.graph.shapes import Shape, inserted_axes, show
+from core.graph.quantization import Quantization
+from core.graph.tensor import Tensor
+
+QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 
 
-@dataclass(frozen=True)
-class Dequantized:
-    node: Node
-    integers: Value
-    scale: Value
-    zero_point: Value | None
-    axis: int | None
-    """None if one scale serves the whole tensor."""
-
-    @classmethod
-    def behind(cls, value: Value) -> "Dequantized | None":
-        node = value.producer
-        if node is None or node.op != "DequantizeLinear" or node.domain not in QUANTIZATION_DOMAINS:
-            return None
-        integers, scale = node.input(0), node.input(1)
-        if integers is None or scale is None:
-            return None
-        axis = node.attrs.get("axis", 1)
-        if node.attrs.get("block_size") or not isinstance(axis, int) or scale.shape is None:
-            raise Declined(f"{value.name!r} is quantized in blocks, or along an axis that is not known")
-        return cls(node, integers, scale, node.input(2), None if scale.shape in ((), (1,)) else axis)
-
-    @property
-    def is_weight(self) -> bool:
-        """Whether the integers are a constant of which a changed version costs the file little."""
-        tensor = rewritable_constant(self.integers)
-        return tensor is not None and (len(self.node.output.uses) <= 1 or tensor.nbytes <= CONSTANT_GROWTH_BYTES)
-
-    @property
-    def survives_requantizing(self) -> bool:
-        """Whether QuantizeLinear gives back the very integers that DequantizeLinear was given."""
-        dtype, real = self.integers.dtype, self.scale.dtype
-        if dtype is None or real is None or dtype.kind not in "iu" or real.kind != "f":
-            return False
-        return dtype.itemsize < min(real.itemsize, 4) and "output_dtype" not in self.node.attrs
+def is_linear(node: Node | None, *ops: str) -> bool:
+    """Whether it is one of these two ops, with an operand and a scale."""
+    if node is None or node.op not in ops or node.domain not in QUANTIZATION_DOMAINS:
+        return False
+    return bool(node.input(0) and node.input(1) and node.outputs)
 
 
-class QuantizedBuilder:
-    def __init__(self, build: Builder, dialect: Dialect) -> None:
-        self._build = build
-        self._dialect = dialect
+def grid_of(linear: Node) -> Quantization:
+    """Its `source` is the node."""
+    dtype = (linear.operands[0] if linear.op == DEQUANTIZE else linear.output).dtype
+    scale, zero_point, axis = linear.operands[1], linear.input(2), linear.attrs.get("axis", 1)
+    is_listed = has_simple_layout(linear)
+    scales = _numbers(scale.constant) if is_listed else ()
+    zero_points = (0,) * len(scales) if zero_point is None else _numbers(zero_point.constant) if is_listed else ()
+    return Quantization(
+        dtype,
+        scales,
+        zero_points,
+        None if scale.shape in ((), (1,)) else axis,
+        is_symmetric=dtype is not None and dtype.itemsize >= 4,
+        unknown_part=None if scales and zero_points else (scale, zero_point),
+        source=linear,
+    )
 
-    def reshape(self, source: Dequantized, shape: Shape, name: str) -> Value:
-        axis = source.axis
-        if axis is not None:
-            held = source.node.output.shape
-            ones = None if held is None else inserted_axes(held, shape)
-            if ones is None:
-                raise Declined(f"reshaping to {show(shape)} would break up the axis of its quantization")
-            axis = [kept for kept in range(len(shape)) if kept not in ones][axis]
-        if source.is_weight:
-            return self._dequantize(source, self._dialect.reshape(source.integers, shape, name), axis, name)
-        return self._rearrange(source, lambda value: self._build.reshape(value, shape, name), axis, name)
 
-    def broadcast(self, source: Dequantized, shape: Shape, peers: list[Value], name: str) -> Value:
-        axis, rank = source.axis, source.node.output.rank
-        assert rank is not None
-        if axis is not None:
-            axis = axis % rank + len(shape) - rank
-        if source.is_weight:
-            return self._dequantize(source, self._dialect.broadcast(source.integers, shape, peers, name), axis, name)
-        return self._rearrange(source, lambda value: self._build.expand(value, shape, peers, name), axis, name)
+def has_simple_layout(linear: Node) -> bool:
+    """One scale, or one for each index of a known axis."""
+    rank = linear.operands[1].rank
+    return rank in (0, 1) and not linear.attrs.get("block_size") and isinstance(linear.attrs.get("axis", 1), int)
 
-    def negate(self, source: Dequantized, name: str) -> Value:
-        """Mirrors the integers and the zero point: `~q - ~z` is exactly `-(q - z)`, and never overflows."""
-        dtype, tensor = source.integers.dtype, source.integers.constant
-        if dtype is None or dtype.kind not in "iu":
-            raise Declined(f"a tensor quantized to {dtype} has no exact negation that stays quantized")
-        if dtype.itemsize >= 4:  # Its zero point must stay 0.
-            if tensor is None or (tensor.array() == np.iinfo(dtype).min).any():
-                raise Declined(f"a tensor quantized to {dtype} has no exact negation that stays quantized")
-            negated = self._dialect.derive_constant(source.integers, tensor.mapped(np.negative), "negated")
-            return self._dequantize(source, negated, source.axis, name)
-        zero_point = self._zero_point(source, name)
-        if zero_point.constant is None:
-            raise Declined("its zero point is not a constant, so the quantized operand cannot be mirrored")
-        mirrored = self._dialect.derive_constant(zero_point, zero_point.constant.mapped(np.invert), "mirrored")
-        if tensor and source.is_weight:
-            integers = self._dialect.derive_constant(source.integers, tensor.mapped(np.invert), "negated")
-        elif source.survives_requantizing:
-            product = self._build.op("Mul", [source.node.output, self._minus_one(source, name)], name)
-            integers = self._linear("QuantizeLinear", source, product, mirrored, source.axis, name)
-        else:
-            raise Declined(f"quantizing the negation to {dtype} with a {source.scale.dtype} scale would round it")
-        return self._linear("DequantizeLinear", source, integers, mirrored, source.axis, name)
 
-    def _rearrange(self, source: Dequantized, move: Callable[[Value], Value], axis: int | None, name: str) -> Value:
-        if axis is None and source.survives_requantizing and not source.integers.constant:
-            # The form in which compilers expect an op on a quantized activation.
-            moved = move(source.node.output)
-            integers = self._linear("QuantizeLinear", source, moved, self._zero_point(source, name), None, name)
-        elif source.integers.dtype is not None and source.integers.dtype.kind in "iu":
-            integers = move(source.integers)
-        else:
-            raise Declined(f"a tensor quantized to {source.integers.dtype} cannot be rearranged as it is")
-        return self._dequantize(source, integers, axis, name)
+@lru_cache(maxsize=256)
+def _numbers(tensor: Tensor | None) -> tuple[Any, ...]:
+    return () if tensor is None else tuple(tensor.array().reshape(-1).tolist())
 
-    def _minus_one(self, source: Dequantized, name: str) -> Value:
-        dtype, real = source.integers.dtype, source.scale.dtype
-        assert dtype is not None and real is not None
-        zero = int(dtype.kind == "u")
-        inputs = [
-            self._build.constant(np.full((1,) * (source.node.output.rank or 0), zero - 1), dtype, f"{name}/minus_one"),
-            self._build.constant(1, real, f"{name}/scale"),
-            self._build.constant(zero, dtype, f"{name}/zero_point"),
-        ]
-        return self._build.op("DequantizeLinear", inputs, f"{name}/Factor", shared=True, domain=source.node.domain)
 
-    def _zero_point(self, source: Dequantized, name: str) -> Value:
-        if source.zero_point is not None:
-            return source.zero_point
-        if source.scale.constant is None or source.integers.dtype is None:
+def survives_requantizing(grid: Quantization) -> bool:
+    """Whether QuantizeLinear gives back the very integers that DequantizeLinear was given."""
+    real = grid.source.operands[1].dtype
+    if grid.dtype is None or real is None or grid.dtype.kind not in "iu" or real.kind != "f":
+        return False
+    return grid.dtype.itemsize < min(real.itemsize, 4) and "output_dtype" not in grid.source.attrs
+
+
+def dequantized(integers: Value, grid: Quantization, name: str, nodes: NodeFactory) -> Value:
+    return _linear(DEQUANTIZE, integers, grid, name, nodes)
+
+
+def rounded(value: Value, grid: Quantization, name: str, nodes: NodeFactory) -> Value:
+    """Through QuantizeLinear and DequantizeLinear, which is how compilers expect a quantized op to end."""
+    return dequantized(_linear(QUANTIZE, value, grid, name, nodes), grid, name, nodes)
+
+
+def _linear(op: str, value: Value, grid: Quantization, name: str, nodes: NodeFactory) -> Value:
+    """Reuses the scale and the zero point of the node that the grid comes from, as far as they are the grid's."""
+    origin: Node = grid.source
+    before, scale, zero_point = grid_of(origin), origin.operands[1], origin.input(2)
+    assert scale.dtype is not None
+    if grid.scales != before.scales:
+        scale = nodes.constant(grid.scales[0], scale.dtype, f"{name}/scale")
+    # Without a zero point, QuantizeLinear gives uint8.
+    if grid.zero_points != before.zero_points or scale is not origin.operands[1] or (op == QUANTIZE and not zero_point):
+        if not grid.zero_points or grid.dtype is None:
             raise Declined("it has neither a zero point nor a constant scale")
-        return self._build.constant(np.zeros(source.scale.constant.shape), source.integers.dtype, f"{name}/zero_point")
-
-    def _dequantize(self, source: Dequantized, integers: Value, axis: int | None, name: str) -> Value:
-        return self._linear("DequantizeLinear", source, integers, source.zero_point, axis, name)
-
-    def _linear(
-        self, op: str, source: Dequantized, value: Value, zero_point: Value | None, axis: int | None, name: str
-    ) -> Value:
-        inputs = [value, source.scale] + ([zero_point] if zero_point else [])
-        output_dtype = source.node.attrs.get("output_dtype")
-        return self._build.op(
-            op, inputs, f"{name}/{op}", shared=True, domain=source.node.domain, axis=axis, output_dtype=output_dtype
+        zero_point = nodes.constant(
+            np.reshape(grid.zero_points, (-1,) if scale.rank else ()), grid.dtype, f"{name}/zero_point"
         )
+    inputs = [value, scale, *([zero_point] if zero_point else [])]
+    output_dtype = origin.attrs.get("output_dtype")
+    return nodes.op(
+        op, inputs, f"{name}/{op}", shared=True, domain=origin.domain, axis=grid.axis, output_dtype=output_dtype
+    )

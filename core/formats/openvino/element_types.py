@@ -46,3 +46,7 @@ def is_float(value: Value) -> bool:
 def is_narrow(value: Value) -> bool:
     """Whether it has a type that real numbers are quantized to: an integer of up to 16 bits, or a float of up to 8."""
     return precision_of(value) not in _NOT_NARROW
+
+
+def is_opaque(value: Value) -> bool:
+    return value.constant is not None and value.constant.dtype == OPAQUE

@@ -12,13 +12,17 @@ from core.files import ModelFiles
 from core.formats.byte_ranges import write_chunks
 from core.formats.openvino import legacy_run, run
 from core.formats.openvino.abilities import Abilities
+from core.formats.openvino.builder import OpenVinoBuilder
 from core.formats.openvino.dialect import OpenVinoDialect
 from core.formats.openvino.document import FIRST_OPSET_VERSION, LATEST_VERSION, child, layers_of, number, parse
+from core.formats.openvino.edit_hooks import OpenVinoEditHooks
 from core.formats.openvino.infer import name_dynamic_dims
+from core.formats.openvino.legacy_builder import LegacyBuilder
 from core.formats.openvino.legacy_dialect import LegacyDialect, limits_in
 from core.formats.openvino.names import split_names, value_names
 from core.formats.openvino.ops import places_off_the_right
 from core.formats.openvino.read import Reader
+from core.formats.openvino.resizing import Dependences
 from core.formats.openvino.runtime_info import lost_hint
 from core.formats.openvino.weights import Layout, Weights, bin_name, references
 from core.formats.openvino.write import Writer, address_of, edge_element
@@ -42,7 +46,14 @@ class OpenVinoModel(Model):
         self._written_names: dict[Value, str] = {}
         reader = Reader(self._net, self._weights)
         companions = {self._weights.name: self._weights.path} if self._weights.path else {}
-        super().__init__([reader.main], LegacyDialect() if self._legacy else OpenVinoDialect(), companions)
+        if self._legacy:
+            legacy = LegacyDialect()
+            super().__init__([reader.main], legacy, LegacyBuilder(legacy), companions)
+        else:
+            dependences = Dependences()
+            dialect = OpenVinoDialect(dependences)
+            builder = OpenVinoBuilder(dialect, dependences)
+            super().__init__([reader.main], dialect, builder, companions, OpenVinoEditHooks())
         self._parameters = list(self.main.inputs)
         self.warnings += reader.warnings
         if self._legacy:

@@ -1,8 +1,8 @@
 """What is known of the layer types of IR 10 and 11."""
 
 from core.graph.graph import Node
+from core.graph.operations import Operation
 from core.graph.shapes import Broadcast, BroadcastRule
-from core.graph.vocabulary import Operation
 
 CUSTOM = "custom"
 RULE = "auto_broadcast"
@@ -25,7 +25,7 @@ STATE_A_RULE = {
             *("LogicalAnd", "LogicalOr", "LogicalXor", "Xor"),
             *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseLeftShift", "BitwiseRightShift"),
         ),
-        Operation.OTHER,
+        Operation.DISCRETE,
     ),
 }
 PRELU = ("PReLU", "PRelu")
@@ -60,3 +60,8 @@ def places_off_the_right(node: Node) -> bool:
     return any(v.rank is None or rank is None or v.rank not in (0, rank - axis) for v in node.operands[1:]) or (
         node.op == "Select"
     )
+
+
+def can_say_none(node: Node) -> bool:
+    """The CPU plugin gives a constant of one element the shape [1], and then refuses it under the rule none."""
+    return node.output.shape is None or any(dim != 1 for dim in node.output.shape)

@@ -8,6 +8,7 @@ from pathlib import Path
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.tflite.aborts import refuse_aborting
+from core.formats.tflite.builder import TfliteBuilder
 from core.formats.tflite.container import Container
 from core.formats.tflite.dialect import TfliteDialect
 from core.formats.tflite.infer import refine_shapes
@@ -32,7 +33,8 @@ class TfliteModel(Model):
     def __init__(self, files: ModelFiles) -> None:
         self._path, self._container = files.path, Container(files)
         self._names_in_file: dict[Value, str] = {}
-        super().__init__(read_graphs(self._container), TfliteDialect(), {})
+        dialect = TfliteDialect()
+        super().__init__(read_graphs(self._container), dialect, TfliteBuilder(dialect), {})
         files.limits.check_subgraph_depth(call_depth(self.roots, files.limits.subgraph_depth))
 
     def entries(self) -> list[Graph]:

@@ -1,5 +1,6 @@
 """What the schema calls its operators, and what kind each is."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from core.graph.graph import Node
-from core.graph.vocabulary import Operation
+from core.graph.operations import Operation
 
 CUSTOM_DOMAIN = "custom"
 
@@ -30,15 +31,39 @@ ELEMENTWISE = {
     "SQUARED_DIFFERENCE": Operation.SQUARED_DIFFERENCE,
     "PRELU": Operation.PRELU,
     "SELECT_V2": Operation.SELECT,
-    **dict.fromkeys(("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"), Operation.OTHER),
-    **dict.fromkeys(("LOGICAL_AND", "LOGICAL_OR", "BITWISE_XOR", "RIGHT_SHIFT"), Operation.OTHER),
-    **dict.fromkeys(("FLOOR_DIV", "FLOOR_MOD"), Operation.OTHER),
+    **dict.fromkeys(("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"), Operation.DISCRETE),
+    **dict.fromkeys(("LOGICAL_AND", "LOGICAL_OR", "BITWISE_XOR", "RIGHT_SHIFT"), Operation.DISCRETE),
+    **dict.fromkeys(("FLOOR_DIV", "FLOOR_MOD"), Operation.DISCRETE),
 }
 POINTWISE = (
     *("ABS", "CAST", "CEIL", "COS", "DEQUANTIZE", "ELU", "EXP", "FLOOR", "GELU", "HARD_SWISH", "LEAKY_RELU", "LOG"),
     *("LOGICAL_NOT", "LOGISTIC", "NEG", "QUANTIZE", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "ROUND", "RSQRT"),
     *("SIGN", "SIN", "SQRT", "SQUARE", "TANH"),
 )
+REDUCTIONS = ("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
+CLIPS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
+OPERATIONS = {
+    **dict.fromkeys(POINTWISE, Operation.OTHER_UNARY),
+    **dict.fromkeys(REDUCTIONS, Operation.OTHER_REDUCTION),
+    **dict.fromkeys(CLIPS, Operation.CLIP),
+    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), Operation.RESHAPE),
+    **dict.fromkeys(("SLICE", "STRIDED_SLICE"), Operation.SLICE),
+    **dict.fromkeys(("GATHER", "GATHER_ND"), Operation.GATHER),
+    "BROADCAST_TO": Operation.BROADCAST,
+    "CONCATENATION": Operation.CONCAT,
+    "DEQUANTIZE": Operation.DEQUANTIZE,
+    "MEAN": Operation.REDUCE_MEAN,
+    "NEG": Operation.NEG,
+    "QUANTIZE": Operation.QUANTIZE,
+    "SHAPE": Operation.SHAPE,
+    "SPLIT": Operation.SPLIT,
+    "SQRT": Operation.SQRT,
+    "SQUARE": Operation.SQUARE,
+    "TANH": Operation.TANH,
+    "TRANSPOSE": Operation.TRANSPOSE,
+}
+"""Of the operators that do not broadcast."""
+ACTIVATION = "fusedActivationFunction"
 SIZED_BY_DATA = ("WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "SEGMENT_SUM", "SKIP_GRAM")
 SUBGRAPH_FIELDS = (
     *("subgraph", "thenSubgraphIndex", "elseSubgraphIndex", "condSubgraphIndex", "bodySubgraphIndex"),

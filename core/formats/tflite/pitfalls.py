@@ -18,6 +18,8 @@ def check_can_restate(node: Node) -> None:
     _check_is_not_empty(node)
     if is_op(node, "POW") and node.output.dtype == "int32":
         raise Declined("where an int32 power overflows, LiteRT gives another number than for a product")
+    if is_op(node, "NEG"):
+        _check_means_minus(node)
     if not _is_quantized(node):
         return
     if is_op(node, "SUB", "ADD_N") and not (scales_fit(node) and _sum_fits(node)):
@@ -33,6 +35,11 @@ def check_can_change_shapes(node: Node) -> None:
         return
     if not (_product_fits(node) if node.op == "MUL" else scales_fit(node) and (node.op == "SUB" or _sum_fits(node))):
         raise Declined("its scales are so far apart that LiteRT's kernels overflow")
+
+
+def _check_means_minus(negation: Node) -> None:
+    if negation.output.dtype != "float32" and quantization_of(negation.operands[0]):
+        raise Declined("LiteRT negates the stored integers whatever their zero point, and wraps the lowest one around")
 
 
 def _is_quantized(node: Node) -> bool:

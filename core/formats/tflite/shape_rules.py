@@ -2,7 +2,7 @@
 
 import math
 
-from core.formats.tflite.ops import POINTWISE, operation_of
+from core.formats.tflite.ops import POINTWISE, REDUCTIONS, operation_of
 from core.graph.contents import ints_in
 from core.graph.graph import Node, is_op
 from core.graph.shapes import ANONYMOUS, NUMPY, BroadcastError, Dim, Shape, is_static, output_shape
@@ -11,7 +11,6 @@ _KEEP_SHAPE = (*POINTWISE, "CUMSUM", "L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX
 _KEEP_BATCH = (
     *("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
 )
-_REDUCE = ("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
 
 
 def rank_depends_on_sizes(node: Node) -> bool:
@@ -50,7 +49,7 @@ def derive(node: Node) -> Shape | None:
         return tuple(None for axis in range(len(shape)) if not node.attrs.get("shrinkAxisMask", 0) >> axis & 1)
     if node.op == "GATHER" and len(shape) == 1 and (indices := node.input(1)):
         return indices.shape
-    given = ints_in(node.input(1)) if is_op(node, "EXPAND_DIMS", "TILE", "TRANSPOSE", *_REDUCE) else None
+    given = ints_in(node.input(1)) if is_op(node, "EXPAND_DIMS", "TILE", "TRANSPOSE", *REDUCTIONS) else None
     return None if given is None else _derive_from_list(node, shape, given)
 
 
@@ -65,7 +64,7 @@ def _derive_from_list(node: Node, shape: Shape, given: list[int]) -> Shape | Non
         return None
     if node.op == "TRANSPOSE":
         return tuple(shape[axis] for axis in given)
-    if node.op in _REDUCE:
+    if node.op in REDUCTIONS:
         axes, keep = {axis % rank for axis in given}, node.attrs.get("keepDims")
         return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape) if keep or axis not in axes)
     return None
@@ -75,10 +74,20 @@ def _times(dim: Dim, multiple: int) -> Dim:
     return dim * multiple if isinstance(dim, int) else dim if multiple == 1 else ANONYMOUS if multiple else 0
 
 
+def packed_target(reshape: Node) -> list[int] | None:
+    """A target that PACK puts together from positive constants and one computed size, which is given as -1."""
+    target = reshape.input(1)
+    if target is None or target.producer is None or not is_op(target.producer, "PACK") or target.dtype != "int32":
+        return None
+    parts = [ints_in(value) if value.constant and value.shape == () else None for value in target.producer.operands]
+    sizes = [part[0] if part else -1 for part in parts]
+    return sizes if parts.count(None) == 1 == sum(size < 1 for size in sizes) else None
+
+
 def _constant_target(node: Node) -> list[int] | None:
     target = node.input(1)
     if target and target.rank == 1 and (node.op != "RESHAPE" or target.dtype == "int32"):
-        return ints_in(target)
+        return (packed_target(node) if node.op == "RESHAPE" else None) or ints_in(target)
     # A RESHAPE without such an operand goes by its options, where old converters wrote a scalar's shape as [0].
     given = node.attrs.get("newShape") if target is None or target.shape is not None else None
     return [] if given == [0] else given

@@ -9,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from core.graph.graph import Value
 from core.graph.proposals import Declined
+from core.graph.quantization import Quantization
 from core.graph.shapes import Shape, show
 from core.graph.tensor import DType
 
@@ -33,14 +34,6 @@ class TensorRecord:
     shape: Shape | None = None
     """The value's shape as read. While it has this one, the tensor's own shape fields are written back."""
     is_constant: bool = False
-
-
-@dataclass(frozen=True)
-class Quantization:
-    scales: tuple[float, ...]
-    zero_points: tuple[int, ...]
-    axis: int | None
-    """None if one scale serves the whole tensor."""
 
 
 def listed(vector: Any) -> list[Any]:
@@ -71,7 +64,8 @@ def quantization_of(value: Value) -> Quantization | None:
     if parameters is None or not (scales := listed(parameters.scale)):
         return None
     axis = parameters.quantizedDimension if len(scales) > 1 else None
-    return Quantization(tuple(scales), tuple(listed(parameters.zeroPoint)), axis)
+    zero_points = tuple(listed(parameters.zeroPoint))
+    return Quantization(value.dtype, tuple(scales), zero_points, axis, value.dtype not in ("int8", "uint8"))
 
 
 def is_variable(value: Value) -> bool:
@@ -83,8 +77,11 @@ def new_record(dtype: DType, parameters: Any = None) -> TensorRecord:
     return TensorRecord(schema.TensorT(type=TENSOR_TYPES[dtype], quantization=parameters))
 
 
-def quantized_record(dtype: DType, scale: float, zero_point: int) -> TensorRecord:
-    return new_record(dtype, schema.QuantizationParametersT(scale=[scale], zeroPoint=[zero_point]))
+def record_for(grid: Quantization) -> TensorRecord:
+    assert grid.dtype is not None
+    scales, zero_points = list(grid.scales), list(grid.zero_points)
+    parameters = schema.QuantizationParametersT(scale=scales, zeroPoint=zero_points, quantizedDimension=grid.axis or 0)
+    return new_record(grid.dtype, parameters)
 
 
 def record_like(like: Value, shape: Shape | None) -> TensorRecord:

@@ -1,18 +1,21 @@
-from core.graph.dialect import Dialect
 from core.graph.graph import Node
+from core.graph.operations import Operation
 from core.graph.proposals import Replace
-from core.graph.vocabulary import Operation
-from core.passes.rule import rule
+from core.passes.context import Context
+from core.passes.rule import Stage, rule
 
 
-@rule("decompose-sub", "`a - b` becomes `a + (-1 * b)`: `<node>/Power` and `<node>/Add`.")
-def decompose_sub(node: Node, ops: Dialect) -> Replace | None:
-    """a - b  ->  a + (-1 * b)"""
-    elementwise = ops.elementwise(node)
-    if elementwise is None or elementwise.operation is not Operation.SUB:
-        return None
+@rule(
+    "decompose-sub",
+    "`a - b` becomes `a + (-1 * b)`: `<node>/Power` and `<node>/Add`.",
+    on=Operation.SUB,
+    stage=Stage.NORMALIZE,
+    after=("apply-new-shapes",),
+    examples=["x[2, 3] - y[2, 3]", "x[2, 3] - w[3]"],
+)
+def decompose_sub(node: Node, ctx: Context) -> Replace:
     a, b = node.operands
-    negated = ops.negate(b, like=node, name=f"{node.name}/Power")
-    total = ops.add(a, negated, like=node, name=f"{node.name}/Add")
+    negated = ctx.build.negate(b, like=node, name=f"{node.name}/Power")
+    total = ctx.build.add(a, negated, like=node, name=f"{node.name}/Add")
     how = "the negated constant" if negated.constant else f"-1 * {b.name!r}"
     return Replace([total], f"Replaced the subtraction by adding {how}")

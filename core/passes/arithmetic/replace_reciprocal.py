@@ -1,15 +1,20 @@
 from core.graph.accuracy import LAST_BITS
-from core.graph.dialect import Dialect
 from core.graph.graph import Node
+from core.graph.operations import Operation
 from core.graph.proposals import Replace
-from core.graph.vocabulary import Kind, Operation
-from core.passes.rule import rule
+from core.passes.context import Context
+from core.passes.rule import ONNX, rule
 
 
-@rule("replace-reciprocal", "A reciprocal becomes `1 / x`.", bound=LAST_BITS)
-def replace_reciprocal(node: Node, ops: Dialect) -> Replace | None:
-    if ops.kind(node) is not Kind.RECIPROCAL:
-        return None
+@rule(
+    "replace-reciprocal",
+    "A reciprocal becomes `1 / x`.",
+    on=Operation.RECIPROCAL,
+    formats=ONNX,
+    bound=LAST_BITS,
+    examples=["reciprocal(exp(x[2, 3]))"],
+)
+def replace_reciprocal(node: Node, ctx: Context) -> Replace:
     x = node.operands[0]
-    one = ops.scalar(1, x, f"{node.name}/one")
-    return Replace([ops.binary(Operation.DIV, one, x, node, f"{node.name}/Div")], "Divided 1 by its operand")
+    one = ctx.build.scalar(1, x, f"{node.name}/one")
+    return Replace([ctx.build.binary(Operation.DIV, one, x, node, f"{node.name}/Div")], "Divided 1 by its operand")

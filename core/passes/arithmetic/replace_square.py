@@ -1,22 +1,34 @@
 from core.graph.accuracy import LAST_BITS
-from core.graph.dialect import Dialect
 from core.graph.graph import Node
+from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
-from core.graph.vocabulary import Kind, Operation
-from core.passes.matching import operation_of, stretches, uniform_number
+from core.graph.shapes import (
+    stretches,
+)
+from core.passes.context import Context
+from core.passes.matching import (
+    real_number,
+    sees_operands_as_they_are,
+)
 from core.passes.rule import rule
 
 
-@rule("replace-square", "A square, or a power of 2, becomes `x * x`.", bound=LAST_BITS)
-def replace_square(node: Node, ops: Dialect) -> Replace | None:
-    if operation_of(node, ops) is Operation.POW:
-        x, exponent = node.operands
-        if ops.is_quantized(exponent) or uniform_number(exponent) != 2:
+@rule(
+    "replace-square",
+    "A square, or a power of 2, becomes `x * x`.",
+    on=(Operation.SQUARE, Operation.POW),
+    formats=("onnx", "tflite", "graph-json"),
+    bound=LAST_BITS,
+    examples=["x[2, 3] ** 2", "square(x[2, 3])"],
+)
+def replace_square(node: Node, ctx: Context) -> Replace | None:
+    x, *exponents = node.operands
+    for exponent in exponents:
+        number = None if ctx.ops.is_quantized(exponent) else real_number(exponent, ctx.ops)
+        if number != 2 or not sees_operands_as_they_are(node, ctx.ops):
             return None
-        if stretches(exponent, x):
+        if stretches(exponent.shape, x.shape):
             raise Declined("its exponent also stretches the base")
-    elif ops.kind(node) is Kind.SQUARE:
-        x = node.operands[0]
-    else:
-        return None
-    return Replace([ops.binary(Operation.MUL, x, x, node, f"{node.name}/Mul")], "Multiplied its operand by itself")
+    return Replace(
+        [ctx.build.binary(Operation.MUL, x, x, node, f"{node.name}/Mul")], "Multiplied its operand by itself"
+    )

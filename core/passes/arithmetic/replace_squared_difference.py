@@ -1,18 +1,26 @@
-from core.graph.dialect import Dialect
 from core.graph.graph import Node
+from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
-from core.graph.vocabulary import Operation
-from core.passes.matching import operation_of
+from core.passes.context import Context
+from core.passes.matching import (
+    sees_operands_as_they_are,
+)
 from core.passes.rule import rule
 
 
-@rule("replace-squared-difference", "`(a - b)²` becomes a subtraction and a multiplication.")
-def replace_squared_difference(node: Node, ops: Dialect) -> Replace | None:
-    if operation_of(node, ops) is not Operation.SQUARED_DIFFERENCE:
+@rule(
+    "replace-squared-difference",
+    "`(a - b)²` becomes a subtraction and a multiplication.",
+    on=Operation.SQUARED_DIFFERENCE,
+    formats=("tflite", "graph-json"),
+    examples=["squared_difference(x[2, 3], y[2, 3])"],
+)
+def replace_squared_difference(node: Node, ctx: Context) -> Replace | None:
+    if not sees_operands_as_they_are(node, ctx.ops):
         return None
-    if ops.is_quantized(node.output):
+    if ctx.ops.result_quantization(node):
         raise Declined("a quantized difference would be rounded before it is squared")
     a, b = node.operands
-    difference = ops.binary(Operation.SUB, a, b, node, f"{node.name}/Sub", is_last=False)
-    square = ops.binary(Operation.MUL, difference, difference, node, f"{node.name}/Mul")
+    difference = ctx.build.binary(Operation.SUB, a, b, node, f"{node.name}/Sub", is_last=False)
+    square = ctx.build.binary(Operation.MUL, difference, difference, node, f"{node.name}/Mul")
     return Replace([square], "Subtracted, and multiplied the difference by itself")

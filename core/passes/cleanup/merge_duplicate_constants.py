@@ -4,22 +4,22 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Value
 from core.graph.proposals import Declined, DropConstants
 from core.graph.tensor import Array, Tensor
-from core.passes.rule import Rule
+from core.passes.context import Context
+from core.passes.rule import Example, Rule, Stage
 
 _SAMPLED_BYTES = 256
 _samples: WeakKeyDictionary[Tensor, bytes] = WeakKeyDictionary()
 
 
-def _duplicates(root: Graph, ops: Dialect) -> Iterator[DropConstants]:
+def _duplicates(root: Graph, ctx: Context) -> Iterator[DropConstants]:
     alike: dict[Hashable, list[Value]] = {}
     for value in (value for graph in root.with_bodies() for value in graph.constants):
         if value.constant and value.uses and not value.is_output:
-            scope = None if ops.bodies_read_outer_values else value.graph
-            key = (scope, value.constant.dtype, value.constant.shape, ops.annotation(value))
+            scope = None if ctx.ops.bodies_read_outer_values else value.graph
+            key = (scope, value.constant.dtype, value.constant.shape, ctx.ops.annotation(value))
             alike.setdefault(key, []).append(value)
     for values in (values for values in alike.values() if len(values) > 1):
         by_sample: dict[bytes, list[Value]] = {}
@@ -51,5 +51,10 @@ def _is_equal(a: Value, b: Value) -> bool:
 
 
 merge_duplicate_constants = Rule(
-    "merge-duplicate-constants", "Keeps one of each set of equal constants.", None, for_constants=_duplicates
+    "merge-duplicate-constants",
+    "Keeps one of each set of equal constants.",
+    None,
+    stage=Stage.CLEAN_UP,
+    for_constants=_duplicates,
+    examples=(Example("(x[2, 3] * 0.7 + y[2, 3]) * 0.7"),),
 )

@@ -1,65 +1,71 @@
-from core.graph.contents import ints_given
+from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
-from core.graph.editor import can_take_name
-from core.graph.graph import Node, Value, is_op
+from core.graph.graph import Node, Value
+from core.graph.operations import COMMUTING, Operation
 from core.graph.proposals import Replace
-from core.graph.shapes import same_shape
-from core.graph.vocabulary import Kind
-from core.passes.matching import stretches, uniform_number
-from core.passes.rule import rule
+from core.graph.shapes import (
+    same_shape,
+    stretches,
+)
+from core.passes.context import Context
+from core.passes.matching import (
+    can_stand_for,
+)
+from core.passes.rule import Stage, rule
 
-_NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
-_FIRST_DROPOUT_WITHOUT_IS_TEST_OPSET = 7
+_NEUTRAL = {Operation.ADD: 0, Operation.SUB: 0, Operation.MUL: 1, Operation.DIV: 1, Operation.POW: 1}
 
 
 @rule(
     "remove-no-ops",
-    "Removes nodes that give back their operand: reshapes and transposes, and in ONNX also Identity, Cast, Dropout, "
-    "Slice, Pad, Expand, Tile, Concat, Split, Where and arithmetic with 0 or 1.",
+    "Removes nodes that give back their operand: reshapes and transposes, and in ONNX and TFLite also casts, slices, "
+    "pads, tilings, arithmetic with 0 or 1, quantizing what was just dequantized, and the like.",
+    on=None,
+    stage=Stage.CLEAN_UP,
+    examples=[
+        "reshape(x[2, 3] + y[2, 3], [2, 3]) + x",
+        "exp(transpose(x[2, 3], [0, 1]))",
+        "exp(cut(x[2, 3], 1, 0, 3))",
+    ],
 )
-def remove_no_ops(node: Node, ops: Dialect) -> Replace | None:
-    if not node.outputs or not node.input(0) or any(value.uses for value in node.outputs[1:]):
+def remove_no_ops(node: Node, ctx: Context) -> Replace | None:
+    if not node.outputs or not node.input(0):
         return None
-    same = _unmoved(node, ops) or (_onnx_no_op(node, ops) if ops.opset and not node.domain else None)
-    if same is None or (node.output.is_output and not can_take_name(same, node.output)):
+    same = _by_its_operation(node, ctx.ops) or ctx.ops.returned_operand(node)
+    if same is None or not can_stand_for(same, node.output) or any(value.uses for value in node.outputs[1:]):
         return None
     return Replace([same, *[None] * len(node.outputs[1:])], "It gives back its operand")
 
 
-def _unmoved(node: Node, ops: Dialect) -> Value | None:
-    data, kind = node.operands[0], ops.kind(node)
-    if kind is Kind.TRANSPOSE and (permutation := ops.permutation(node)) is not None:
-        return data if permutation == sorted(permutation) else None
-    return data if kind is Kind.RESHAPE and same_shape(data.shape, node.output.shape) else None
+def _by_its_operation(node: Node, ops: Dialect) -> Value | None:
+    data = node.operands[0]
+    match ops.operation(node):
+        case Operation.RESHAPE if same_shape(data.shape, node.output.shape):
+            return data
+        case Operation.TRANSPOSE if (permutation := ops.permutation(node)) is not None:
+            return data if permutation == sorted(permutation) else None
+        case Operation.QUANTIZE:
+            return _same_integers(node, ops)
+        case operation if operation in _NEUTRAL and len(node.operands) == 2 and ops.is_plain(node):
+            return _beside_neutral(node, operation, ops)
+    return None
 
 
-def _onnx_no_op(node: Node, ops: Dialect) -> Value | None:
-    data, result = node.operands[0], node.output
-    if node.op in _NEUTRAL and len(node.operands) == 2:
-        a, b = node.operands
-        if node.op == "Pow" and (a.dtype is None or a.dtype.kind != "f"):
-            return None  # Runtimes take a power of integers through floats, which rounds large ones.
-        for x, neutral in [(a, b), (b, a)] if node.op in ("Add", "Mul") else [(a, b)]:
-            if neutral.constant and uniform_number(neutral) == _NEUTRAL[node.op] and not stretches(neutral, x):
-                return x
-    if node.op == "Where" and len(node.operands) == 3 and (choice := uniform_number(data)) is not None:
-        chosen = node.operands[1 if choice else 2]
-        return chosen if same_shape(chosen.shape, result.shape) else None
-    return data if _changes_nothing(node, ops) else None
+def _beside_neutral(node: Node, operation: Operation, ops: Dialect) -> Value | None:
+    a, b = node.operands
+    if operation is Operation.POW and (a.dtype is None or a.dtype.kind != "f"):
+        return None  # Runtimes take a power of integers through floats, which rounds large ones.
+    for x, neutral in [(a, b), (b, a)] if operation in COMMUTING else [(a, b)]:
+        if neutral.constant and uniform_number(neutral) == _NEUTRAL[operation] and not ops.is_quantized(node.output):
+            return None if stretches(neutral.shape, x.shape) else x
+    return None
 
 
-def _changes_nothing(node: Node, ops: Dialect) -> bool:
-    data, result = node.operands[0], node.output
-    if is_op(node, "Cast", "CastLike"):
-        return data.dtype is not None and result.dtype is not None and data.dtype == result.dtype
-    if is_op(node, "Concat", "Sum", "Max", "Min", "Mean", "Split"):
-        return len(node.outputs) == 1 and (len(node.inputs) == 1 or node.op == "Split")
-    if is_op(node, "Dropout"):
-        is_test = ops.opset >= _FIRST_DROPOUT_WITHOUT_IS_TEST_OPSET or node.attrs.get("is_test") == 1
-        return is_test and (node.input(2) is None or uniform_number(node.input(2)) == 0)
-    if is_op(node, "Pad"):
-        pads = ints_given(node, "pads", 1)
-        return bool(pads) and not any(pads or ())
-    if is_op(node, "Slice") and ((steps := ints_given(node, "steps", 4)) is None or set(steps) - {1}):
-        return False
-    return is_op(node, "Identity") or (is_op(node, "Slice", "Expand", "Tile") and same_shape(data.shape, result.shape))
+def _same_integers(quantize: Node, ops: Dialect) -> Value | None:
+    real = quantize.operands[0]
+    if real.producer is None or not ops.dequantizes(real.producer) or real.dtype is None:
+        return None
+    integers = real.producer.operands[0]
+    grid = ops.quantization(real) or ops.quantization(integers)
+    is_exact = integers.dtype is not None and integers.dtype.itemsize < min(real.dtype.itemsize, 4)
+    return integers if is_exact and grid and grid.per_tensor and grid == ops.result_quantization(quantize) else None

@@ -1,53 +1,62 @@
 import math
 
+from core.graph.builder import CONSTANT_GROWTH_BYTES, rewritable_constant
 from core.graph.contents import ints_in
-from core.graph.dialect import CONSTANT_GROWTH_BYTES, Dialect, rewritable_constant
 from core.graph.graph import Node, Value
+from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
-from core.graph.shapes import is_static, show
-from core.graph.vocabulary import Kind
-from core.passes.rule import rule
+from core.graph.shapes import (
+    is_static,
+    show,
+)
+from core.passes.context import Context
+from core.passes.rule import Stage, rule
 
 
 @rule(
     "fold-constants",
     "Computes the nodes that depend only on constants or on known shapes. Leaves random and custom ops, "
     "the dequantization of weights, and results that would make the file grow by more than 64 KiB.",
+    stage=Stage.FOLD,
+    on=None,
     refines_shapes=True,
+    examples=["x[2, 3] * (w[2, 3] + w2[2, 3])"],
+    floats_only=True,
 )
-def fold_constants(node: Node, ops: Dialect) -> Replace | None:
+def fold_constants(node: Node, ctx: Context) -> Replace | None:
     if len(node.outputs) == 1 and node.output.contents is not None and (known := ints_in(node.output)) is not None:
         assert node.output.dtype is not None
-        contents = ops.constant(node.output.contents, node.output.dtype, node.name)
+        contents = ctx.build.constant(node.output.contents, node.output.dtype, node.name)
         return Replace([contents], f"Its result is always {known}") if node.output.uses else None
     operands = node.operands
-    if ops.kind(node) is Kind.SHAPE and is_static(known_shape := operands[0].shape) and node.output.dtype is not None:
-        if ops.may_be_resized(operands[0]):
+    operation = ctx.ops.operation(node)
+    if operation is Operation.SHAPE and is_static(known_shape := operands[0].shape) and node.output.dtype is not None:
+        if ctx.ops.may_be_resized(operands[0]):
             raise Declined("the model could no longer be given other input sizes; settle them with `input_shapes`")
         return Replace(
-            [ops.constant(known_shape, node.output.dtype, node.name)], f"The shape is always {list(known_shape)}"
+            [ctx.build.constant(known_shape, node.output.dtype, node.name)], f"The shape is always {list(known_shape)}"
         )
     if not operands or not all(value.constant for value in operands) or not any(out.uses for out in node.outputs):
         return None
-    if ops.signature(node) is None or ops.unpacks(node) or (ops.stores_new_shapes and node.new_shapes):
+    if ctx.ops.signature(node) is None or ctx.ops.unpacks(node) or (ctx.ops.stores_new_shapes and node.new_shapes):
         return None
-    if ops.quantizes(node) and not any(map(ops.is_quantized, operands)):
+    if ctx.ops.quantizes(node) and not any(map(ctx.ops.is_quantized, operands)):
         return None  # Compilers read the quantization from this node.
     tensor = rewritable_constant(operands[0])
-    if tensor and ops.kind(node) is Kind.RESHAPE and is_static(shape := node.output.shape):
+    if tensor and operation is Operation.RESHAPE and is_static(shape := node.output.shape):
         if math.prod(shape) != tensor.size:
             raise Declined("the shape does not fit the constant")
         return Replace([Value(node.name, tensor.dtype, shape, tensor.reshaped(shape))], "Reshaped the constant itself")
     _check_growth(node)
     if (
         tensor
-        and ops.kind(node) is Kind.TRANSPOSE
-        and (axes := ops.permutation(node))
+        and operation is Operation.TRANSPOSE
+        and (axes := ctx.ops.permutation(node))
         and is_static(shape := node.output.shape)
     ):
         moved = tensor.mapped(lambda array: array.transpose(axes), shape)  # Computed when it is written.
         return Replace([Value(node.name, tensor.dtype, shape, moved)], "Transposed the constant itself")
-    results = [ops.constant(array, array.dtype, node.name) for array in ops.evaluate(node)]
+    results = [ctx.build.constant(array, array.dtype, node.name) for array in ctx.evaluate(node)]
     for output, result in zip(node.outputs, results, strict=True):
         if result.shape != output.shape:
             raise Declined(f"the runtime gives {show(result.shape)}, where the model has {show(output.shape)}")

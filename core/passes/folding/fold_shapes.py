@@ -1,51 +1,65 @@
 from collections.abc import Hashable
 
 from core.graph.contents import dims_in
-from core.graph.dialect import Dialect
-from core.graph.editor import can_take_name
 from core.graph.graph import Node, Value, is_op
+from core.graph.operations import Operation
 from core.graph.proposals import Replace
-from core.graph.shapes import Shape, is_static, show
-from core.passes.matching import feeds_only, is_available
-from core.passes.rule import rule
+from core.graph.shapes import (
+    Shape,
+    is_static,
+    show,
+)
+from core.passes.context import Context
+from core.passes.matching import (
+    can_stand_for,
+    feeds_only,
+    is_available,
+)
+from core.passes.rule import ONNX_AND_TFLITE, Stage, rule
 
 _FIRST_SHAPE_RANGE_OPSET = 15
 
 
 @rule(
     "fold-shapes",
-    "Simplifies arithmetic on dynamic sizes: a computed Reshape target becomes a constant with 0 and -1, "
+    "Simplifies arithmetic on dynamic sizes: a computed Reshape target becomes a constant with -1, and in ONNX with 0, "
     "and a list of sizes is computed once.",
-    ("onnx",),
+    stage=Stage.FOLD,
+    on=None,
+    formats=ONNX_AND_TFLITE,
+    after=("inline-if",),
+    examples=["reshape(x[n, 2, 3], [size(x, 0), 6])"],
 )
-def fold_shapes(node: Node, ops: Dialect) -> Replace | None:
+def fold_shapes(node: Node, ctx: Context) -> Replace | None:
     if len(node.outputs) != 1:
         return None
-    if node.output.contents is not None and (found := _reuse(node, ops) or _shorten(node, ops)):
+    if node.output.contents is not None and (found := _reuse(node, ctx) or _shorten(node, ctx)):
         return found
-    target = node.input(1) if is_op(node, "Reshape") else None
-    if target is None or target.constant or node.output.shape is None or dims_in(target) is None:
+    target = node.input(1)
+    if target is None or target.constant or node.output.shape is None or not ctx.ops.derives_target(node):
         return None
-    reshaped = ops.single_reshape(node.operands[0], node.output.shape, node.name, like=node)
+    if ctx.ops.operation(node) is not Operation.RESHAPE:
+        return None
+    reshaped = ctx.build.single_reshape(node.operands[0], node.output.shape, node.name, like=node)
     return Replace([reshaped], f"Its computed target is always {show(node.output.shape)}") if reshaped else None
 
 
-def _reuse(node: Node, ops: Dialect) -> Replace | None:
+def _reuse(node: Node, ctx: Context) -> Replace | None:
     value = node.output
     sizes = tuple(dims_in(value) or ())
     if None in sizes or is_static(sizes):
         return None
-    known: dict[Hashable, Value] = ops.notes.setdefault(fold_shapes.name, {})
+    known: dict[Hashable, Value] = ctx.memory[fold_shapes.name]
     twin = known.get(key := (value.dtype, value.shape, sizes))
     if twin is None or twin is value or not is_available(twin, node):
         known[key] = value
         return None
-    if value.is_output and not can_take_name(twin, value):
+    if not can_stand_for(twin, value):
         return None
     return Replace([twin], f"{twin.name!r} already holds these sizes")
 
 
-def _shorten(node: Node, ops: Dialect) -> Replace | None:
+def _shorten(node: Node, ctx: Context) -> Replace | None:
     """unsqueeze(gather(shape(x), 1))  ->  shape(x)[1:2], or gather(shape(x), [1])"""
     sizes = tuple(dims_in(node.output) or ())
     if (
@@ -66,14 +80,14 @@ def _shorten(node: Node, ops: Dialect) -> Replace | None:
     tensor = source.producer.operands[0]
     start = _find(sizes, tensor.shape or ())
     description = f"Took the sizes straight from the shape of {tensor.name!r}"
-    if start is not None and ops.opset >= _FIRST_SHAPE_RANGE_OPSET:
-        return Replace([ops.op("Shape", [tensor], node.name, start=start, end=start + len(sizes))], description)
+    if start is not None and ctx.ops.has_opset(_FIRST_SHAPE_RANGE_OPSET):
+        return Replace([ctx.build.op("Shape", [tensor], node.name, start=start, end=start + len(sizes))], description)
     listed = dims_in(source) or []
     if is_op(node, "Concat") and any(is_op(part.producer, "Slice") for part in node.operands):
         return None  # `gather-to-slice` makes this of a Gather, and the two would undo each other without end.
     if set(sizes) <= set(listed) and feeds_only(node.operands[0], "Gather", "Unsqueeze", "Slice", "Cast"):
-        indices = ops.constant([listed.index(size) for size in sizes], "int64", f"{node.name}/indices")
-        return Replace([ops.op("Gather", [source, indices], node.name)], description)
+        indices = ctx.build.constant([listed.index(size) for size in sizes], "int64", f"{node.name}/indices")
+        return Replace([ctx.build.op("Gather", [source, indices], node.name)], description)
     return None
 
 

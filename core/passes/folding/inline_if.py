@@ -1,10 +1,10 @@
 from collections.abc import Sequence
 
 from core.graph.contents import ints_given, ints_in
-from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value, is_op
+from core.graph.graph import Node, Value
 from core.graph.proposals import Replace
-from core.passes.rule import rule
+from core.passes.context import Context
+from core.passes.rule import ONNX, Stage, rule
 
 # By op and port: the only ranks that it takes. onnxruntime's Gemm also takes a vector as its first operand.
 _NEEDED_RANKS: dict[str, dict[int, list[int]]] = {op: {0: [3], 5: [3], 6: [3]} for op in ("LSTM", "GRU", "RNN")}
@@ -15,31 +15,37 @@ _NEEDED_RANKS["Gemm"] = {0: [1, 2], 1: [2]}
     "inline-if",
     "An If becomes one of its branches if its condition is known, or if the other branch's result could only "
     "make the model fail.",
-    ("onnx",),
+    stage=Stage.FOLD,
+    on="If",
+    formats=ONNX,
     refines_shapes=True,
+    floats_only=True,
+    examples=[
+        """g (float[2] x) => (float[2] y) <bool yes = {1}> {
+        y = If(yes) <then_branch = a () => (t) { t = Exp(x) }, else_branch = b () => (e) { e = Neg(x) }>
+    }"""
+    ],
 )
-def inline_if(node: Node, ops: Dialect) -> Replace | None:
-    if not is_op(node, "If"):
-        return None
+def inline_if(node: Node, ctx: Context) -> Replace | None:
     if known := ints_in(node.input(0)):
         condition, why = bool(known[0]), f"Its condition is always {str(bool(known[0])).lower()}"
     else:
         # PyTorch guards a recurrent layer with tests of its input's rank, of which one outcome cannot run.
         needed = [_needed_ranks(value) for value in node.outputs]
-        viable = [c for c in (True, False) if not any(needed) or _fits(ops.branch(node, c).outputs, needed)]
+        viable = [c for c in (True, False) if not any(needed) or _fits(ctx.ops.branch(node, c).outputs, needed)]
         if len(viable) != 1:
             return None
         condition, why = viable[0], "Its other branch gives a rank that the reader of the result refuses"
-    branch = ops.branch(node, condition)
-    results = [stand_in(old, new, ops) for old, new in zip(node.outputs, branch.outputs, strict=True)]
+    branch = ctx.ops.branch(node, condition)
+    results = [stand_in(old, new, ctx) for old, new in zip(node.outputs, branch.outputs, strict=True)]
     return Replace(results, why, inlines=branch)
 
 
-def stand_in(old: Value, new: Value, ops: Dialect) -> Value:
+def stand_in(old: Value, new: Value, ctx: Context) -> Value:
     """A branch may give a constant, an outer value or one value twice, and none of those can take the If's name."""
     if new.dtype is None and not old.is_output:
         return new  # It may be a sequence, which the Identity of older opsets does not take.
-    return ops.op("Identity", [new], f"{old.name}/result")
+    return ctx.build.op("Identity", [new], f"{old.name}/result")
 
 
 def _fits(values: list[Value], ranks: list[Sequence[int]]) -> bool:

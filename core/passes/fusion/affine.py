@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
+from core.graph.operations import ARITHMETIC, Operation
+from core.graph.shapes import (
+    stretches,
+)
 from core.graph.tensor import Array
-from core.passes.matching import FIRST_NUMPY_OPSET, stretches
+from core.passes.fusion.fuse_gelu import GELU
 
 _MOST_ELEMENTS = 1 << 14
 _DEFAULT_EPSILON = float(np.float32(1e-5))
@@ -67,26 +72,34 @@ def fits(array: Array | None, like: Value) -> bool:
 
 
 def affine_of(node: Node | None, ops: Dialect) -> Affine | None:
-    if node is None or ops.opset < FIRST_NUMPY_OPSET:
+    if node is None or not ops.is_plain(node) or _ends_gelu(node, ops):
         return None
     with np.errstate(all="ignore"):
-        found = _batch_norm(node) if is_op(node, "BatchNormalization") else _arithmetic(node)
+        found = _batch_norm(node) if is_op(node, "BatchNormalization") else _arithmetic(node, ops)
     finite = found and all(part is None or np.isfinite(part).all() for part in (found.scale, found.shift))
     return found if found and finite and found.x.rank is not None and found.x.dtype is not None else None
 
 
-def _arithmetic(node: Node) -> Affine | None:
-    if not is_op(node, "Add", "Sub", "Mul", "Div") or len(node.operands) != 2:
+def _ends_gelu(node: Node, ops: Dialect) -> bool:
+    """Runtimes and compilers fuse a spelt-out Gelu, but only while it has its factor."""
+    return any(
+        uniform_number(value) in (0.5, 2) for value in node.operands if value.rank == 0 or value.shape == (1,)
+    ) and bool(GELU.match(node, ops))
+
+
+def _arithmetic(node: Node, ops: Dialect) -> Affine | None:
+    operation = ops.operation(node)
+    if operation not in ARITHMETIC or len(node.operands) != 2:
         return None
     a, b = node.operands
     x, constant = (b, a) if a.constant else (a, b)
-    if x.constant or (number := floats_in(constant)) is None or stretches(constant, x):
+    if x.constant or (number := floats_in(constant)) is None or stretches(constant.shape, x.shape):
         return None
-    if node.op == "Sub":
+    if operation is Operation.SUB:
         return Affine(x, None, -number) if x is a else Affine(x, np.array(-1.0), number)
-    if node.op == "Div":
+    if operation is Operation.DIV:
         return Affine(x, 1 / number, None) if x is a else None
-    return Affine(x, number, None) if node.op == "Mul" else Affine(x, None, number)
+    return Affine(x, number, None) if operation is Operation.MUL else Affine(x, None, number)
 
 
 def _batch_norm(node: Node) -> Affine | None:

@@ -1,90 +1,59 @@
 import math
 
 from core.graph.accuracy import REGROUPED
-from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value, is_op
+from core.graph.graph import Node, Value
+from core.graph.operations import Operation
 from core.graph.proposals import Declined, NeedsOpset, Replace
-from core.passes.matching import is_number, only_reader, other_operand, scaled
-from core.passes.rule import rule
+from core.passes.context import Context
+from core.passes.patterns import Anything, of, product
+from core.passes.rule import ONNX, Example, Stage, rule
 
 _FIRST_OPSET = 20
+_X = Anything()
+_ERF = of(Operation.ERF, _X / math.sqrt(2))
+_TANH = of(Operation.TANH, math.sqrt(2 / math.pi) * (_X + 0.044715 * _X**3))
+GELU = product(_X, 1 + (_ERF | _TANH), 0.5)
+_ERF_EXAMPLE = "x[2, 3] * (1 + erf(x / 1.4142135)) * 0.5"
 
 
-@rule("fuse-gelu", "The Erf and Tanh spellings of Gelu become Gelu, from opset 20 on.", ("onnx",), bound=REGROUPED)
-def fuse_gelu(node: Node, ops: Dialect) -> Replace | None:
-    return _fuse(node, ops) if ops.opset >= _FIRST_OPSET else None
+@rule(
+    "fuse-gelu",
+    "The Erf and Tanh spellings of Gelu become Gelu, from opset 20 on.",
+    on=(Operation.ERF, Operation.TANH),
+    stage=Stage.FUSE,
+    formats=ONNX,
+    bound=REGROUPED,
+    floats_only=True,
+    examples=[Example(_ERF_EXAMPLE, 20), Example("0.5 * x[2, 3] * (1 + tanh(0.7978846 * (x + 0.044715 * x**3)))", 20)],
+)
+def fuse_gelu(node: Node, ctx: Context) -> Replace | None:
+    return _fuse(node, ctx) if ctx.ops.has_opset(_FIRST_OPSET) else None
 
 
 @rule(
     "erf-to-gelu",
     "The Erf spelling of Gelu becomes Gelu, and the opset is raised to 20 for it.",
-    ("onnx",),
+    on=Operation.ERF,
+    formats=ONNX,
     bound=REGROUPED,
+    floats_only=True,
+    examples=[_ERF_EXAMPLE],
 )
-def erf_to_gelu(node: Node, ops: Dialect) -> Replace | None:
-    return _fuse(node, ops) if is_op(node, "Erf") else None
+def erf_to_gelu(node: Node, ctx: Context) -> Replace | None:
+    return _fuse(node, ctx)
 
 
-def _fuse(node: Node, ops: Dialect) -> Replace | None:
-    """0.5 * x * (1 + erf(x / √2)), or (1 + tanh(√(2/π) * (x + 0.044715 * x³))), with the factors in any order"""
-    if not is_op(node, "Erf", "Tanh"):
+def _fuse(node: Node, ctx: Context) -> Replace | None:
+    if (found := GELU.match_after(node, ctx.ops, most_steps=3)) is None:
         return None
-    x = _erf_argument(node.operands[0]) if node.op == "Erf" else _tanh_argument(node.operands[0])
-    plus_one = only_reader(node.output)
-    if x is None or plus_one is None or not is_op(plus_one, "Add"):
-        return None
-    last = _product_with_half(plus_one.output, x) if is_number(other_operand(plus_one, node.output), 1, x) else None
-    if last is None:
-        return None
-    check_precision(other_operand(plus_one, node.output))
-    if ops.opset < _FIRST_OPSET:
+    last = found.last
+    check_precision(last.output)
+    if not ctx.ops.has_opset(_FIRST_OPSET):
         raise NeedsOpset(_FIRST_OPSET)
-    gelu = ops.op("Gelu", [x], f"{last.name}/Gelu", like=last, approximate="tanh" if node.op == "Tanh" else None)
+    gelu = ctx.build.op("Gelu", [found[_X]], f"{last.name}/Gelu", last, approximate="tanh" if _TANH in found else None)
     return Replace([gelu], f"Fused the pattern around {node.op} into Gelu", at=last)
 
 
-def check_precision(constant: Value) -> None:
-    if constant.dtype == "float64":
+def check_precision(result: Value) -> None:
+    if result.dtype == "float64":
         raise Declined("Gelu is defined with float32 constants, so it is less exact than this pattern in float64")
-
-
-def _erf_argument(value: Value) -> Value | None:
-    return scaled(value, math.sqrt(0.5))
-
-
-def _tanh_argument(value: Value) -> Value | None:
-    inner = scaled(value, math.sqrt(2 / math.pi))
-    if inner is None or inner.producer is None or not is_op(inner.producer, "Add"):
-        return None
-    for x in inner.producer.operands:
-        cube = scaled(other_operand(inner.producer, x), 0.044715)
-        if cube is not None and _power_of(cube, x) == 3:
-            return x
-    return None
-
-
-def _power_of(value: Value, x: Value, depth: int = 0) -> int:
-    """0 if the value is no small power of x."""
-    node = value.producer
-    if value is x or node is None or depth == 2:
-        return int(value is x)
-    if is_op(node, "Pow") and node.operands[0] is x:
-        return next((power for power in (2, 3) if is_number(node.operands[1], power, x)), 0)
-    powers = [_power_of(operand, x, depth + 1) for operand in node.operands] if is_op(node, "Mul") else [0]
-    return sum(powers) if all(powers) else 0
-
-
-def _product_with_half(gate: Value, x: Value) -> Node | None:
-    """The node whose result is `0.5 * x * gate`."""
-    first = only_reader(gate)
-    if first is None or not is_op(first, "Mul", "Div"):
-        return None
-    if is_op(first, "Mul") and scaled(other_operand(first, gate), 0.5) is x:
-        return first
-    second = only_reader(first.output)
-    if second is None:
-        return None
-    if is_op(first, "Mul") and other_operand(first, gate) is x:
-        return second if scaled(second.output, 0.5) is first.output else None
-    halved = scaled(first.output, 0.5) is gate
-    return second if halved and is_op(second, "Mul") and other_operand(second, first.output) is x else None

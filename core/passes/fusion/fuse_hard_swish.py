@@ -1,53 +1,51 @@
 import math
 
 from core.graph.accuracy import REGROUPED
-from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value, is_op
+from core.graph.graph import Node
+from core.graph.operations import Operation
 from core.graph.proposals import Replace
-from core.passes.matching import FIRST_NUMPY_OPSET, is_number, only_reader, other_operand, scaled, uniform_number
-from core.passes.rule import rule
+from core.passes.context import Context
+from core.passes.patterns import Anything, of
+from core.passes.rule import ONNX, Stage, rule
 
 _FIRST_OPSET = 14
+_X = Anything()
+_CLIPPED = of(Operation.CLIP, _X + 3)
+_GATE = _CLIPPED / 6
+_SPELT_OUT = _GATE | _X * _CLIPPED / 6
+_GATED = _X * of("HardSigmoid", _X)
 
 
 @rule(
     "fuse-hard-swish",
     "`x * clip(x + 3, 0, 6) / 6` becomes HardSwish from opset 14 on, and `x * HardSigmoid(x)` before it.",
-    ("onnx",),
+    on=("Clip", "HardSigmoid"),
+    stage=Stage.FUSE,
+    formats=ONNX,
     bound=REGROUPED,
+    floats_only=True,
+    examples=["x[2, 3] * Clip(x + 3, 0, 6) / 6", "x[2, 3] * (Clip(x + 3, 0, 6) / 6)"],
 )
-def fuse_hard_swish(node: Node, ops: Dialect) -> Replace | None:
-    if not is_op(node, "Clip", "HardSigmoid") or node.output.dtype != "float32" or ops.opset < FIRST_NUMPY_OPSET:
-        return None
-    reader = only_reader(node.output)
-    if reader is None:
+def fuse_hard_swish(node: Node, ctx: Context) -> Replace | None:
+    if node.output.dtype != "float32":
         return None
     if node.op == "HardSigmoid":
-        x, alpha = node.operands[0], node.attrs.get("alpha", 0.2)
-        is_swish = (
-            isinstance(alpha, float) and math.isclose(alpha, 1 / 6, rel_tol=1e-6) and node.attrs.get("beta", 0.5) == 0.5
-        )
-        if ops.opset >= _FIRST_OPSET and is_swish and _multiplies(reader, node.output, x):
-            return Replace([ops.op("HardSwish", [x], f"{reader.name}/HardSwish")], "Fused into HardSwish", at=reader)
+        return _from_hard_sigmoid(node, ctx)
+    found = _SPELT_OUT.match_after(node, ctx.ops, most_steps=2) if ctx.ops.clip_bounds(node) == (0, 6) else None
+    if found is None:
         return None
-    if (source := _clipped_plus_three(node)) is None:
-        return None
-    gate = ops.op("HardSigmoid", [source], f"{node.name}/HardSigmoid", alpha=1 / 6, beta=0.5)
-    if scaled(reader.output, 1 / 6) is node.output:
-        return Replace([gate], "Fused into HardSigmoid", at=reader)
-    last = only_reader(reader.output) if _multiplies(reader, node.output, source) else None
-    if last is None or scaled(last.output, 1 / 6) is not reader.output:
-        return None
-    return Replace([ops.op("Mul", [source, gate], f"{last.name}/Mul")], "Fused into HardSigmoid and Mul", at=last)
+    gate = ctx.build.op("HardSigmoid", [found[_X]], f"{node.name}/HardSigmoid", alpha=1 / 6, beta=0.5)
+    if _GATE in found:
+        return Replace([gate], "Fused into HardSigmoid", at=found.last)
+    gated = ctx.build.op("Mul", [found[_X], gate], f"{found.last.name}/Mul")
+    return Replace([gated], "Fused into HardSigmoid and Mul", at=found.last)
 
 
-def _multiplies(node: Node, value: Value, by: Value) -> bool:
-    return is_op(node, "Mul") and other_operand(node, value) is by
-
-
-def _clipped_plus_three(clip: Node) -> Value | None:
-    bounds = [clip.attrs.get(name, uniform_number(clip.input(port))) for port, name in ((1, "min"), (2, "max"))]
-    add = clip.operands[0].producer
-    if bounds != [0, 6] or add is None or not is_op(add, "Add"):
+def _from_hard_sigmoid(node: Node, ctx: Context) -> Replace | None:
+    alpha, beta = node.attrs.get("alpha", 0.2), node.attrs.get("beta", 0.5)
+    is_swish = isinstance(alpha, float) and math.isclose(alpha, 1 / 6, rel_tol=1e-6) and beta == 0.5
+    found = _GATED.match_after(node, ctx.ops, most_steps=1) if is_swish and ctx.ops.has_opset(_FIRST_OPSET) else None
+    if found is None:
         return None
-    return next((x for x in add.operands if is_number(other_operand(add, x), 3, x)), None)
+    fused = ctx.build.op("HardSwish", [found[_X]], f"{found.last.name}/HardSwish")
+    return Replace([fused], "Fused into HardSwish", at=found.last)

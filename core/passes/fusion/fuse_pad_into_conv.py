@@ -1,15 +1,27 @@
 from core.graph.accuracy import REGROUPED
-from core.graph.contents import ints_given
-from core.graph.dialect import Dialect
-from core.graph.graph import Node, is_op
+from core.graph.contents import ints_given, uniform_number
+from core.graph.graph import Node
 from core.graph.proposals import Replace
-from core.passes.matching import feeds_only, has_plain_attributes, uniform_number
-from core.passes.rule import rule
+from core.passes.context import Context
+from core.passes.matching import (
+    feeds_only,
+    has_plain_attributes,
+)
+from core.passes.rule import ONNX, Stage, rule
 
 
-@rule("fuse-pad-into-conv", "A Pad with zeros becomes the padding of the Conv after it.", ("onnx",), bound=REGROUPED)
-def fuse_pad_into_conv(node: Node, ops: Dialect) -> Replace | None:
-    pad = feeds_only(node.input(0), "Pad") if is_op(node, "Conv") else None
+@rule(
+    "fuse-pad-into-conv",
+    "A Pad with zeros becomes the padding of the Conv after it.",
+    stage=Stage.FUSE,
+    on="Conv",
+    formats=ONNX,
+    bound=REGROUPED,
+    floats_only=True,
+    examples=["Conv(Pad(x[1, 2, 5], [0, 0, 1, 0, 0, 2]), w[3, 2, 3])"],
+)
+def fuse_pad_into_conv(node: Node, ctx: Context) -> Replace | None:
+    pad = feeds_only(node.input(0), "Pad")
     if (
         pad is None
         or pad.attrs.get("mode", b"constant") != b"constant"
@@ -27,5 +39,5 @@ def fuse_pad_into_conv(node: Node, ops: Dialect) -> Replace | None:
     spatial = pads[2:rank] + pads[rank + 2 :]
     total = [new + old for new, old in zip(spatial, node.attrs.get("pads", [0] * len(spatial)), strict=False)]
     attrs = node.attrs | {"pads": total, "auto_pad": None}
-    conv = ops.op("Conv", [pad.operands[0], *node.inputs[1:]], node.name, like=node, **attrs)
+    conv = ctx.build.op("Conv", [pad.operands[0], *node.inputs[1:]], node.name, node, **attrs)
     return Replace([conv], f"Took {pad.name!r} in as padding")

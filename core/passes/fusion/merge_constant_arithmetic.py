@@ -4,16 +4,18 @@ import numpy as np
 
 from core.graph.accuracy import REGROUPED
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, is_op
+from core.graph.graph import Node
+from core.graph.operations import ARITHMETIC, Operation
 from core.graph.proposals import Replace
 from core.graph.tensor import Array
-from core.graph.vocabulary import Operation
+from core.passes.context import Context
 from core.passes.fusion.affine import Affine, affine_of, fits
 from core.passes.fusion.regrouping import check_same_cancellations, is_large, is_tame
-from core.passes.matching import only_reader
-from core.passes.rule import rule
+from core.passes.matching import (
+    only_reader,
+)
+from core.passes.rule import ONNX_AND_TFLITE, Stage, rule
 
-_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _LONGEST_CHAIN = 3
 _MOST_CANCELLED = 100
 
@@ -21,25 +23,39 @@ _MOST_CANCELLED = 100
 @rule(
     "merge-constant-arithmetic",
     "A chain of Mul, Div, Add and Sub with constants becomes at most one Mul and one Add.",
-    ("onnx",),
+    stage=Stage.FUSE,
+    on=ARITHMETIC,
+    after=("fuse-scale-and-bias",),
+    formats=ONNX_AND_TFLITE,
     bound=REGROUPED,
+    floats_only=True,
+    examples=["(x[2, 3] * 0.3 + 0.7) * 1.9"],
 )
-def merge_constant_arithmetic(node: Node, ops: Dialect) -> Replace | None:
+def merge_constant_arithmetic(node: Node, ctx: Context) -> Replace | None:
     """(x * a + b) * c  ->  x * (a * c) + b * c"""
-    if not is_op(node, *_ARITHMETIC) or not any(is_op(value.producer, *_ARITHMETIC) for value in node.operands):
+    if not any(v.constant for v in node.operands) or not any(
+        _is_arithmetic(v.producer, ctx.ops) for v in node.operands
+    ):
         return None
     chain: list[Node] = []
     links: list[Affine] = []
     earlier: Node | None = node
     while (
-        earlier and len(chain) < _LONGEST_CHAIN and is_op(earlier, *_ARITHMETIC) and (link := affine_of(earlier, ops))
+        earlier
+        and len(chain) < _LONGEST_CHAIN
+        and _is_arithmetic(earlier, ctx.ops)
+        and (link := affine_of(earlier, ctx.ops))
     ):
         chain, links = [earlier, *chain], [link, *links]
         partial = list(accumulate(links, Affine.then))
         if len(_steps(partial[-1])) < len(chain):
-            return _merged(chain, partial, ops) if _stays_in_range(links, partial) else None
+            return _merged(chain, partial, ctx) if _stays_in_range(links, partial) else None
         earlier = link.x.producer if only_reader(link.x) else None
     return None
+
+
+def _is_arithmetic(node: Node | None, ops: Dialect) -> bool:
+    return node is not None and ops.operation(node) in ARITHMETIC and any(value.constant for value in node.operands)
 
 
 def _steps(affine: Affine) -> list[tuple[Operation, Array]]:
@@ -61,12 +77,12 @@ def _stays_in_range(links: list[Affine], partial: list[Affine]) -> bool:
     )
 
 
-def _merged(chain: list[Node], partial: list[Affine], ops: Dialect) -> Replace:
+def _merged(chain: list[Node], partial: list[Affine], ctx: Context) -> Replace:
     last, value, steps = chain[-1], partial[-1].x, _steps(partial[-1])
     dtype = value.dtype
     assert dtype is not None
-    check_same_cancellations(chain, partial, dtype)
+    check_same_cancellations([(ctx.ops.operation(node), node) for node in chain], partial, dtype)
     for operation, part in steps:
         name = f"{last.name}/{operation.value.capitalize()}"
-        value = ops.binary(operation, value, ops.constant(part, dtype, f"{name}/constant"), last, name)
+        value = ctx.build.binary(operation, value, ctx.build.constant(part, dtype, f"{name}/constant"), last, name)
     return Replace([value], f"Merged {len(chain)} operations with constants into {len(steps)}")

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from core.graph.graph import Node
+from core.graph.operations import Operation
 from core.graph.proposals import Declined
 from core.graph.tensor import Array, DType
 from core.passes.fusion.affine import Affine
@@ -20,7 +21,8 @@ _WIDEST_TERMS = 2.0**10
 """A term may lose so much of its precision beside a larger one."""
 _ROUND_NUMBER_BITS = 10
 """So many binary digits hold the numbers that people write, and that counts, masks and pixels have."""
-_UFUNCS = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
+_UFUNCS = {Operation.ADD: np.add, Operation.SUB: np.subtract, Operation.MUL: np.multiply, Operation.DIV: np.divide}
+_Chain = Sequence[tuple[Operation | None, Node]]
 
 
 def is_tame(scale: Array | None) -> bool:
@@ -45,10 +47,14 @@ def check_last_term_survives(earlier: Array | None, last: Array | None, dtype: D
         raise Declined("a small term would lose its digits beside a larger one")
 
 
-def check_same_cancellations(chain: Sequence[Node], partial: Sequence[Affine], dtype: DType) -> None:
+def check_same_cancellations(chain: _Chain, partial: Sequence[Affine], dtype: DType) -> None:
     """Computes a chain of arithmetic both ways where one of its sums cancels. `partial` has it up to each node."""
     whole = partial[-1]
-    shifts = [(node, part) for node, part in zip(chain, partial, strict=True) if node.op in ("Add", "Sub")]
+    shifts = [
+        (node, part)
+        for (operation, node), part in zip(chain, partial, strict=True)
+        if operation in (Operation.ADD, Operation.SUB)
+    ]
     with np.errstate(all="ignore"):
         for node, part in shifts:
             root = np.asarray(-(0 if part.shift is None else part.shift) / (1 if part.scale is None else part.scale))
@@ -61,9 +67,10 @@ def check_same_cancellations(chain: Sequence[Node], partial: Sequence[Affine], d
                 raise Declined("regrouping would lose a small term, or move a result across a whole number such as 0")
 
 
-def _computed(chain: Sequence[Node], x: Array) -> Array:
-    for node in chain:
-        x = _UFUNCS[node.op](*(value.constant.array() if value.constant else x for value in node.operands))
+def _computed(chain: _Chain, x: Array) -> Array:
+    for operation, node in chain:
+        assert operation is not None
+        x = _UFUNCS[operation](*(value.constant.array() if value.constant else x for value in node.operands))
     return x
 
 

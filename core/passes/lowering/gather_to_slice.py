@@ -2,19 +2,28 @@ import math
 
 import numpy as np
 
-from core.graph.dialect import Dialect
 from core.graph.graph import Node
+from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
-from core.graph.shapes import is_static
-from core.passes.rule import rule
+from core.graph.shapes import (
+    is_static,
+)
+from core.passes.context import Context
+from core.passes.rule import ONNX_AND_TFLITE, rule
 
 _MOST_SLICES = 32
 
 
-@rule("gather-to-slice", "A gather of constant indices becomes a slice, or up to 32 slices and a concatenation.")
-def gather_to_slice(node: Node, ops: Dialect) -> Replace | None:
+@rule(
+    "gather-to-slice",
+    "A gather of constant indices becomes a slice, or up to 32 slices and a concatenation.",
+    on=Operation.GATHER,
+    formats=ONNX_AND_TFLITE,
+    examples=["gather(x[1, 8, 6], [2, 3, 4], 1)", "gather(x[8, 6], [[5, 1], [2, 3]], 0)"],
+)
+def gather_to_slice(node: Node, ctx: Context) -> Replace | None:
     """gather([1, 8, 6], [2, 3, 4], axis 1)  ->  [:, 2:5, :]"""
-    gather = ops.gathered(node)
+    gather = ctx.ops.gathered(node)
     if gather is None or not gather.indices.size:
         return None
     data, axis, depth = node.operands[0], gather.axis, gather.indices.shape[-1]
@@ -28,13 +37,13 @@ def gather_to_slice(node: Node, ops: Dialect) -> Replace | None:
     if len(runs) > _MOST_SLICES:
         raise Declined(f"its indices would need {len(runs)} slices")
     if depth > 1:
-        data = ops.reshape(
+        data = ctx.build.reshape(
             data, (*data.shape[:axis], math.prod(sizes), *data.shape[axis + depth :]), f"{node.name}/Flat"
         )
-    slices = [ops.slice(data, axis, int(run[0]), int(run[-1]) + 1, f"{node.name}/Slice") for run in runs]
-    result = slices[0] if len(slices) == 1 else ops.concat(slices, axis, f"{node.name}/Concat")
+    slices = [ctx.build.slice(data, {axis: slice(int(run[0]), int(run[-1]) + 1)}, f"{node.name}/Slice") for run in runs]
+    result = slices[0] if len(slices) == 1 else ctx.build.concat(slices, axis, f"{node.name}/Concat")
     if gather.indices.ndim != 2:
         assert result.shape is not None
         shape = (*result.shape[:axis], *gather.indices.shape[:-1], *result.shape[axis + 1 :])
-        result = ops.reshape(result, shape, f"{node.name}/Reshape")
+        result = ctx.build.reshape(result, shape, f"{node.name}/Reshape")
     return Replace([result], f"Took its constant indices as {len(slices)} slice{'s' * (len(slices) > 1)}")

@@ -1,21 +1,27 @@
 import math
 
-import numpy as np
-
 from core.graph.accuracy import REGROUPED
 from core.graph.contents import ints_in
-from core.graph.dialect import Dialect
-from core.graph.graph import Node, is_op
+from core.graph.graph import Node
+from core.graph.operations import Reduction
 from core.graph.proposals import Declined, Replace
-from core.graph.shapes import is_static
-from core.passes.rule import rule
+from core.graph.shapes import (
+    is_static,
+)
+from core.passes.context import Context
+from core.passes.rule import TFLITE, rule
 
 
-@rule("reshape-mean", "A MEAN is reshaped to one batch, and to reduce the width alone.", ("tflite",), bound=REGROUPED)
-def reshape_mean(node: Node, ops: Dialect) -> Replace | None:
+@rule(
+    "reshape-mean",
+    "A MEAN is reshaped to one batch, and to reduce the width alone.",
+    on="MEAN",
+    formats=TFLITE,
+    bound=REGROUPED,
+    examples=["mean(x[2, 8, 6, 4], [2])"],
+)
+def reshape_mean(node: Node, ctx: Context) -> Replace | None:
     """mean([2, 8, 6, 4], axis 2)  ->  reshape(mean([1, 16, 6, 4], axis 2))"""
-    if not is_op(node, "MEAN"):
-        return None
     data, axes = node.operands[0], ints_in(node.input(1))
     if axes is None or not is_static(shape := data.shape) or not is_static(result := node.output.shape):
         raise Declined("its axes or shapes are not constant; pin the shapes with `input_shapes`")
@@ -30,12 +36,9 @@ def reshape_mean(node: Node, ops: Dialect) -> Replace | None:
     outer, width, inner = math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
     if shape == (1, outer, width, inner):
         return None
-    inputs = [
-        ops.reshape(data, (1, outer, width, inner), f"{node.name}/Batch"),
-        ops.constant([2], np.int32, f"{node.name}/axes"),
-    ]
-    mean = ops.op("MEAN", inputs, f"{node.name}/Mean", shape=(1, outer, 1, inner), like=node.output, keepDims=True)
+    batch = ctx.build.reshape(data, (1, outer, width, inner), f"{node.name}/Batch")
+    mean = ctx.build.reduce(node, batch, Reduction((2,), keeps_axes=True), f"{node.name}/Mean")
     return Replace(
-        [ops.reshape(mean, result, f"{node.name}/Reshape")],
+        [ctx.build.reshape(mean, result, f"{node.name}/Reshape")],
         f"Took the mean over the width of {[1, outer, width, inner]}",
     )

@@ -1,18 +1,25 @@
-import numpy as np
-
 from core.graph.contents import ints_in
-from core.graph.dialect import Dialect
-from core.graph.graph import Node, is_op
+from core.graph.graph import Node
+from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
-from core.graph.shapes import is_static
-from core.passes.rule import rule
+from core.graph.shapes import (
+    is_static,
+)
+from core.passes.context import Context
+from core.passes.rule import TFLITE, rule
 
 
-@rule("split-shrinking-slice", "A STRIDED_SLICE that drops or adds axes becomes a slice and a reshape.", ("tflite",))
-def split_shrinking_slice(node: Node, ops: Dialect) -> Replace | None:
+@rule(
+    "split-shrinking-slice",
+    "A STRIDED_SLICE that drops or adds axes becomes a slice and a reshape.",
+    on="STRIDED_SLICE",
+    formats=TFLITE,
+    examples=["STRIDED_SLICE(x[2, 4, 3], [0, 1, 0], [2, 2, 3], [1, 1, 1], shrinkAxisMask=2)"],
+)
+def split_shrinking_slice(node: Node, ctx: Context) -> Replace | None:
     """x[:, 0, :]  ->  reshape(x[:, 0:1, :])"""
     masks = [node.attrs.get(name, 0) for name in ("shrinkAxisMask", "newAxisMask", "ellipsisMask")]
-    if not is_op(node, "STRIDED_SLICE") or not any(masks):
+    if not any(masks) or ctx.ops.operation(node) is not Operation.SLICE:
         return None
     data = node.operands[0]
     ranges = _ranges(node)
@@ -20,16 +27,11 @@ def split_shrinking_slice(node: Node, ops: Dialect) -> Replace | None:
         raise Declined("its bounds or its operand's shape are not constant, or it is empty")
     _check_runtime_agrees(node, ranges)
     shape = tuple(map(len, ranges))
-    lists: list[tuple[int, ...]]
-    if any(taken.step > 1 and len(taken) > 1 for taken in ranges):
-        op, lists = "STRIDED_SLICE", [(taken.start, taken[-1] + 1, taken.step) for taken in ranges]
-    else:
-        op, lists = "SLICE", [(taken.start, len(taken)) for taken in ranges]
-    bounds = [ops.constant(numbers, np.int32, f"{node.name}/bounds") for numbers in zip(*lists, strict=True)]
-    cut = ops.op(op, [data, *bounds], f"{node.name}/Slice", shape=shape, like=node.output)
+    cuts = {axis: slice(taken.start, taken.stop, taken.step) for axis, taken in enumerate(ranges)}
+    cut = ctx.build.slice(data, cuts, f"{node.name}/Slice")
     assert node.output.shape is not None
     return Replace(
-        [ops.reshape(cut, node.output.shape, f"{node.name}/Reshape")], f"Sliced to {list(shape)}, and reshaped"
+        [ctx.build.reshape(cut, node.output.shape, f"{node.name}/Reshape")], f"Sliced to {list(shape)}, and reshaped"
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
-from core.graph.vocabulary import Kind
+from core.graph.operations import Operation
 from core.targets.traits.paths import is_weight
 from core.targets.traits.registry import Facts, node_trait
 
@@ -63,7 +63,8 @@ def keeps_shape(node: Node, ops: Dialect) -> Facts:
 @node_trait
 def keeps_scale(node: Node, ops: Dialect) -> Facts:
     """Whether all its quantized operands and results have one scale and zero point"""
-    return len({ops.quantization(value) for value in (*node.operands, *node.outputs) if ops.is_quantized(value)}) <= 1
+    grids = [ops.quantization(value) for value in (*node.operands, *node.outputs) if ops.is_quantized(value)]
+    return len({grid.per_tensor for grid in grids if grid}) <= 1
 
 
 @node_trait
@@ -74,7 +75,9 @@ def only_sizes_reshapes(node: Node, ops: Dialect) -> Facts:
         for value in waiting.pop().outputs:
             if not value.uses or value.is_output or (value.rank or 0) > 1 or value.dtype not in ("int32", "int64"):
                 return False
-            readers = {reader for reader, port in value.uses if port == 0 or ops.kind(reader) is not Kind.RESHAPE}
+            readers = {
+                reader for reader, port in value.uses if port == 0 or ops.operation(reader) is not Operation.RESHAPE
+            }
             waiting += readers - seen
             seen |= readers
     return bool(node.outputs)

@@ -4,8 +4,14 @@ import math
 
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
-from core.passes.matching import is_number, only_reader, other_operand, scaled
+from core.graph.operations import Operation
+from core.passes.matching import only_reader
+from core.passes.patterns import Anything, of
 from core.targets.traits.registry import Facts, node_trait
+
+_X = Anything()
+_GATE = 1 + of(Operation.ERF, _X / math.sqrt(2))
+_GELUS = {"input": (_X * 0.5) * _GATE, "gate": _X * (_GATE * 0.5), "result": (_X * _GATE) * 0.5}
 
 
 @node_trait
@@ -28,21 +34,7 @@ def gelu_halves(node: Node, ops: Dialect) -> Facts:
     """What the Gelu around an ONNX Erf halves: `"input"`, `"gate"` or `"result"`. Outside a Gelu it is `"none"`"""
     if not is_op(node, "Erf"):
         return None
-    x, plus_one = scaled(node.operands[0], math.sqrt(0.5)), only_reader(node.output)
-    if not (x and plus_one and is_op(plus_one, "Add") and is_number(other_operand(plus_one, node.output), 1, x)):
-        return "none"
-    first = only_reader(plus_one.output)
-    if not (first and is_op(first, "Mul")):
-        return "none"
-    factor, second = other_operand(first, plus_one.output), only_reader(first.output)
-    if scaled(factor, 0.5) is x:
-        return "input"
-    if not (second and is_op(second, "Mul")):
-        return "none"
-    last_factor = other_operand(second, first.output)
-    if factor is x and is_number(last_factor, 0.5, x):
-        return "result"
-    return "gate" if last_factor is x and is_number(factor, 0.5, x) else "none"
+    return next((name for name, gelu in _GELUS.items() if gelu.match_after(node, ops, most_steps=3)), "none")
 
 
 @node_trait

@@ -82,14 +82,15 @@ def elements(value: Value, ops: Dialect) -> Facts:
 @tensor_trait
 def quantization(value: Value, ops: Dialect) -> Facts:
     """One of `"none"`, `"per-tensor"` and `"per-channel"`"""
-    return "none" if not ops.is_quantized(value) else "per-tensor" if ops.quantization(value) else "per-channel"
+    grid = ops.quantization(value) if ops.is_quantized(value) else None
+    return "none" if grid is None else "per-tensor" if grid.per_tensor else "per-channel"
 
 
 @tensor_trait
 def zero_point(value: Value, ops: Dialect) -> Facts:
     """Its zero point, if it is quantized per tensor"""
-    grid = ops.quantization(value)
-    return grid[1] if grid else None
+    grid = ops.quantization(value) if ops.is_quantized(value) else None
+    return grid.per_tensor[1] if grid and grid.per_tensor else None
 
 
 @tensor_trait

@@ -120,7 +120,8 @@ def filter_sum(node: Node, ops: Dialect) -> Facts:
     weights = _filters(node)
     if not weights or not (stored := weights.constant) or not is_plain(stored.dtype) or not ops.is_quantized(weights):
         return None
-    _, zero_point = ops.quantization(weights) or (1, 0)
+    grid = ops.quantization(weights)
+    zero_point = grid.per_tensor[1] if grid and grid.per_tensor else 0
     array = np.atleast_1d(stored.array())
     channels = np.moveaxis(array, -1, 0) if node.op == "DEPTHWISE_CONV_2D" else array
     return max((int(np.abs(channel.astype(np.int64) - zero_point).sum()) for channel in channels), default=0)

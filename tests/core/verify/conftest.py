@@ -11,9 +11,9 @@ def sabotage(monkeypatch):
     """Adds the pass `wrong`, which replaces each node of these names by what `build` gives."""
 
     def install(names, build, bound=EXACT):
-        def propose(node, ops):
+        def propose(node, ctx):
             is_meant = node.name in ([names] if isinstance(names, str) else names)
-            return Replace([build(node, ops)], "Wrong on purpose") if is_meant else None
+            return Replace([build(node, ctx)], "Wrong on purpose") if is_meant else None
 
         monkeypatch.setattr(catalog, "RULES", (*catalog.RULES, Rule("wrong", "", propose, bound=bound)))
 

@@ -11,7 +11,7 @@ from tests.support.public_models import shared_model
 
 
 def as_op(op):
-    return lambda node, ops: ops.build.op(op, node.inputs, "mistake")
+    return lambda node, ctx: ctx.build.op(op, node.inputs, "mistake")
 
 
 def assert_blamed(result, node):
@@ -59,7 +59,7 @@ def test_a_fault_in_a_model_that_cannot_run(rewrite, sabotage):
 
 
 def test_a_result_that_does_not_load(rewrite, sabotage):
-    sabotage("y/Add", lambda node, ops: ops.build.op("MatMul", node.inputs[:1] * 2, "mistake"))
+    sabotage("y/Add", lambda node, ctx: ctx.build.op("MatMul", node.inputs[:1] * 2, "mistake"))
     assert_blamed(rewrite(CASES / "sub_self.onnxtxt", "normalize", "wrong"), "y/Add")
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.graph.accuracy import EXACT, LAST_BITS, REGROUPED, Bound
-from core.graph.vocabulary import Operation
+from core.graph.operations import Operation
+from core.graph.quantization import Quantization
 from tests.support.graph_json import binary as json_binary
 from tests.support.tflite_models import Net, binary
 
@@ -15,7 +16,7 @@ from tests.support.tflite_models import Net, binary
 class WrongRule:
     model: object
     build: Callable
-    """Takes the node and the dialect, and gives what replaces the node."""
+    """Takes the node and the rule's context, and gives what replaces the node."""
     bound: Bound = EXACT
     node: str = "t"
 
@@ -23,12 +24,12 @@ class WrongRule:
 def op(name, *operands, **attrs):
     """An ONNX expression. An operand is another one, a number or array, or a function of the node."""
 
-    def build(node, ops):
+    def build(node, ctx):
         values = [
-            given(node, ops) if callable(given) else ops.constant(given, _type_for(given, node), "wrong/constant")
+            given(node, ctx) if callable(given) else ctx.build.constant(given, _type_for(given, node), "wrong/constant")
             for given in operands
         ]
-        return ops.op(name, values, f"wrong/{name}", **attrs)
+        return ctx.build.op(name, values, f"wrong/{name}", **attrs)
 
     return build
 
@@ -40,7 +41,7 @@ def _type_for(given, node):
 def operand(*path):
     """The node's operand at a port, that one's producer's operand at the next port, and so on."""
 
-    def find(node, ops):
+    def find(node, ctx):
         for port in path:
             value = node.inputs[port]
             node = value.producer
@@ -50,7 +51,7 @@ def operand(*path):
 
 
 def constant(data, dtype=np.float32):
-    return lambda node, ops: ops.constant(data, dtype, "wrong/constant")
+    return lambda node, ctx: ctx.build.constant(data, dtype, "wrong/constant")
 
 
 def ints(*numbers):
@@ -193,7 +194,7 @@ IN_ONNX = {
             """t = If(c) <then_branch = a () => (float[4] p) { p = Identity(x) },
             else_branch = e () => (float[4] q) { q = Neg(x) }> y = Identity(t)""",
         ),
-        lambda node, ops: node.graph.inputs[0],
+        lambda node, ctx: node.graph.inputs[0],
     ),
     "sizes wrong in a branch that no input takes": WrongRule(
         graph("(float[N] x) => (float[N] y)", RARE_BRANCH.replace("[4]", "[N]"), "float seven = {7.125e5}"),
@@ -216,12 +217,10 @@ def requantized(dtype="int8", shape=(1, 4)):
 def requantize_as(scale, zero_point):
     """Takes the integers to have this grid."""
 
-    def build(node, ops):
-        source = FIRST(node, ops)
-        order = ops.constant(range(source.rank), np.int32, "wrong/order")
-        grid = ops.quantized_like(source.dtype, scale, zero_point)
-        seen = ops.op("TRANSPOSE", [source, order], "wrong/seen", shape=source.shape, like=grid)
-        return ops.op("QUANTIZE", [seen], "wrong", shape=source.shape, like=node.output)
+    def build(node, ctx):
+        source = FIRST(node, ctx)
+        seen = ctx.build.on_grid(source, Quantization(source.dtype, (scale,), (zero_point,)), "wrong/seen")
+        return ctx.build.op("QUANTIZE", [seen], "wrong", like=node)
 
     return build
 
@@ -229,17 +228,19 @@ def requantize_as(scale, zero_point):
 def subtract_through(scale, zero_point):
     """Negates the second operand into this grid."""
 
-    def build(node, ops):
+    def build(node, ctx):
         a, b = node.operands
-        grid = ops.quantized_like(b.dtype, scale, zero_point)
-        negated = ops.op("MUL", [b, ops.scalar(-1, b, "wrong/minus")], "wrong/negated", shape=b.shape, like=grid)
-        return ops.binary(Operation.ADD, a, negated, node, "wrong")
+        grid = Quantization(b.dtype, (scale,), (zero_point,))
+        negated = ctx.build.binary_on_grid(
+            Operation.MUL, b, ctx.build.scalar(-1, b, "wrong/minus"), grid, "wrong/negated"
+        )
+        return ctx.build.binary(Operation.ADD, a, negated, node, "wrong")
 
     return build
 
 
-def without_activation(node, ops):
-    return ops.op(node.op, node.operands, "wrong", shape=node.output.shape, like=node.output)
+def without_activation(node, ctx):
+    return ctx.build.op(node.op, node.operands, "wrong", like=node)
 
 
 QUANTIZED_SUB = binary("SUB", [1, 2], [1, 2], "int8", (GRID, (0.05, 0), (0.02, 0)))
@@ -255,7 +256,7 @@ IN_OTHER_FORMATS = {
         binary("ADD", [1, 4], [1, 4], fusedActivationFunction=3), without_activation, node="y"
     ),
     "no negation in graph JSON": WrongRule(
-        json_binary([2, 3], [3]), lambda node, ops: ops.add(*node.inputs, like=node, name="wrong"), node="op"
+        json_binary([2, 3], [3]), lambda node, ctx: ctx.build.add(*node.inputs, like=node, name="wrong"), node="op"
     ),
 }
 WRONG_RULES = IN_ONNX | IN_OTHER_FORMATS

@@ -58,7 +58,7 @@ class ModelInference(NodeInference):
             # A name that stands twice in one shape is more often an exporter's word for "any" than a square.
             self._input_dims |= {d for d in dims if isinstance(d, str) and dims.count(d) == 1 and not _ANY.fullmatch(d)}
             self._set(value, _Facts())
-            self._believe(value, sizes=True)
+            self._fill_in_as_declared(value, with_sizes=True)
         self._graph(self._main, {})
         for function in self.functions.values():
             if not any(value in self._over_all_calls for value in function.values()):
@@ -90,7 +90,7 @@ class ModelInference(NodeInference):
                 if output.shape is None and (varies or not self._rank_varies.isdisjoint(node.operands)):
                     self._rank_varies.add(output)
                 unknown_op = not function and not schema_of(node.op, self.opsets.get(node.domain, 1), node.domain)
-                self._believe(output, sizes=unknown_op)
+                self._fill_in_as_declared(output, with_sizes=unknown_op)
 
     def _infer_bound(self, node: Node, bindings: _Bindings) -> None:
         source, attrs = node.source, node.attrs
@@ -120,7 +120,7 @@ class ModelInference(NodeInference):
     def _body(self, body: Graph, given: Sequence[_Facts], bindings: _Bindings) -> list[_Facts]:
         for port, value in enumerate(body.inputs):
             self._set(value, given[port] if port < len(given) else _Facts())
-            self._believe(value, sizes=False)
+            self._fill_in_as_declared(value, with_sizes=False)
         self._graph(body, bindings)
         return [self._facts(value) for value in body.outputs]
 
@@ -221,7 +221,7 @@ class ModelInference(NodeInference):
         if facts.rank_varies:
             self._rank_varies.add(value)
 
-    def _believe(self, value: Value, sizes: bool) -> None:
+    def _fill_in_as_declared(self, value: Value, with_sizes: bool) -> None:
         assert value.graph is not None
         declared = value.graph.source.declared.get(value.name)
         if declared is None or declared.WhichOneof("value") is None:
@@ -234,7 +234,9 @@ class ModelInference(NodeInference):
             value.dtype = dtype_of(declared.tensor_type.elem_type)
         shape = shape_in(declared)
         if value.shape is None and shape is not None and value not in self._rank_varies:
-            value.shape = tuple(d if sizes and (isinstance(d, int) or d in self._input_dims) else None for d in shape)
+            value.shape = tuple(
+                d if with_sizes and (isinstance(d, int) or d in self._input_dims) else None for d in shape
+            )
             self.name_dims(value)
 
 

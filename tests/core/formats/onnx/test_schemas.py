@@ -32,7 +32,7 @@ def read(rewrite, body):
 def test_the_builder_declines_what_the_opset_lacks(rewrite, op, ports, attributes, fault):
     model = read(rewrite, "y = Abs(x)")
     with pytest.raises(Declined, match=fault):
-        model.dialect.op(op, [model.main.inputs[port] for port in ports], "new", **attributes)
+        model.builder.op(op, [model.main.inputs[port] for port in ports], "new", **attributes)
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def test_writer_follows_pinned_shapes_new_constants_and_new_outputs(rewrite, tmp
     model = read_model(ModelFiles(path, path.name))
     neg, add, last = model.main.nodes
     editor = Editor(model)
-    editor.apply(neg, Replace([model.dialect.build.constant([-1, -2, -3], np.float32, "new")], ""))
+    editor.apply(neg, Replace([model.builder.constant([-1, -2, -3], np.float32, "new")], ""))
     model.main.sink.set_inputs(add.outputs)
     editor.apply(last, Replace([None], ""))
     model.main.inputs[0].shape = (2, 3)

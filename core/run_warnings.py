@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Sequence
 
+from core.change import Change
 from core.graph.editor import matches
 from core.graph.model import Model
 from core.options import Options
 from core.passes.arithmetic.decompose_sub import decompose_sub
 from core.passes.broadcast.apply_new_shapes import apply_new_shapes
 from core.passes.broadcast.mark_new_shapes import mark_new_shapes
-from core.passes.driver import RAISE_OPSET
-from core.report.model import Change
+from core.passes.catalog import RULES, expand
+from core.passes.steps import RAISE_OPSET
+
+_MAY_SLOW = {apply_new_shapes.name: "Ranks were aligned.", decompose_sub.name: "Sub was decomposed."}
 
 
 def jump_warning(jump: str) -> str:
@@ -29,10 +32,25 @@ def warnings_for(model: Model, names: Collection[str], options: Options, changes
         )
     fired = {change.pass_name for change in changes}
     target = options.profile
-    if decompose_sub.name in fired and not target:
+    if not target and (slowing := [what for name, what in _MAY_SLOW.items() if name in fired]):
         warnings.append(
-            "Decomposing Sub helps devices that lack it, and can slow runtimes that have it: they may no longer fuse "
-            f"a pattern such as LayerNorm. Skip `{decompose_sub.name}` if yours has Sub."
+            f"{' '.join(slowing)} That helps devices that need it, and can slow or "
+            "split the model on others: a runtime may no longer fuse a pattern such as LayerNorm, and an NPU may leave "
+            "a new reshape to the CPU. Give a `target` to get only the changes that your device needs."
+        )
+    named = [rule for rule in RULES if rule.name in (options.passes or ())]
+    warnings += [
+        f"`{rule.name}` does not rewrite {model.format} models."
+        for rule in named
+        if model.format not in (rule.formats or [model.format])
+    ]
+    if (overridable := sorted(model.optional_inputs(model.main))) and expand(options.passes or ()) & expand(
+        ["fuse", "fold"]
+    ):
+        warnings.append(
+            f"{len(overridable)} weights, such as {overridable[0]!r}, are also listed as inputs. A caller may replace "
+            "them, so they are not folded or fused. Export the model without them as inputs: in PyTorch, with "
+            "`keep_initializers_as_inputs=False`."
         )
     if mark_new_shapes.name in fired and apply_new_shapes.name not in fired and not model.dialect.stores_new_shapes:
         warnings.append(

@@ -1,0 +1,77 @@
+"""An example as TFLite, in floats or in int8."""
+
+from typing import Any
+
+import numpy as np
+
+from bench.examples.notation import Speller, UnspeltError, numbers_for
+from bench.sweep.tflite.program import Grid, Program, Step, Tensor
+from bench.sweep.tflite.quantize import Quantizer
+from core.formats.tflite.ops import BUILTINS
+from core.graph.shapes import Shape, is_static
+from core.graph.tensor import Array
+
+_OPS = {"add_all": "ADD_N", "broadcast": "BROADCAST_TO", "concat": "CONCATENATION"}
+
+
+class TfliteSpeller(Speller):
+    def __init__(self, is_quantized: bool = False) -> None:
+        self._is_quantized = is_quantized
+        self._steps: list[Step] = []
+        self._has_dynamic_batch = False
+
+    def spell(self, text: str) -> bytes:
+        if "=>" in text:
+            raise UnspeltError("ONNX's text")
+        return super().spell(text)
+
+    def input(self, name: str, shape: Shape) -> Tensor:
+        self._has_dynamic_batch |= not is_static(shape)
+        return Tensor(numbers_for(name, shape))
+
+    def constant(self, array: Array) -> Tensor:
+        return Tensor(array, is_constant=True)
+
+    def call(self, function: str, *arguments: Any, **keywords: Any) -> Tensor:
+        match function, arguments:
+            case "cut", (x, axis, start, stop):
+                begin = [start * (other == axis) for other in range(x.rank)]
+                return self.call("SLICE", x, begin, [*x.shape[:axis], stop - start, *x.shape[axis + 1 :]])
+            case "gather", (x, indices, axis):
+                return self.call("GATHER", x, indices, axis=axis)
+            case "size", (x, axis):
+                sizes = self._step("SHAPE", [x], np.int32, outType=2)
+                return self.call("STRIDED_SLICE", sizes, [axis], [axis + 1], [1], shrinkAxisMask=1)
+            case "mean", (x, axes):
+                return self.call("MEAN", x, axes, keepDims=keywords.get("keep", True))
+            case "quantize", (x, scale):
+                return self._step("QUANTIZE", [x], np.int8, Grid((scale,)))
+            case "dequantize", (x,):
+                return self._step("DEQUANTIZE", [x], np.float32)
+        op = _OPS.get(function, function.upper() if function.islower() else function)
+        if op not in BUILTINS.values():
+            raise UnspeltError(function)
+        inputs = list(map(self._operand, arguments))
+        return self._step(op, inputs, inputs[0].data.dtype, **keywords)
+
+    def finish(self, result: Tensor) -> bytes:
+        program = Program(self._steps, [result])
+        if self._is_quantized:
+            program = Quantizer("int8", per_channel=False, has_float_interface=False).convert(program)
+        if self._has_dynamic_batch:
+            program.open_axes((0,))
+        return program.packed()
+
+    def _operand(self, given: Any) -> Tensor:
+        if isinstance(given, list) and any(isinstance(part, Tensor) for part in given):
+            parts = [part if isinstance(part, Tensor) else self.constant(np.array(part, np.int32)) for part in given]
+            return self._step("PACK", parts, np.int32, valuesCount=len(parts))
+        if isinstance(given, Tensor):
+            return given
+        return self.constant(np.array(given, np.int32 if isinstance(given, list) else np.float32))
+
+    def _step(self, op: str, inputs: list[Tensor], dtype: Any, grid: Grid | None = None, **options: Any) -> Tensor:
+        result = Tensor(np.zeros((), dtype), grid=grid)
+        self._steps.append(Step(op, list(inputs), [result], options))
+        (result.data,) = Program(self._steps[-1:], [result]).run()
+        return result

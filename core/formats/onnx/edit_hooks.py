@@ -1,0 +1,34 @@
+"""What the editor's changes mean for an ONNX model's functions and opset."""
+
+from collections.abc import Sequence
+
+from core.formats.onnx.function_copies import FunctionCopies
+from core.formats.onnx.inference.whole_model import ModelInference
+from core.formats.onnx.opset import plan_upgrade
+from core.graph.builder import Builder
+from core.graph.dialect import Dialect
+from core.graph.edit_hooks import EditHooks
+from core.graph.graph import Graph
+from core.graph.proposals import Upgrade
+
+
+class OnnxEditHooks(EditHooks):
+    def __init__(
+        self,
+        roots: Sequence[Graph],
+        inference: ModelInference,
+        copies: FunctionCopies,
+        dialect: Dialect,
+        build: Builder,
+    ) -> None:
+        self._roots, self._inference, self._copies = roots, inference, copies
+        self._dialect, self._build = dialect, build
+
+    def begin_editing(self) -> None:
+        self._copies.split()
+
+    def plan_upgrade(self, version: int) -> Upgrade:
+        return plan_upgrade(self._roots, version, self._inference, self._dialect, self._build)
+
+    def set_opset(self, version: int) -> None:
+        self._inference.opsets[""] = version

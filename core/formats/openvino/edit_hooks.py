@@ -1,0 +1,28 @@
+"""What the editor's changes mean for the layers of IR 10 and 11."""
+
+from core.formats.openvino.ops import AXIS, RULE, can_say_none, states_rule
+from core.formats.openvino.runtime_info import copy_runtime_info, hints_of
+from core.graph.edit_hooks import EditHooks
+from core.graph.graph import Node
+from core.graph.shapes import (
+    NUMPY,
+    Broadcast,
+    BroadcastRule,
+)
+
+
+class OpenVinoEditHooks(EditHooks):
+    def inherit(self, new: Node, origin: Node) -> None:
+        if not new.source.element.get("id"):  # Any other is modelled on a layer of the file, and has that one's.
+            copy_runtime_info(origin.source.element, new.source.element)
+        if new.shared_as is not None:
+            new.shared_as = new.shared_as, hints_of(new.source.element)
+
+    def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:
+        if states_rule(node):
+            if broadcast.rule is BroadcastRule.NONE and not can_say_none(node):
+                broadcast = NUMPY
+            node.attrs.pop(AXIS, None)
+            node.attrs[RULE] = str(broadcast.rule)
+            if broadcast.rule is BroadcastRule.PDPD:
+                node.attrs[AXIS] = str(broadcast.axis)

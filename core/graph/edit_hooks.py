@@ -1,0 +1,22 @@
+"""What a format must do to its own records when the editor changes the graph."""
+
+from core.graph.graph import Node
+from core.graph.proposals import Declined, Upgrade
+from core.graph.shapes import Broadcast
+
+
+class EditHooks:
+    def begin_editing(self) -> None:
+        """Parts what the file shares between uses that a rule must be able to treat differently."""
+
+    def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:
+        """Makes the node state this rule, if it has a field for one. It may change `attrs` and fields of `source`."""
+
+    def inherit(self, new: Node, origin: Node) -> None:
+        """Hands what the file notes about a node on to one that is made for it."""
+
+    def plan_upgrade(self, version: int) -> Upgrade:
+        raise Declined("this format has no operator sets")
+
+    def set_opset(self, version: int) -> None:
+        raise NotImplementedError

@@ -1,0 +1,156 @@
+"""Tries one rule on one node. For a target, it also legalizes what the rule made, and rolls back if that fails."""
+
+from collections.abc import Sequence
+
+from core.errors import InputError
+from core.graph.accuracy import EXACT
+from core.graph.contents import ints_in
+from core.graph.dialect import Dialect
+from core.graph.editor import Edit
+from core.graph.footprint import footprint
+from core.graph.graph import Node
+from core.graph.model import Model
+from core.graph.proposals import Declined, NeedsOpset, Proposal, Replace, Rewire
+from core.passes.context import Context
+from core.passes.history import History
+from core.passes.legality import Legality, why_worse
+from core.passes.rule import Rule, Stage
+from core.passes.steps import RAISE_OPSET
+from core.passes.vetting import Place, TakenBack, Vetting
+
+APPLY_MARKS = "apply-new-shapes"
+_DEEPEST_CURE = 4
+_MOST_CURES_A_TRIAL = 200
+_WIDEST_PATTERN = 8
+
+
+class Attempts:
+    def __init__(
+        self, model: Model, context: Context, history: History, vetting: Vetting, legality: Legality | None
+    ) -> None:
+        self._model, self._context, self._history = model, context, history
+        self._vetting, self._legality = vetting, legality
+        self.cures: Sequence[Rule] = ()
+        """What may legalize a new node."""
+        self.declined: dict[Node, dict[str, str]] = {}
+        self.may_know_more_shapes = False
+        self._refused_opsets: dict[int, str] = {}
+
+    def attempt(self, rule: Rule, node: Node) -> list[Edit] | None:
+        """None if nothing has changed."""
+        if node in self.declined:
+            self.declined[node].pop(rule.name, None)
+        try:
+            return self._attempt(rule, node, 0)
+        except TakenBack:
+            return None
+        except Declined as declined:
+            self.declined.setdefault(node, {})[rule.name] = str(declined)
+            return None
+
+    def _attempt(self, rule: Rule, node: Node, depth: int) -> list[Edit] | None:
+        legality = self._legality
+        is_cure = legality is not None and (depth > 0 or rule.name in legality.only_as_cures)
+        # Marking an operand can already end a violation, and the mark must be carried out all the same.
+        if legality and is_cure and rule.name != APPLY_MARKS and not legality.calls_for(rule.name, node):
+            return None
+        try:
+            proposal = self._propose(rule, node)
+        except NeedsOpset as need:
+            self._vetting.check_accuracy(rule, node)
+            return self._upgrade_for(node, need.version)
+        if proposal is None:
+            return None
+        if legality and (is_cure or rule.simplifies):
+            return self._apply_if_no_worse(rule, proposal.at or node, proposal, legality, is_cure, depth)
+        return [self._apply(rule, proposal.at or node, proposal)]
+
+    def _propose(self, rule: Rule, node: Node) -> Proposal | None:
+        assert rule.propose is not None
+        try:
+            proposal = rule.propose(node, self._context)
+        except (Declined, NeedsOpset, InputError, MemoryError):
+            raise
+        except Exception as error:
+            # A rule may take its nodes to be well formed. If they are, the error is a bug of ours.
+            if (fault := _malformed_near(node, self._model.dialect)) is None:
+                raise
+            raise Declined(f"the model is not as the rule expects: {fault}") from error
+        if isinstance(proposal, Replace):
+            pairs = zip(proposal.values, (proposal.at or node).outputs, strict=True)
+            proposal.values = [new and self._model.builder.as_result(new, old) for new, old in pairs]
+        return proposal
+
+    def _apply(self, rule: Rule, node: Node, proposal: Proposal) -> Edit:
+        self._history.editor.check(node, proposal)
+        bound = self._vetting.approve(rule, node, proposal)
+        if rule.refines_shapes and not self.may_know_more_shapes:
+            self.may_know_more_shapes = any(value.contents is None or ints_in(value) is None for value in node.outputs)
+        edit = self._history.apply(rule.name, node, proposal, bound == EXACT)
+        self._vetting.note_rewired(edit.revisit)
+        return edit
+
+    def _apply_if_no_worse(
+        self, rule: Rule, node: Node, proposal: Proposal, legality: Legality, is_cure: bool, depth: int
+    ) -> list[Edit]:
+        touched = footprint(node, proposal)
+        is_mark = isinstance(proposal, Rewire) and not proposal.inputs
+        if is_mark or not any(map(legality.objections_to, touched.new)):
+            return [self._apply(rule, node, proposal)]
+        before = [objections for gone in touched.gone if (objections := legality.objections_to(gone))]
+        # Any other cure could undo a simplification, and the two would take turns without end.
+        cures = [cure for cure in self.cures if is_cure or cure.stage is Stage.NORMALIZE]
+        try:
+            with self._history.trial():
+                edits = [self._apply(rule, node, proposal)]
+                made = self._legalize(edits, cures if depth < _DEEPEST_CURE else [], depth + 1)
+                after = {new: objections for new in made if (objections := legality.objections_to(new))}
+                if worse := why_worse(before, after, must_help=is_cure):
+                    op, reason = self._model.dialect.op_name(worse[0]), worse[1].reason
+                    raise Declined(f"{legality.target} would refuse the {op} in its place too. {reason}")
+        except Declined:
+            self._vetting.note_undone()
+            raise
+        return edits
+
+    def _legalize(self, edits: list[Edit], cures: Sequence[Rule], depth: int) -> list[Node]:
+        """Cures the nodes that the edits made, and adds to `edits`. Returns all the new nodes that are left."""
+        made, ops = list(edits[0].made), self._model.dialect
+        for node in made:  # Which grows.
+            for cure in cures if len(edits) < _MOST_CURES_A_TRIAL else ():
+                if node.graph is None or not cure.is_shown(ops.operation(node), None if node.domain else node.op):
+                    continue
+                try:
+                    more = self._attempt(cure, node, depth) or []
+                except Declined:
+                    continue
+                edits += more
+                made += [new for edit in more for new in edit.made if new not in made]
+        return [node for node in made if node.graph is not None]
+
+    def _upgrade_for(self, asking: Node, version: int) -> list[Edit]:
+        if self._history.editor.is_kept(asking.name):
+            raise Declined("`keep` names it")
+        if version not in self._refused_opsets:
+            try:
+                self._vetting.check_not_withdrawn(Place(RAISE_OPSET, self._model.main.name, asking.name))
+                edits = self._history.upgrade(version, asking.name)
+            except Declined as declined:
+                self._refused_opsets[version] = str(declined)
+            else:
+                self.may_know_more_shapes = True  # And rules that waited for this opset get their turn.
+                self._vetting.note_rewired([node for edit in edits for node in edit.revisit])
+                return edits
+        raise Declined(
+            f"the result needs opset {version}, and the model cannot move to it: {self._refused_opsets[version]}"
+        )
+
+
+def _malformed_near(node: Node, dialect: Dialect) -> str | None:
+    """Looks as far around the node as a rule's pattern reaches."""
+    near = {node: None}
+    for _ in range(_WIDEST_PATTERN):
+        for other in list(near):
+            near |= {value.producer: None for value in other.operands if value.producer}
+            near |= {reader: None for value in other.outputs for reader in value.readers if not reader.is_sink}
+    return next((f"{n.op} {n.name!r} {fault}" for n in near if (fault := dialect.why_malformed(n))), None)

@@ -1,0 +1,27 @@
+"""All that a rule has besides its node."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from core.graph.model import Model
+
+
+@dataclass(frozen=True)
+class Preferences:
+    """What the target would have rules build."""
+
+    max_rank: int = 4
+    ops: frozenset[str] = frozenset()
+    """Where the format has two ops for one job, those that the target takes better."""
+
+
+class Context:
+    def __init__(self, model: Model, preferences: Preferences) -> None:
+        self.ops = model.dialect
+        """Answers questions about nodes and values."""
+        self.build = model.builder
+        self.evaluate = model.evaluate
+        self.preferences = preferences
+        self.memory: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
+        """By rule: what it has noted in this round. A node noted may since have been changed, removed or undone."""
