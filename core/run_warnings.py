@@ -32,6 +32,8 @@ def warnings_for(model: Model, names: Collection[str], options: Options, changes
         )
     fired = {change.pass_name for change in changes}
     target = options.profile
+    if model.dialect.stores_new_shapes:
+        fired.discard(apply_new_shapes.name)  # No runtime loses by it there.
     if not target and (slowing := [what for name, what in _MAY_SLOW.items() if name in fired]):
         warnings.append(
             f"{' '.join(slowing)} That helps devices that need it, and can slow or "

@@ -20,7 +20,7 @@ _IMAGES: dict[str, dict[str, Any]] = {
     "poolformer_s12": {},
     "pvt_v2_b0": {"depths": (1, 1, 1, 1)},
     "xcit_nano_12_p16_224": {"depth": 2},
-    "gmlp_ti16_224": {"num_blocks": 2, "img_size": 64},
+    "gmlp_ti16_224": {"img_size": 64},
     "deit_tiny_distilled_patch16_224": {"depth": 2, "img_size": 64},
 }
 _SMALL = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 128}

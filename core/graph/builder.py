@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.operations import Cuts, Operation, Reduction
-from core.graph.proposals import Declined
+from core.graph.proposals import Declined, Replace
 from core.graph.quantization import Quantization
 from core.graph.shapes import Shape, is_static
 from core.graph.tensor import Tensor
@@ -173,9 +173,9 @@ class Builder(ABC):
         """
         raise _not_in_this_format(op)
 
-    def as_result(self, new: Value, old: Value) -> Value:
-        """`new` in the form in which it can stand for `old`, for a format where rounding takes nodes of its own."""
-        return new
+    def fitted(self, proposal: Replace, node: Node) -> Replace:
+        """Makes a quantized node's replacement meet its old rounding, in a format where that is a node of its own."""
+        return proposal
 
     # What the file or its runtimes do not allow
 

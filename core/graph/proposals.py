@@ -17,7 +17,7 @@ class Reshaped:
     new_shape: Shape
 
 
-@dataclass
+@dataclass(frozen=True)
 class Replace:
     """The node goes, and these values stand for its outputs. None stands for an output that nobody reads."""
 

@@ -76,10 +76,7 @@ class Attempts:
             if (fault := _malformed_near(node, self._model.dialect)) is None:
                 raise
             raise Declined(f"the model is not as the rule expects: {fault}") from error
-        if isinstance(proposal, Replace):
-            pairs = zip(proposal.values, (proposal.at or node).outputs, strict=True)
-            proposal.values = [new and self._model.builder.as_result(new, old) for new, old in pairs]
-        return proposal
+        return self._model.builder.fitted(proposal, proposal.at or node) if isinstance(proposal, Replace) else proposal
 
     def _apply(self, rule: Rule, node: Node, proposal: Proposal) -> Edit:
         self._history.editor.check(node, proposal)

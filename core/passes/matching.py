@@ -1,5 +1,7 @@
 """Small questions that rules ask of a node's neighbours."""
 
+import numpy as np
+
 from core.graph.accuracy import LAST_BITS, Bound
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
@@ -63,7 +65,10 @@ def real_number(value: Value, ops: Dialect) -> float | None:
     if (grid := ops.quantization(value)) is None:
         return uniform_number(value)
     integer = uniform_number(ops.integers(value))
-    return None if integer is None or not grid.per_tensor else grid.per_tensor[0] * (integer - grid.per_tensor[1])
+    if integer is None or not grid.per_tensor:
+        return None
+    scale, zero_point = grid.per_tensor
+    return float(np.float32(scale * (integer - zero_point)))
 
 
 def bound_of_stretching(operation: Operation) -> Bound | None:

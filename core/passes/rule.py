@@ -37,6 +37,8 @@ class Example:
     opset: int = 17
     beside: tuple[str, ...] = ()
     """Passes that must run with it."""
+    formats: tuple[FormatName, ...] | None = None
+    """If not all that the rule serves and that can spell it."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.model import Fragment, Model
+from core.graph.op_roles import MOVE, spelling
 from core.graph.operations import Operation
 from core.graph.proposals import Proposal, Rewire
 from core.graph.shapes import is_static
@@ -112,6 +113,7 @@ def _nodes_from_common_values(
             for value in starts[side]
             if (value.producer and value.graph is None)
             or _is_constrained(value, dialect)
+            or (value in alone[side] and _is_filled(value, dialect))
             or (value in alone[side] and _comes_from(value, _read_by(taken[1 - side], results[1 - side])))
         ]
         if not to_open and alone[1]:  # They may be equal by the way they are made, as duplicates are.
@@ -143,6 +145,13 @@ def _is_constrained(value: Value, dialect: Dialect) -> bool:
         return False
     is_on_grid = dialect.dequantizes(producer) or (dialect.unpacks(producer) and dialect.quantizes(producer))
     return is_on_grid or value.contents is not None or _is_fixed(value)
+
+
+def _is_filled(value: Value, dialect: Dialect) -> bool:
+    """Whether its elements come from a constant, whatever its sizes come from."""
+    while value.producer and spelling(value.producer) in MOVE and value.producer.operands:
+        value = value.producer.operands[0]
+    return bool(value.constant) or (value.producer is not None and dialect.filler(value.producer) is not None)
 
 
 def _is_fixed(value: Value) -> bool:

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli.main import cli
-from core.formats.onnx.dialect import OnnxDialect
+from core.formats.onnx.builder import OnnxBuilder
 from tests.app.bad_inputs import each_bad_model
 from tests.app.models import ENDLESS, MODEL, op_types, sample, stored_weights, with_external_data
 from tests.app.server import SHAPEWRIGHT, eventually, free_port
@@ -141,7 +141,7 @@ def test_strict_not_met_exits_1_with_a_report_and_no_model(optimize):
 
 
 def test_a_bug_in_a_rule_exits_3_with_a_traceback(monkeypatch):
-    monkeypatch.setattr(OnnxDialect, "negate", lambda self, value: value)
+    monkeypatch.setattr(OnnxBuilder, "negate", lambda self, value: value)
     result = shapewright("optimize", "in.onnx", "-o", "out.onnx")
     assert (result.exit_code, files().keys()) == (3, {"in.onnx"})
     assert "Traceback" in result.stderr
@@ -149,7 +149,7 @@ def test_a_bug_in_a_rule_exits_3_with_a_traceback(monkeypatch):
 
 
 def test_a_withdrawn_change_is_listed_and_the_model_written(monkeypatch):
-    monkeypatch.setattr(OnnxDialect, "negate", lambda self, value, like, name: value)
+    monkeypatch.setattr(OnnxBuilder, "negate", lambda self, value, like, name: value)
     result = shapewright("optimize", "in.onnx", "-o", "out.onnx", "--strict")
     assert (result.exit_code, files().keys()) == (0, {"in.onnx", "out.onnx"})
     assert "(decompose-sub): Run alone" in result.stdout.partition("Withdrawn: ")[2]

@@ -6,7 +6,7 @@ from core.formats.graph_json.run import Evaluator
 from core.formats.openvino import builder as openvino_builder
 from core.formats.openvino import dialect as openvino
 from core.formats.openvino.edit_hooks import OpenVinoEditHooks
-from core.formats.tflite import infer, pitfalls, shape_rules
+from core.formats.tflite import infer, nodes, pitfalls, shape_rules
 from core.graph.model import Fragment, Model
 from core.passes.lowering import split_shrinking_slice
 
@@ -21,6 +21,7 @@ def offset_counts_from_the_masked_begin(monkeypatch):
         begin, end = (node.operands[port].constant.array()[index] for port in (1, 2))
         return int(begin + end if node.attrs.get("offset") else end)
 
+    monkeypatch.setattr(nodes, "why_malformed", lambda node: None)
     monkeypatch.setattr(split_shrinking_slice, "_stop", stop)
     monkeypatch.setattr(split_shrinking_slice, "_check_runtime_agrees", lambda node, ranges: None)
 

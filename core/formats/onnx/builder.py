@@ -25,7 +25,7 @@ from core.graph.builder import Attribute, Builder, is_cheap_to_change, rewritabl
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.operations import MOVING, Cuts, Operation, Reduction
-from core.graph.proposals import Declined
+from core.graph.proposals import Declined, Replace
 from core.graph.quantization import Quantization
 from core.graph.shapes import Shape, inserted_axes, show
 
@@ -86,8 +86,11 @@ class OnnxBuilder(Builder):
     def reduce(self, like: Node, value: Value, reduction: Reduction, name: str) -> Value:
         axes, keeps = list(reduction.axes), int(reduction.keeps_axes)
         if "axes" in like.attrs:
-            return self._nodes.op(like.op, [value], name, like=like, axes=axes, keepdims=keeps)
-        return self._nodes.op(like.op, [value, self._list(axes, f"{name}/axes")], name, like=like, keepdims=keeps)
+            result = self._nodes.op(like.op, [value], name, like=like, axes=axes, keepdims=keeps)
+        else:
+            result = self._nodes.op(like.op, [value, self._list(axes, f"{name}/axes")], name, like=like, keepdims=keeps)
+        grid = self._dialect.result_quantization(like)
+        return rounded(result, grid, name, self._nodes) if grid else result
 
     def reshape(self, value: Value, shape: Shape, name: str) -> Value:
         self._nodes.need_opset(FIRST_NUMPY_OPSET)  # Before it, a dimension of 1 does not stretch.
@@ -180,16 +183,21 @@ class OnnxBuilder(Builder):
     ) -> Value:
         return self._nodes.node(self._nodes.proto(op, **attributes), inputs, name, like=like).output
 
-    def as_result(self, new: Value, old: Value) -> Value:
-        """Without its own rounding, where that changes nothing or the old result's QuantizeLinear does the same."""
-        if new.graph or not is_linear(new.producer, DEQUANTIZE) or is_linear(old.producer, DEQUANTIZE):
-            return new
+    def fitted(self, proposal: Replace, node: Node) -> Replace:
+        new = proposal.values[0] if len(proposal.values) == 1 else None
+        if new is None or new.graph or not is_linear(new.producer, DEQUANTIZE) or is_linear(node, DEQUANTIZE):
+            return proposal
         raw, grid = self._dialect.before_rounding(new), self._dialect.quantization(new)
-        if raw.graph or raw.producer is None or old.producer is None:
-            return new
+        if raw.graph or raw.producer is None:
+            return proposal
         only_moves = self._dialect.operation(raw.producer) in MOVING
-        is_on_grid = only_moves and self._dialect.quantization(raw.producer.operands[0]) == grid
-        return raw if is_on_grid or self._dialect.result_quantization(old.producer) == grid else new
+        if only_moves and self._dialect.quantization(raw.producer.operands[0]) == grid:
+            return replace(proposal, values=[raw])  # Its own rounding changes nothing.
+        if len(node.output.uses) == 1 and self._dialect.result_quantization(node) == grid:
+            (quantize,) = node.output.readers
+            if quantize.graph is node.graph:
+                return replace(proposal, values=[self._dialect.integers(new)], at=quantize)
+        return proposal
 
     def _list(self, numbers: Sequence[int], name: str) -> Value:
         return self._nodes.constant(numbers, np.int64, name)

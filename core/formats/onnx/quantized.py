@@ -83,7 +83,7 @@ def _linear(op: str, value: Value, grid: Quantization, name: str, nodes: NodeFac
             np.reshape(grid.zero_points, (-1,) if scale.rank else ()), grid.dtype, f"{name}/zero_point"
         )
     inputs = [value, scale, *([zero_point] if zero_point else [])]
-    output_dtype = origin.attrs.get("output_dtype")
+    output_dtype = origin.attrs.get("output_dtype") if origin.op == op else None
     return nodes.op(
         op, inputs, f"{name}/{op}", shared=True, domain=origin.domain, axis=grid.axis, output_dtype=output_dtype
     )

@@ -14,7 +14,7 @@ from core.passes.matching import (
     moved_by,
     only_reader,
 )
-from core.passes.rule import Stage, rule
+from core.passes.rule import ONNX_AND_TFLITE, Example, Stage, rule
 
 
 @rule(
@@ -23,7 +23,10 @@ from core.passes.rule import Stage, rule
     on=LAYOUT,
     stage=Stage.CLEAN_UP,
     after=("merge-duplicate-nodes",),
-    examples=["reshape(reshape(x[2, 3], [6]), [3, 2])", "reshape(transpose(x[1, 6], [1, 0]), [3, 2])"],
+    examples=[
+        "reshape(reshape(x[2, 3], [6]), [3, 2])",
+        Example("reshape(transpose(x[1, 6], [1, 0]), [3, 2])", formats=ONNX_AND_TFLITE),
+    ],
 )
 def merge_reshapes(node: Node, ctx: Context) -> Replace | Rewire | None:
     ops, between, shape = ctx.ops, node.operands[0], node.output.shape

@@ -11,7 +11,7 @@ from core.passes.context import Context
 from core.passes.matching import (
     can_stand_for,
 )
-from core.passes.rule import Stage, rule
+from core.passes.rule import ONNX_AND_TFLITE, Example, Stage, rule
 
 _NEUTRAL = {Operation.ADD: 0, Operation.SUB: 0, Operation.MUL: 1, Operation.DIV: 1, Operation.POW: 1}
 
@@ -24,8 +24,8 @@ _NEUTRAL = {Operation.ADD: 0, Operation.SUB: 0, Operation.MUL: 1, Operation.DIV:
     stage=Stage.CLEAN_UP,
     examples=[
         "reshape(x[2, 3] + y[2, 3], [2, 3]) + x",
-        "exp(transpose(x[2, 3], [0, 1]))",
-        "exp(cut(x[2, 3], 1, 0, 3))",
+        Example("exp(transpose(x[2, 3], [0, 1]))", formats=ONNX_AND_TFLITE),
+        Example("exp(cut(x[2, 3], 1, 0, 3))", formats=ONNX_AND_TFLITE),
     ],
 )
 def remove_no_ops(node: Node, ctx: Context) -> Replace | None:

@@ -29,6 +29,8 @@ _MOST_READERS = 64
 def slices_to_split(node: Node, ctx: Context) -> Replace | None:
     """The first slice becomes the split, and each of the others then finds its piece there."""
     ops, data = ctx.ops, node.operands[0]
+    if data.constant or data.contents is not None:
+        return None  # Folding does better.
     if not 1 < len(data.uses) <= _MOST_READERS or (piece := _piece(node, ops)) is None:
         return None
     axis, readers = piece[0], [reader for reader in data.readers if reader.graph is node.graph and not reader.is_sink]
@@ -60,4 +62,4 @@ def _piece(node: Node, ops: Dialect) -> tuple[int, int, int] | None:
     ((axis, cut),) = cuts.items()
     size = shape[axis]
     taken = range(size)[cut] if isinstance(size, int) and cut.step == 1 else None
-    return (axis, taken.start, taken.stop) if taken and not node.operands[0].constant else None
+    return (axis, taken.start, taken.stop) if taken else None

@@ -30,7 +30,7 @@ def keep_reduced_axes(node: Node, ctx: Context) -> Replace | None:
     if first is None or ops.operation(first) not in REDUCING or not is_read_once(between, ops):
         return None
     x, reduction = first.operands[0], ops.reduction(first)
-    if reduction is None or ops.quantization(between) != ops.result_quantization(node):
+    if reduction is None or ops.quantization(between) != ops.result_quantization(first):
         return None
     axes, keeps = reduction.axes, not reduction.keeps_axes
     shape = tuple(1 if axis in axes else dim for axis, dim in enumerate(x.shape or ()) if keeps or axis not in axes)

@@ -115,6 +115,9 @@ def _lower(node: Node, lowered: dict[Value, Value], ctx: Context) -> Value:
         return inputs[0]
     if operation is Operation.TRANSPOSE:
         return _transpose(inputs[0], _dims(data[0]), ctx.ops.permutation(node) or [], name, ctx)
+    if operation in (Operation.QUANTIZE, Operation.DEQUANTIZE) and inputs[0].graph is None:
+        # Nothing may come between a quantized op and its rounding.
+        return ctx.build.rebuild(node, [*inputs, *node.inputs[1:]], inputs[0].shape, name)
     full = _dims(node.output)
     aligned = [pad_left(_dims(value), len(full)) for value in data]
     # Neighbouring axes merge if each operand stretches along both or along neither.

@@ -53,4 +53,7 @@ def test_carries_the_nodes_metadata_over(rewrite):
 
 def test_warns_that_it_can_slow_a_runtime(rewrite):
     assert "slow" in rewrite(CASES / "sub_self.onnxtxt").report.warnings[0]
-    assert rewrite(CASES / "width_bias.onnxtxt").report.warnings == []
+    (warning,) = rewrite(CASES / "width_bias.onnxtxt").report.warnings
+    assert all(words in warning for words in ("Ranks were aligned", "slow", "`target`"))
+    assert "Sub" not in warning
+    assert rewrite(CASES / "width_bias.onnxtxt", "decompose-sub").report.warnings == []

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.passes.catalog import expand
+from core.passes.catalog import select_rules
 from tests.support import onnx_oracle as oracle
 from tests.support import openvino_oracle
 from tests.support.graph_json import edge, output, source
@@ -27,7 +27,9 @@ def simplified(rewrite, model, *passes, **options):
 
 
 def test_the_random_graphs_have_a_block_for_every_rule():
-    assert set(BLOCKS) == expand(["simplify"])
+    # These two need opset 23. Their examples test them.
+    for_onnx = {rule.name for rule in select_rules(["simplify"], ["fuse-rms-norm", "share-attention-heads"], "onnx")}
+    assert set(BLOCKS) == for_onnx
 
 
 @pytest.mark.parametrize("name", BLOCKS)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.formats.openvino.dialect import OpenVinoDialect
+from core.formats.openvino.builder import OpenVinoBuilder
 from tests.support import openvino_ir as ir
 from tests.support import openvino_oracle as oracle
 from tests.support.harness import EVERY_BROADCAST_PASS
@@ -62,5 +62,5 @@ def test_bodies_come_back_equal_when_no_pass_runs(rewrite, path):
 
 
 def test_a_wrong_rewrite_in_a_body_is_caught(rewrite, path, monkeypatch):
-    monkeypatch.setattr(OpenVinoDialect, "negate", lambda self, value, like, name: value)
+    monkeypatch.setattr(OpenVinoBuilder, "negate", lambda self, value, like, name: value)
     assert rewrite(path).withdrawn == {"decompose-sub"}

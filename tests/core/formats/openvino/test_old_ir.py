@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.formats.openvino.legacy_dialect import LegacyDialect
+from core.formats.openvino.legacy_builder import LegacyBuilder
 from tests.support import openvino_ir as ir
 from tests.support.harness import CASES
 
@@ -68,5 +68,5 @@ def test_a_sub_that_power_cannot_express_is_left(rewrite, old, new, reason):
 
 
 def test_a_wrong_rewrite_is_caught(rewrite, monkeypatch):
-    monkeypatch.setattr(LegacyDialect, "negate", lambda self, value, like, name: value)
+    monkeypatch.setattr(LegacyBuilder, "negate", lambda self, value, like, name: value)
     assert rewrite(SUB).withdrawn == {"decompose-sub"}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.formats.openvino.dialect import OpenVinoDialect
+from core.formats.openvino.builder import OpenVinoBuilder
 from tests.support import openvino_ir as ir
 from tests.support import openvino_oracle as oracle
 from tests.support.harness import CASES, EVERY_BROADCAST_PASS
@@ -192,7 +192,7 @@ def test_changes_beside_a_custom_layer_are_checked_alone(rewrite, ops, save):
 
 
 def test_a_wrong_rewrite_is_caught(rewrite, ops, monkeypatch):
-    monkeypatch.setattr(OpenVinoDialect, "negate", lambda self, value, like, name: value)
+    monkeypatch.setattr(OpenVinoBuilder, "negate", lambda self, value, like, name: value)
     result = rewrite(PDPD)
     assert (result.verdict, result.withdrawn) == ("identical", {"decompose-sub"})
 

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from core.formats.tflite import dialect
+from core.formats.tflite.builder import TfliteBuilder
+from core.formats.tflite.dialect import TfliteDialect
+from core.formats.tflite.nodes import operator
 from tests.support import tflite_oracle as oracle
 from tests.support.harness import EVERY_BROADCAST_PASS
 from tests.support.tflite_models import Net, binary
@@ -30,9 +32,10 @@ def test_new_operators_have_the_lowest_version(rewrite, dtype, q, expected):
     assert len(oracle.load(result.path).operatorCodes) == len(expected)
 
 
-def test_target_can_prefer_broadcast_to(rewrite, monkeypatch):
-    monkeypatch.setattr(dialect.TfliteDialect, "preferred_ops", frozenset({"BROADCAST_TO"}))
-    assert versions(rewrite.checked(binary("MUL", [2, 3], [3]), "explicit-broadcast")) == {"BROADCAST_TO": 2, "MUL": 1}
+def test_target_can_prefer_broadcast_to(rewrite):
+    target = {"name": "mine", "formats": ["tflite"], "preferred_ops": ["BROADCAST_TO"]}
+    result = rewrite.checked(binary("MUL", [2, 3], [3]), "explicit-broadcast", target=target)
+    assert versions(result) == {"BROADCAST_TO": 2, "MUL": 1}
 
 
 @pytest.mark.parametrize(("b", "ops"), [([-1, 3], {"RESHAPE": 1}), ([-1, -1], {"EXPAND_DIMS": 2})])
@@ -135,7 +138,7 @@ def test_every_signature_is_run(rewrite):
 
 @pytest.mark.parametrize("model", [two_signatures, behind_a_custom_op])
 def test_wrong_rewrite_is_caught(rewrite, monkeypatch, model):
-    monkeypatch.setattr(dialect, "negated_data", lambda array: array)
+    monkeypatch.setattr(TfliteBuilder, "negate", lambda self, value, like, name: value)
     result = rewrite(model())
     assert (result.withdrawn, result.ops["ADD"]) == ({"decompose-sub"}, 0)
 
@@ -167,9 +170,9 @@ def test_variable_tensor_is_no_constant(rewrite):
 
 
 def test_builder_makes_any_builtin():
-    build = dialect.TfliteDialect().build
+    build = TfliteBuilder(TfliteDialect())
     x = build.constant(np.zeros((1, 4, 4, 1)), np.int8, "x")
-    node = build.op("MAX_POOL_2D", [x], "pool", shape=(1, 2, 2, 1), like=x, strideW=2).producer
+    node = operator("MAX_POOL_2D", [x], "pool", (1, 2, 2, 1), x, strideW=2).producer
 
     assert node.source.operator.builtinOptionsType == schema.BuiltinOptions.Pool2DOptions
     assert (node.attrs["strideW"], node.source.code.version, node.output.dtype) == (2, 2, np.int8)
