@@ -1,6 +1,6 @@
 """The whole way of a model: files and options in, files and a report out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -23,7 +23,7 @@ from core.report.model import Report, Summary, Survey, TargetInfo, TargetSurvey,
 from core.report.summary import ModelSize, summarize
 from core.rewrite import check_target_fits, read_and_infer
 from core.run_warnings import jump_warning, warnings_for
-from core.stages import Progress, Stages
+from core.stages import Progress, Stages, collecting_garbage
 from core.targets.catalog import built_in_targets
 from core.targets.pinning import pinning_remedy
 from core.targets.profile import Target
@@ -44,8 +44,11 @@ class Outcome:
     files: list[str]
     """Relative to the output folder, the model first. Empty after a failure."""
     failure: Failure | None = None
+    companions: Sequence[Path] = ()
+    """The input's."""
 
 
+@collecting_garbage(False)
 def optimize(
     files: ModelFiles,
     options: Options,
@@ -95,7 +98,7 @@ def optimize(
     if failure:
         for name in written:
             (out_dir / name).unlink()
-    return Outcome(report, [] if failure else written, failure)
+    return Outcome(report, [] if failure else written, failure, list(model.companions.values()))
 
 
 def check(

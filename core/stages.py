@@ -9,6 +9,22 @@ Progress = Callable[[str, float], None]
 """Is told the stage that begins, and the share of the whole run that is done."""
 
 _STARTS = {"read": 0.0, "infer": 0.1, "compile": 0.15, "passes": 0.2, "write": 0.35, "verify": 0.45, "assess": 0.9}
+_RUN_MODELS = ("compile", "verify", "assess")
+"""These leave garbage."""
+
+
+@contextmanager
+def collecting_garbage(is_wanted: bool) -> Iterator[None]:
+    """A graph is many small objects that all stay alive, and collecting among them takes more than linear time."""
+    was_collecting = gc.isenabled()
+    (gc.enable if is_wanted else gc.disable)()
+    try:
+        yield
+    finally:
+        if not is_wanted:  # Counts them as old, or the next collection would go through them all.
+            gc.freeze()
+            gc.unfreeze()
+        (gc.enable if was_collecting else gc.disable)()
 
 
 class Stages:
@@ -21,15 +37,8 @@ class Stages:
         if self._progress:
             self._progress(stage, _STARTS[stage])
         start = time.perf_counter()
-        # A graph is many small objects that all stay alive, and collecting among them takes more than linear time.
-        is_paused = gc.isenabled() and stage != "verify"
-        if is_paused:
-            gc.disable()
-        try:
+        with collecting_garbage(stage in _RUN_MODELS):
             yield
-        finally:
-            if is_paused:
-                gc.enable()
         self._add(stage, time.perf_counter() - start)
 
     def move(self, seconds: float, source: str, target: str) -> None:

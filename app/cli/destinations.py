@@ -1,5 +1,6 @@
 """The files that a command writes, and what it must not overwrite."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from app.cli.task import Task
@@ -13,13 +14,15 @@ def check_report_name(path: Path | None) -> None:
         raise InvalidRequestError(f"--report must end in .json or .html, and {path} does not.")
 
 
-def check_destinations(paths: list[Path], task: Task) -> None:
+def check_destinations(paths: list[Path], task: Task, companions: Collection[Path] | None = None) -> None:
+    """Without `companions`, the model is read to find them, should one of the paths exist."""
     if len({path.resolve() for path in paths}) < len(paths):
         raise InvalidRequestError("The report and the model would be written to the same file. Rename one.")
     for path in filter(Path.exists, paths):
         if not path.is_file():
             raise InvalidRequestError(f"{path} is a folder or a device. Name a file to write.")
-        if any(map(path.samefile, [task.model.path, *task.samples, *task.companions.values()])):
+        companions = task.companions.values() if companions is None else companions
+        if any(map(path.samefile, [task.model.path, *task.samples, *companions])):
             raise InvalidRequestError(f"Writing {path} would overwrite an input. Choose another name.")
 
 

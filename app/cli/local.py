@@ -7,7 +7,7 @@ from app.cli.terminal import ShowProgress
 from app.settings import read_compiler_setup
 
 
-def optimize_here(task: Task, out_dir: Path, progress: ShowProgress) -> Result:
+def optimize_here(task: Task, out_dir: Path, progress: ShowProgress, with_pictures: bool) -> Result:
     # Imported late, so that the bar is up and the flags are checked before the wait.
     from core.pipeline import optimize
 
@@ -19,5 +19,8 @@ def optimize_here(task: Task, out_dir: Path, progress: ShowProgress) -> Result:
         output_name=task.output.name if task.output else None,
         progress=progress,
         compilers=read_compiler_setup() if task.options.target else None,
+        with_pictures=with_pictures,
     )
-    return Result(outcome.report, outcome.files, outcome.failure.detail if outcome.failure else None)
+    return Result(
+        outcome.report, outcome.files, outcome.failure.detail if outcome.failure else None, outcome.companions
+    )

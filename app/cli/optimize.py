@@ -18,7 +18,7 @@ def run_optimize(task: Task, report_path: Path | None, server: str | None) -> No
     reports = [report_path] if report_path else []
     assert task.output is not None
     check_report_name(report_path)
-    check_destinations([task.output, *reports], task)
+    check_destinations([task.output, *reports], task, companions=())
     if relative_name(task.output.name) != task.output.name:
         raise InvalidRequestError(f"A model cannot be called {task.output.name!r}. Choose a plainer name.")
 
@@ -32,9 +32,9 @@ def run_optimize(task: Task, report_path: Path | None, server: str | None) -> No
             if server:
                 result = optimize_on_server(server, task, staging, progress)
             else:
-                result = optimize_here(task, staging, progress)
+                result = optimize_here(task, staging, progress, with_pictures=bool(report_path))
         written = [*(folder / name for name in result.files), *reports]
-        check_destinations(written, task)
+        check_destinations(written, task, None if server else result.companions)
         if report_path:
             write_report(result.report, report_path)
         # The model goes last, so that it never appears without its companions.

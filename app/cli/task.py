@@ -1,5 +1,6 @@
 """What a command is asked to do, and what comes of it, wherever it runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -36,3 +37,5 @@ class Result:
     """Relative to the folder that the run wrote into, the model first. Empty on failure."""
     failure: str | None
     """Why verification did not let the model through."""
+    companions: Sequence[Path] = ()
+    """The input's, where they were found in this process."""

@@ -1,5 +1,7 @@
 """Bytes that are written to an output without being held in memory beforehand."""
 
+import os
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,8 +10,6 @@ from typing import BinaryIO
 
 from core.errors import InvalidModelError
 from core.graph.tensor import Tensor
-
-_BLOCK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def write_chunks(path: Path, chunks: Iterable[Chunk]) -> None:
         out = stack.enter_context(path.open("wb"))
         sources: dict[Path, BinaryIO] = {}
         for chunk in chunks:
-            if isinstance(chunk, FileRange):
+            if isinstance(chunk, FileRange) and sys.platform == "linux":
                 if chunk.path not in sources:
                     sources[chunk.path] = stack.enter_context(chunk.path.open("rb"))
                 _copy(sources[chunk.path], chunk, out)
@@ -58,11 +58,10 @@ def write_chunks(path: Path, chunks: Iterable[Chunk]) -> None:
 
 
 def _copy(source: BinaryIO, piece: FileRange, out: BinaryIO) -> None:
-    source.seek(piece.offset)
-    left = piece.length
-    while left:
-        block = source.read(min(left, _BLOCK_BYTES))
-        if not block:
+    out.flush()
+    done = 0
+    while done < piece.length:
+        # Within the kernel, which is twice as fast as reading and writing.
+        if not (sent := os.sendfile(out.fileno(), source.fileno(), piece.offset + done, piece.length - done)):
             raise InvalidModelError(f"{piece.path.name} became shorter while it was being read. Run again.")
-        out.write(block)
-        left -= len(block)
+        done += sent

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from core.errors import InvalidModelError
@@ -47,7 +48,11 @@ class Value:
 
     @property
     def is_output(self) -> bool:
-        return self.graph is not None and any(node.is_sink for node, _ in self.uses)
+        if self.graph is not None:
+            for node, _ in self.uses:
+                if node.is_sink:
+                    return True
+        return False
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -86,7 +91,7 @@ class Node:
     @property
     def operands(self) -> list[Value]:
         """The inputs that are present."""
-        return [value for value in self.inputs if value is not None]
+        return list(filter(None, self.inputs))
 
     def input(self, port: int) -> Value | None:
         return self.inputs[port] if port < len(self.inputs) else None
@@ -99,8 +104,9 @@ class Node:
             value.uses[self, port] = None
 
     def set_inputs(self, values: Iterable[Value | None]) -> None:
-        for port in range(len(self.inputs)):
-            self.set_input(port, None)
+        for port, old in enumerate(self.inputs):
+            if old is not None:
+                del old.uses[self, port]
         self.inputs = list(values)
         for port, value in enumerate(self.inputs):
             if value is not None:
@@ -162,8 +168,11 @@ class Graph:
     def ordered(self) -> list[Node]:
         """The nodes in file order, but each after those it reads from."""
         done: dict[Node, None] = {}
-        for start in sorted(self.nodes, key=lambda node: node.position):
+        for start in sorted(self.nodes, key=attrgetter("position")):
             if start in done:
+                continue
+            if not start.subgraphs and all(v is None or v.producer is None or v.producer in done for v in start.inputs):
+                done[start] = None
                 continue
             path = {start: iter(start.reads())}
             while path:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import TypeGuard
 
 Dim = int | str | None
@@ -26,6 +27,7 @@ class Broadcast:
     """For pdpd: the dimension of the first operand at which the others start."""
 
 
+_WHOLE_NUMBERS = frozenset((int, bool))
 NUMPY = Broadcast(BroadcastRule.NUMPY)
 NO_BROADCAST = Broadcast(BroadcastRule.NONE)
 
@@ -35,7 +37,7 @@ class BroadcastError(ValueError):
 
 
 def is_static(shape: Sequence[Dim] | None) -> TypeGuard[tuple[int, ...]]:
-    return shape is not None and all(isinstance(dim, int) for dim in shape)
+    return shape is not None and _WHOLE_NUMBERS.issuperset(map(type, shape))
 
 
 def same_shape(a: Shape | None, b: Shape | None) -> bool:
@@ -80,6 +82,11 @@ def inserted_axes(shape: Shape, padded: Shape) -> list[int] | None:
 
 def align(shapes: Sequence[Shape], broadcast: Broadcast) -> list[Shape]:
     """Each operand's shape at the output's rank, with ones where the rule lets it stretch."""
+    return list(_aligned(tuple(shapes), broadcast))
+
+
+@lru_cache(maxsize=4096)
+def _aligned(shapes: tuple[Shape, ...], broadcast: Broadcast) -> list[Shape]:
     rank = max(map(len, shapes))
     if broadcast.rule is BroadcastRule.PDPD:
         aligned = [shapes[0]] + [_place(shape, len(shapes[0]), broadcast.axis) for shape in shapes[1:]]

@@ -17,13 +17,15 @@ def is_plain(dtype: DType) -> bool:
     return dtype.kind in "iub" or dtype in (np.float16, np.float32, np.float64)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Tensor:
     dtype: DType
     shape: tuple[int, ...]
     load: Callable[[], Array]
     stored: Any = None
     """The format's own record of these very bytes, so that a writer can copy them unread."""
+    load_first: Callable[[int], Array] | None = None
+    """Reads only so many elements."""
 
     @classmethod
     def of(cls, array: Array) -> "Tensor":
@@ -39,6 +41,10 @@ class Tensor:
 
     def array(self) -> Array:
         return self.load().reshape(self.shape)
+
+    def first(self, count: int) -> Array:
+        """The first elements, or all if there are fewer."""
+        return self.load_first(count) if self.load_first else self.load().reshape(-1)[:count]
 
     def reshaped(self, shape: tuple[int, ...]) -> "Tensor":
         return replace(self, shape=shape)

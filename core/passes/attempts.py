@@ -8,8 +8,9 @@ from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.editor import Edit
 from core.graph.footprint import footprint
-from core.graph.graph import Node
+from core.graph.graph import Node, Value
 from core.graph.model import Model
+from core.graph.op_roles import SIZE_PORTS, spelling
 from core.graph.proposals import Declined, NeedsOpset, Proposal, Replace, Rewire
 from core.passes.context import Context
 from core.passes.history import History
@@ -81,8 +82,9 @@ class Attempts:
     def _apply(self, rule: Rule, node: Node, proposal: Proposal) -> Edit:
         self._history.editor.check(node, proposal)
         bound = self._vetting.approve(rule, node, proposal)
-        if rule.refines_shapes and not self.may_know_more_shapes:
-            self.may_know_more_shapes = any(value.contents is None or ints_in(value) is None for value in node.outputs)
+        if rule.refines_shapes and not self.may_know_more_shapes and isinstance(proposal, Replace):
+            pairs = zip(node.outputs, proposal.values, strict=True)
+            self.may_know_more_shapes = bool(node.subgraphs) or any(new and _tells_more(new, old) for old, new in pairs)
         edit = self._history.apply(rule.name, node, proposal, bound == EXACT)
         self._vetting.note_rewired(edit.revisit)
         return edit
@@ -141,6 +143,18 @@ class Attempts:
         raise Declined(
             f"the result needs opset {version}, and the model cannot move to it: {self._refused_opsets[version]}"
         )
+
+
+def _tells_more(new: Value, old: Value) -> bool:
+    """Whether inference can make use of the change: two sizes have proved equal, or elements have become known."""
+    if not new.constant:
+        return new.shape != old.shape
+    if old.contents is not None and ints_in(old) is not None:
+        return False
+    is_float = old.dtype is not None and old.dtype.kind == "f"
+    return not is_float or any(
+        reader.subgraphs or reader.domain or spelling(reader) in SIZE_PORTS for reader in old.readers
+    )
 
 
 def _malformed_near(node: Node, dialect: Dialect) -> str | None:

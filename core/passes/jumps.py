@@ -6,6 +6,7 @@ from core.graph.graph import Node, Value
 from core.graph.model import Model
 from core.graph.op_roles import CONTINUOUS, IGNORE_LAST_BITS, MOVE, RESAMPLE, WEIGHTED, spelling
 from core.graph.operations import Operation
+from core.graph.tensor import Array
 
 _PASS_ERRORS_ON = MOVE | WEIGHTED | CONTINUOUS
 _FEWEST_WEIGHTS = 16
@@ -119,11 +120,16 @@ def _has_trained_weights(node: Node) -> bool:
         if tensor and tensor.nbytes > _MOST_BYTES_READ:
             return True
         if tensor and tensor.size >= _FEWEST_WEIGHTS:
-            some = tensor.array().reshape(-1)[:: 1 + tensor.size // _WEIGHTS_LOOKED_AT]
-            is_round = tensor.dtype.itemsize > 1 and np.array_equal(some * 16, np.round(some * 16))
-            if not is_round and len(np.unique(some)) >= _FEWEST_WEIGHTS // 2:
+            if _look_trained(tensor.first(_WEIGHTS_LOOKED_AT)):
+                return True
+            if _look_trained(tensor.array().reshape(-1)[:: 1 + tensor.size // _WEIGHTS_LOOKED_AT]):
                 return True
     return False
+
+
+def _look_trained(some: Array) -> bool:
+    is_round = some.dtype.itemsize > 1 and np.array_equal(some * 16, np.round(some * 16))
+    return not is_round and len(set(some.tolist())) >= _FEWEST_WEIGHTS // 2
 
 
 def _may_unpack(node: Node) -> bool:

@@ -34,12 +34,12 @@ class OnnxDialect(Dialect):
         return self._inference.opsets[""]
 
     def operation(self, node: Node) -> Operation | None:
-        operation = OPERATIONS.get(node.op)
-        if operation is None:
-            return super().operation(node)
-        if node.domain or not node.input(0) or (len(node.outputs) != 1 and operation is not Operation.SPLIT):
+        op, inputs = node.op, node.inputs
+        if (operation := OPERATIONS.get(op)) is None:
+            return ELEMENTWISE[op] if op in ELEMENTWISE and self.elementwise(node) else None
+        if node.domain or not inputs or inputs[0] is None or (len(node.outputs) != 1 and op != "Split"):
             return None
-        is_per_axis = node.op in (QUANTIZE, DEQUANTIZE) and any(v.shape not in ((), (1,)) for v in node.operands[1:])
+        is_per_axis = op in (QUANTIZE, DEQUANTIZE) and any(v.shape not in ((), (1,)) for v in node.operands[1:])
         return None if is_per_axis else operation
 
     def elementwise(self, node: Node) -> Elementwise | None:
@@ -69,10 +69,12 @@ class OnnxDialect(Dialect):
     def signature(self, node: Node) -> Hashable | None:
         if node.op in SEEDED or node.subgraphs or (node.domain and not is_linear(node, QUANTIZE, DEQUANTIZE)):
             return None
-        attributes = node.source.attribute
+        wanted = len(node.outputs) == 1 or tuple(bool(value.name) for value in node.outputs)
+        attributes = node.source.attribute if node.attrs else ()
+        if not attributes:
+            return node.domain, node.op, wanted
         if any(attribute.ref_attr_name for attribute in attributes):
             return None
-        wanted = tuple(bool(value.name) for value in node.outputs)
         return node.domain, node.op, wanted, *sorted(attribute.SerializeToString() for attribute in attributes)
 
     def why_malformed(self, node: Node) -> str | None:

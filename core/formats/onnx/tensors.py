@@ -122,7 +122,9 @@ class Storage:
         if min(shape, default=0) < 0 or (held and is_plain(dtype) and held != needed):
             raise InvalidModelError(f"The constant {name!r} has the shape {list(shape)}, but {held:,} bytes of data.")
         load = partial(_load, proto, place, dtype, name)
-        return Tensor(dtype, shape, _Remembered(load) if needed <= LARGE_BYTES else load, stored=proto)
+        if needed <= LARGE_BYTES:
+            return Tensor(dtype, shape, _Remembered(load), proto)
+        return Tensor(dtype, shape, load, proto, partial(_first, place, dtype) if place and is_plain(dtype) else None)
 
 
 class _Remembered:
@@ -136,6 +138,10 @@ class _Remembered:
         if self._array is None:
             self._array = self._load()
         return self._array
+
+
+def _first(place: FileRange, dtype: DType, count: int) -> Array:
+    return np.frombuffer(FileRange(place.path, place.offset, min(count * dtype.itemsize, len(place))).read(), dtype)
 
 
 def _load(proto: TensorProto, place: FileRange | None, dtype: DType, name: str) -> Array:

@@ -1,17 +1,15 @@
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from core.graph.graph import Graph, Value
 from core.graph.proposals import Declined, DropConstants
-from core.graph.tensor import Array, Tensor
+from core.graph.tensor import Array
 from core.passes.context import Context
 from core.passes.rule import Example, Rule, Stage
 
 _SAMPLED_BYTES = 256
-_samples: WeakKeyDictionary[Tensor, bytes] = WeakKeyDictionary()
 
 
 def _duplicates(root: Graph, ctx: Context) -> Iterator[DropConstants]:
@@ -21,14 +19,26 @@ def _duplicates(root: Graph, ctx: Context) -> Iterator[DropConstants]:
             scope = None if ctx.ops.bodies_read_outer_values else value.graph
             key = (scope, value.constant.dtype, value.constant.shape, ctx.ops.annotation(value))
             alike.setdefault(key, []).append(value)
-    for values in (values for values in alike.values() if len(values) > 1):
-        by_sample: dict[bytes, list[Value]] = {}
-        with suppress(Declined):  # Data of a type that cannot be read.
-            for value in values:
-                by_sample.setdefault(_sample(value), []).append(value)
-        for first, *others in by_sample.values():
-            if others := [other for other in others if _is_equal(first, other)]:
-                yield DropConstants(others, f"These constants are equal to {first.name!r}", in_favour_of=first)
+    sets = list(alike.values())
+    for mark in (_first_bytes, _sample):
+        sets = [smaller for values in sets if len(values) > 1 for smaller in _parted(values, mark)]
+    for first, *others in sets:
+        if others := [other for other in others if _is_equal(first, other)]:
+            yield DropConstants(others, f"These constants are equal to {first.name!r}", in_favour_of=first)
+
+
+def _parted(values: list[Value], mark: Callable[[Value], bytes]) -> list[list[Value]]:
+    by_mark: dict[bytes, list[Value]] = {}
+    with suppress(Declined):  # Data of a type that cannot be read.
+        for value in values:
+            by_mark.setdefault(mark(value), []).append(value)
+    return list(by_mark.values())
+
+
+def _first_bytes(value: Value) -> bytes:
+    """Tells most weights apart, without reading them whole."""
+    assert value.constant is not None
+    return value.constant.first(_SAMPLED_BYTES).tobytes()
 
 
 def _bytes_of(value: Value) -> Array:
@@ -37,17 +47,17 @@ def _bytes_of(value: Value) -> Array:
 
 
 def _sample(value: Value) -> bytes:
-    """Tells most weights apart, without holding two of them at once."""
+    """For weights that begin alike, without holding two of them at once."""
     assert value.constant is not None
-    if value.constant not in _samples:
-        data = _bytes_of(value)
-        _samples[value.constant] = data[:: (data.size // _SAMPLED_BYTES) | 1].tobytes()
-    return _samples[value.constant]
+    if value.constant.size <= _SAMPLED_BYTES:
+        return b""
+    data = _bytes_of(value)
+    return data[:: (data.size // _SAMPLED_BYTES) | 1].tobytes()
 
 
 def _is_equal(a: Value, b: Value) -> bool:
     assert a.constant is not None
-    return a.constant.nbytes <= _SAMPLED_BYTES or np.array_equal(_bytes_of(a), _bytes_of(b))
+    return a.constant.size <= _SAMPLED_BYTES or np.array_equal(_bytes_of(a), _bytes_of(b))
 
 
 merge_duplicate_constants = Rule(

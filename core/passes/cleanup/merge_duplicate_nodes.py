@@ -17,6 +17,7 @@ _MOST_BYTES_COMPARED = 256
     "Computes once what two nodes compute alike. Never random or unknown ctx.ops.",
     stage=Stage.CLEAN_UP,
     on=None,
+    refines_shapes=True,
     after=("remove-no-ops",),
     examples=["(x[2, 3] + y[2, 3]) * (x + y)"],
 )
@@ -24,10 +25,10 @@ def merge_duplicate_nodes(node: Node, ctx: Context) -> Replace | None:
     if not node.outputs or (signature := ctx.ops.signature(node)) is None:
         return None
     seen: dict[Hashable, Node] = ctx.memory[merge_duplicate_nodes.name]
-    key = (signature, *(_identity(value, ctx) for value in node.inputs))
+    key = (signature, _operands(node, ctx))
     twin = seen.get(key)
     # A node that was noted may since have been given other operands.
-    if twin is None or twin is node or twin.graph is None or key[1:] != tuple(_identity(v, ctx) for v in twin.inputs):
+    if twin is None or twin is node or twin.graph is None or key[1] != _operands(twin, ctx):
         seen[key] = node
         return None
     first, second = sorted((twin, node), key=lambda other: other.order)
@@ -41,8 +42,12 @@ def merge_duplicate_nodes(node: Node, ctx: Context) -> Replace | None:
     return Replace([new if old.name else None for old, new in pairs], f"{first.name!r} computes the same", at=second)
 
 
-def _identity(value: Value | None, ctx: Context) -> Hashable:
-    tensor = value.constant if value else None
-    if value is None or tensor is None or tensor.nbytes > _MOST_BYTES_COMPARED:
+def _operands(node: Node, ctx: Context) -> Hashable:
+    return tuple([_identity(value, ctx) if value and value.constant else value for value in node.inputs])
+
+
+def _identity(value: Value, ctx: Context) -> Hashable:
+    tensor = value.constant
+    if tensor is None or tensor.nbytes > _MOST_BYTES_COMPARED:
         return value
-    return tensor.dtype, tensor.shape, tensor.array().tobytes(), ctx.ops.annotation(value)
+    return tensor.dtype, tensor.shape, tensor.load().tobytes(), ctx.ops.annotation(value)

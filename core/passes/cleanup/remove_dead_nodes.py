@@ -21,6 +21,9 @@ def _unread_constants(root: Graph, ctx: Context) -> Iterator[DropConstants]:
     examples=["unread = x[2, 3] * w[3]; x + x"],
 )
 def remove_dead_nodes(node: Node, ctx: Context) -> Replace | None:
-    if any(output.uses for output in node.outputs) or ctx.ops.has_side_effects(node):
+    for output in node.outputs:
+        if output.uses:
+            return None
+    if ctx.ops.has_side_effects(node):
         return None
     return Replace([None] * len(node.outputs), "Nothing reads its result")

@@ -1,7 +1,7 @@
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
-from core.graph.operations import COMMUTING, Operation
+from core.graph.operations import BROADCASTING, COMMUTING, MOVING, Operation
 from core.graph.proposals import Replace
 from core.graph.shapes import (
     same_shape,
@@ -14,13 +14,15 @@ from core.passes.matching import (
 from core.passes.rule import ONNX_AND_TFLITE, Example, Stage, rule
 
 _NEUTRAL = {Operation.ADD: 0, Operation.SUB: 0, Operation.MUL: 1, Operation.DIV: 1, Operation.POW: 1}
+_MAY_BE_IDLE = (MOVING | BROADCASTING | {Operation.QUANTIZE}) - {Operation.GATHER}
+_MAY_BE_IDLE_OPS = ("Cast", "CastLike", "Dropout", "Pad", "Tile", "CAST", "PAD", "PADV2", "TILE")
 
 
 @rule(
     "remove-no-ops",
     "Removes nodes that give back their operand: reshapes and transposes, and in ONNX and TFLite also casts, slices, "
     "pads, tilings, arithmetic with 0 or 1, quantizing what was just dequantized, and the like.",
-    on=None,
+    on=(*_MAY_BE_IDLE, *_MAY_BE_IDLE_OPS),
     stage=Stage.CLEAN_UP,
     examples=[
         "reshape(x[2, 3] + y[2, 3], [2, 3]) + x",

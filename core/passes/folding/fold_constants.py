@@ -3,6 +3,7 @@ import math
 from core.graph.builder import CONSTANT_GROWTH_BYTES, rewritable_constant
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value
+from core.graph.op_roles import READ_SHAPES, spelling
 from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
 from core.graph.shapes import (
@@ -29,6 +30,8 @@ def fold_constants(node: Node, ctx: Context) -> Replace | None:
         contents = ctx.build.constant(node.output.contents, node.output.dtype, node.name)
         return Replace([contents], f"Its result is always {known}") if node.output.uses else None
     operands = node.operands
+    if not operands or not (operands[0].constant or spelling(node) in READ_SHAPES):
+        return None
     operation = ctx.ops.operation(node)
     if operation is Operation.SHAPE and is_static(known_shape := operands[0].shape) and node.output.dtype is not None:
         if ctx.ops.may_be_resized(operands[0]):
@@ -36,7 +39,7 @@ def fold_constants(node: Node, ctx: Context) -> Replace | None:
         return Replace(
             [ctx.build.constant(known_shape, node.output.dtype, node.name)], f"The shape is always {list(known_shape)}"
         )
-    if not operands or not all(value.constant for value in operands) or not any(out.uses for out in node.outputs):
+    if not all(value.constant for value in operands) or not any(out.uses for out in node.outputs):
         return None
     if ctx.ops.signature(node) is None or ctx.ops.unpacks(node) or (ctx.ops.stores_new_shapes and node.new_shapes):
         return None

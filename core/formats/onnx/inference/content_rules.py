@@ -1,6 +1,7 @@
 """Follows the elements of small integer tensors through shape arithmetic."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from core.formats.onnx.inference.symbols import Symbols
 from core.graph.contents import contents_of, ints_in
 from core.graph.graph import Node
 from core.graph.shapes import Dim, is_static
-from core.graph.tensor import Array
+from core.graph.tensor import Array, DType
 
 _RESHAPING = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
@@ -26,14 +27,19 @@ def infer_contents(node: Node, shape: tuple[int, ...], symbols: Symbols) -> Arra
     assert dtype is not None
     if dtype.kind == "b":
         return None if any(isinstance(element, str) for element in contents.flat) else contents
-    limits = np.iinfo(dtype)
+    lowest, highest = _limits_of(dtype)
     for element in contents.flat:
         # A number that the type cannot hold would wrap around, and a size may not fit a narrow or unsigned type.
-        if isinstance(element, int) and not limits.min <= element <= limits.max:
+        if isinstance(element, int) and not lowest <= element <= highest:
             return None
         if isinstance(element, str) and (dtype.kind == "u" or dtype.itemsize < 4):
             return None
     return contents
+
+
+@cache
+def _limits_of(dtype: DType) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def _contents(node: Node, shape: tuple[int, ...], symbols: Symbols) -> Any:

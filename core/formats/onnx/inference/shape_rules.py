@@ -53,6 +53,8 @@ def _stretch(shapes: list[Shape | None], symbols: Symbols) -> Shape | None:
     known = [shape for shape in shapes if shape is not None]
     if len(known) < len(shapes):
         return None
+    if len(set(known) - {()}) == 1 and None not in (shape := max(known, key=len)):
+        return shape
     return tuple(symbols.broadcast(dims) for dims in zip(*align(known, NUMPY), strict=True))
 
 
