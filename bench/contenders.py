@@ -15,6 +15,8 @@ import onnx
 import psutil
 
 PEERS = ("onnxsim", "onnxslim", "onnxoptimizer", "onnxscript")
+VERIFIED = "+verify"
+"""After a pass's name."""
 MEMORY_CAP_BYTES = 4 << 30
 TIME_CAP_S = 60
 
@@ -54,8 +56,9 @@ def _prepare(tool: str, model: Path, out: Path) -> Callable[[], object]:
         from core.options import parse_options
         from core.pipeline import optimize
 
-        options = parse_options({"passes": [tool], "verify": {"enabled": False}})
-        return lambda: optimize(ModelFiles(model, model.name), options, out.parent, output_name=out.name)
+        options = parse_options({"passes": [tool.removesuffix(VERIFIED)], "verify": {"enabled": VERIFIED in tool}})
+        files = ModelFiles(model, model.name)
+        return lambda: optimize(files, options, out.parent, output_name=out.name, with_pictures=False)
     peer = import_module("onnxscript.optimizer" if tool == "onnxscript" else tool)
     if tool == "onnxslim":
         return lambda: peer.slim(str(model), str(out))

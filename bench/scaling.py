@@ -1,4 +1,4 @@
-"""How time and memory grow, and how quickly a warm server answers: `python -m bench.scaling`."""
+"""How time and memory grow, and how quickly a warm server answers: `python -m bench.scaling [PART...]`."""
 
 import json
 import socket
@@ -16,7 +16,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from bench import corpus
-from bench.contenders import Measurement, measure
+from bench.contenders import VERIFIED, Measurement, measure
 
 
 def _save(graph: onnx.GraphProto, width: int, last: str, path: Path) -> Path:
@@ -59,7 +59,7 @@ def _three_gigabytes(folder: Path) -> Path:
 
 def _run(passes: str, model: Path) -> Measurement:
     with TemporaryDirectory() as folder:
-        found = measure(passes, model, Path(folder) / "out.onnx", time_cap_s=200)
+        found = measure(passes, model, Path(folder) / "out.onnx", time_cap_s=270)
     assert found is not None, f"{passes} failed on {model.name}"
     return found
 
@@ -88,19 +88,23 @@ def _median_latency(folder: Path) -> float:
     return median(answer.elapsed.total_seconds() for answer in answers)
 
 
-def main(folder: Path) -> None:
-    print(f"A small graph JSON through a warm server, verified: median {_median_latency(folder) * 1000:.0f} ms of 100")
-    best = {}
-    for nodes in (10_000, 100_000):
-        chain = _chain(nodes, folder)
-        best[nodes] = min(_run("simplify", chain).seconds for _ in range(3))
-    print(f"simplify, best of three: {best}, ratio {best[100_000] / best[10_000]:.1f}")
-    large = _three_gigabytes(folder)
-    for passes in ("normalize", "simplify"):
-        found = _run(passes, large)
-        print(f"{passes} on 3 GiB of external data: {found.seconds:.1f} s, peak {found.peak_bytes >> 20} MiB")
+def main(folder: Path, parts: list[str]) -> None:
+    if "server" in parts:
+        print(f"A small graph JSON through a warm server: {_median_latency(folder) * 1000:.0f} ms, median of 100")
+    for tool in ("simplify", f"simplify{VERIFIED}"):
+        if tool in parts:
+            small, large = (_run(tool, _chain(nodes, folder)) for nodes in (10_000, 100_000))
+            print(
+                f"{tool} on 10,000 and 100,000 nodes: {small.seconds:.1f} s and {large.seconds:.1f} s, ratio "
+                f"{large.seconds / small.seconds:.1f}, peak {large.peak_bytes >> 20} MiB"
+            )
+    if "weights" in parts:
+        heavy = _three_gigabytes(folder)
+        for passes in ("normalize", "simplify"):
+            found = _run(passes, heavy)
+            print(f"{passes} on 3 GiB of external data: {found.seconds:.1f} s, peak {found.peak_bytes >> 20} MiB")
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), sys.argv[1:] or ["server", "simplify", f"simplify{VERIFIED}", "weights"])

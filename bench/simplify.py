@@ -16,10 +16,6 @@ from bench import corpus
 from bench.contenders import PEERS, measure
 
 OURS = "simplify"
-_TRAINED = (
-    *("dtln2_keras_op11", "nemo_melspec_op17", "ppocr4_det_paddle_op12", "ppocr_cls_paddle_op11"),
-    *("silero_vad_nested_if_op16", "smart_turn_qdq_op18"),
-)
 Results = dict[str, dict[str, Any]]
 
 
@@ -34,13 +30,14 @@ def _size(path: Path) -> dict[str, int]:
 
 
 def _measure_all(name: str) -> dict[str, Any]:
-    path = corpus.download(name) if name in corpus.ON_THE_HUB else corpus.SHARED_MODELS / "onnx" / f"{name}.onnx"
+    path = corpus.download(name)
     row: dict[str, Any] = {"original": _size(path)}
-    for tool in (OURS, *PEERS):
+    for tool in (OURS, *PEERS, OURS, "onnxsim", OURS, "onnxsim"):
         with TemporaryDirectory() as folder:
             out = Path(folder) / "out.onnx"
             found = measure(tool, path, out)
-            row[tool] = found and vars(found) | _size(out)
+            if not row.get(tool) or (found and found.seconds < row[tool]["seconds"]):
+                row[tool] = found and vars(found) | _size(out)
     return row
 
 
@@ -65,7 +62,7 @@ def _print(results: Results) -> None:
     ratios = {name: round(_node_ratio(row), 3) for name, row in results.items()}
     print(f"\nNodes over the best peer's: {ratios}, geometric mean {geometric_mean(ratios.values()):.3f}")
     print(f"Largest file growth: {max(row[OURS]['bytes'] / row['original']['bytes'] for row in results.values()):.3f}")
-    large = {name: row for name, row in results.items() if name in corpus.ON_THE_HUB and row["onnxsim"]}
+    large = {name: row for name, row in results.items() if row["onnxsim"]}
     if speeds := {name: round(row["onnxsim"]["seconds"] / row[OURS]["seconds"], 1) for name, row in large.items()}:
         print(f"Times faster than onnxsim: {speeds}, geometric mean {geometric_mean(speeds.values()):.1f}")
 
@@ -93,7 +90,7 @@ def _chart(results: Results, path: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
-    parser.add_argument("models", nargs="*", default=[*corpus.ON_THE_HUB, *(_TRAINED if corpus.manifest() else ())])
+    parser.add_argument("models", nargs="*", default=list(corpus.ON_THE_HUB))
     parser.add_argument("--chart", type=Path)
     arguments = parser.parse_args()
     measured: Results = json.loads(arguments.results.read_text()) if arguments.results.exists() else {}

@@ -2,7 +2,7 @@ import onnx
 import pytest
 
 from core.errors import InvalidOptionsError
-from tests.support.harness import CASES, onnx_model
+from tests.support.harness import CASES, REFUSALS, onnx_model
 
 TWO_SUBS = """g (float[2,3] x, float[3] m) => (float[2,3] y) { ["head/sub[0]"] t = Sub(x, m) ["tail"] y = Sub(t, m) }"""
 
@@ -52,3 +52,13 @@ def test_a_misspelt_option_offers_the_nearest_name(rewrite, options, offered):
 def test_a_malformed_node_is_left_alone(rewrite):
     model = (CASES / "qdq_per_axis.onnxtxt").read_text().replace("axis = 0", "axis = 7")
     assert "not as the rule expects" in rewrite.unverified(model, "align-ranks").reasons
+
+
+def test_says_why_nothing_fused_when_weights_are_inputs_too(rewrite):
+    (warning,) = rewrite(REFUSALS / "weights_listed_as_inputs.onnxtxt", "simplify").report.warnings
+    assert "also listed as inputs" in warning
+
+
+def test_warns_of_a_named_pass_that_does_not_serve_the_format(rewrite):
+    warnings = rewrite(TWO_SUBS, "fuse-activation", "simplify").report.warnings
+    assert warnings == ["`fuse-activation` does not rewrite onnx models."]
