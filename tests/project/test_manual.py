@@ -9,8 +9,12 @@ from zipfile import ZipFile
 
 import pytest
 
+from bench.examples import models
+from core.passes import catalog
+from core.passes.rule import Rule
 from tests.app.server import free_port, running
 from tests.project.installed import ROOT
+from tests.support.compilers import need_compiler
 
 README = (ROOT / "README.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,6 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.mark.usefixtures("package_index")
 def test_the_readmes_commands(tmp_path):
+    need_compiler("litert-gpu")
     start, test, *commands = "".join(re.findall(r"```sh\n(.*?)```", README, re.DOTALL)).splitlines()
     ((shown, printed),) = re.findall(r"```console\n\$ (.*?)\n(.*?)```", README, re.DOTALL)
     assert test.split("#")[0].strip() in (ROOT / ".ci/run").read_text().splitlines()
@@ -28,7 +33,9 @@ def test_the_readmes_commands(tmp_path):
     with running([*shlex.split(start, comments=True), "--port", str(port)], port, cwd=tmp_path, env=env):
         for command in commands:
             subprocess.run(command.replace("8000", str(port)), shell=True, check=True, cwd=tmp_path, env=env)
-    assert subprocess.check_output(shown, shell=True, cwd=tmp_path, text=True) == printed
+    # The last digits of the GPU's error are its driver's.
+    output = subprocess.check_output(shown, shell=True, cwd=tmp_path, text=True)
+    assert re.sub(r"\.\d\d%", "%", output) == re.sub(r"\.\d\d%", "%", printed)
     assert (
         ZipFile(tmp_path / "result.zip").read("gpu_silently_wrong.tflite") == (tmp_path / "fixed.tflite").read_bytes()
     )
@@ -48,3 +55,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("is_quantized", [False, True])
+@pytest.mark.parametrize("format_name", ["onnx", "tflite"])
+def test_the_manuals_new_rule_works(rewrite, monkeypatch, format_name, is_quantized):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
+    exec(code, names := {})
+    (new,) = [found for found in names.values() if isinstance(found, Rule)]
+    monkeypatch.setattr(catalog, "RULES", (*catalog.RULES, new))
+
+    path = models.write(new.examples[0], format_name, is_quantized, rewrite.new_folder())
+    assert rewrite.checked(path, new.name, verdicts=["identical", "close"]).changes(new.name)
+    assert len(code.splitlines()) < 25
