@@ -146,7 +146,7 @@ def rewritten(case: Case, format_name: str, verify: bool) -> tuple[bytes, Report
     with TemporaryDirectory() as scratch:
         (source := Path(scratch) / f"model.{format_name}").write_bytes(case.model)
         (out := Path(scratch) / "out").mkdir()
-        options = parse_options(case.options | {"verify": {"enabled": verify}})
+        options = parse_options(case.options | {"compiler": "off", "verify": {"enabled": verify}})
         outcome = optimize(ModelFiles(source, source.name), options, out)
         return (out / outcome.files[0]).read_bytes() if outcome.files else b"", outcome.report
 

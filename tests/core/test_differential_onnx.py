@@ -13,7 +13,7 @@ def test_generated_models_come_out_right_and_reach_every_rule():
     tally = Tally.of(fuzz("onnx", _SEEDS))
     assert tally.faults == []
     assert tally.outcomes[INVALID] < 150
-    assert tally.never_fired("onnx") == ["replace-squared-difference"]  # ONNX has no such op.
+    assert tally.never_fired("onnx") == []
 
 
 @pytest.mark.parametrize("case", ["eps_lost", "empty_flatten"])

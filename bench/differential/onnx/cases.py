@@ -14,7 +14,7 @@ from core.graph.tensor import Array
 _OPSETS = (7, 9, 10, 11, 12, 13, 13, 14, 15, 17, 18, 18, 20, 20, 21, 23)
 _TYPES = (*[np.float32] * 10, np.float64, np.float64, np.float16, np.int64, np.int32)
 _LOWERING = [
-    *("lower-rank", "chain-variadic", "gather-to-slice", "erf-to-gelu"),
+    *("lower-rank", "chain-variadic", "gather-to-slice", "erf-to-gelu", "broadcast-to-tile"),
     *("replace-neg", "replace-reciprocal", "replace-square", "replace-div-by-constant"),
 ]
 _OPTIONS: tuple[dict[str, Any], ...] = (

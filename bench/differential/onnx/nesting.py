@@ -6,6 +6,7 @@ from onnx import AttributeProto, GraphProto, ValueInfoProto, helper
 from bench.differential.onnx.draft import Draft, Pattern, Tensor, pattern
 from bench.differential.onnx.layers import LAYERS
 from bench.differential.onnx.layout import LAYOUT, computed_size, size_of, sizes_as_values, unsqueezed
+from bench.differential.onnx.merging import MERGING
 from bench.differential.onnx.pointwise import POINTWISE
 
 NESTING: list[Pattern] = []
@@ -17,7 +18,7 @@ def chain(d: Draft, x: Tensor, length: int, family: list[Pattern] | None = None)
     for _ in range(length):
         d.visible.append(x)
         chosen = family or d.pick(
-            POINTWISE, POINTWISE, LAYOUT, LAYOUT, LAYERS, LAYERS, *[NESTING] * (d.depth < _DEEPEST)
+            POINTWISE, POINTWISE, LAYOUT, LAYOUT, LAYERS, LAYERS, MERGING, MERGING, *[NESTING] * (d.depth < _DEEPEST)
         )
         suitable = [candidate for candidate in chosen if candidate.suits(d, x)]
         if suitable:

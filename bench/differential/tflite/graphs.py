@@ -9,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from bench.differential.subject import Case, Feeds
 from bench.differential.tflite.arithmetic import BY_TYPE, EVERY_BYTE
+from bench.differential.tflite.merging import MERGINGS
 from bench.differential.tflite.movement import MOVEMENTS, double
 from bench.differential.tflite.net import Dims, Net, Tensor
 from bench.differential.tflite.runtime import KERNELS, REFERENCE
@@ -59,7 +60,7 @@ def _input_shape(chance: Random, dtype: str) -> Dims:
 def _chain(net: Net, x: Tensor) -> Tensor:
     for _ in range(net.chance.randint(1, 4)):
         computes = not x.is_rounded and net.chance.random() < (0.9 if x.shape == EVERY_BYTE else 0.55)
-        result = net.chance.choice(BY_TYPE[x.dtype, bool(x.grid)] if computes else MOVEMENTS)(net, x)
+        result = net.chance.choice(BY_TYPE[x.dtype, bool(x.grid)] if computes else MOVEMENTS + MERGINGS)(net, x)
         x = x if net.chance.random() < 0.05 else result  # The rest is dead.
     return x
 

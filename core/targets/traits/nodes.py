@@ -105,7 +105,7 @@ def merged_rank(node: Node, ops: Dialect) -> Facts:
 
 
 def _order(node: Node, ops: Dialect) -> Sequence[int] | None:
-    return ops.permutation(node) if node.operands and ops.kind(node) is Kind.TRANSPOSE else None
+    return ops.permutation(node) if node.operands and ops.operation(node) is Operation.TRANSPOSE else None
 
 
 def _merged_order(node: Node, ops: Dialect) -> list[int] | None:

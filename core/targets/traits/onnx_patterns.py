@@ -5,6 +5,7 @@ import math
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
 from core.graph.operations import Operation
+from core.passes.fusion.fuse_gelu import GELU
 from core.passes.matching import only_reader
 from core.passes.patterns import Anything, of
 from core.targets.traits.registry import Facts, node_trait
@@ -35,6 +36,16 @@ def gelu_halves(node: Node, ops: Dialect) -> Facts:
     if not is_op(node, "Erf"):
         return None
     return next((name for name, gelu in _GELUS.items() if gelu.match_after(node, ops, most_steps=3)), "none")
+
+
+@node_trait
+def gelu_quantized_ends(node: Node, ops: Dialect) -> Facts:
+    """How many of that Gelu's operand and result are quantized"""
+    gelu = GELU.match_after(node, ops, most_steps=3) if is_op(node, "Erf") else None
+    if gelu is None:
+        return None
+    operands = {value for inner in gelu.nodes for value in inner.operands if not value.constant}
+    return any(map(ops.quantization, operands)) + any(map(ops.quantizes, gelu.last.output.readers))
 
 
 @node_trait

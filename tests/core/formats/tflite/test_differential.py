@@ -10,7 +10,7 @@ def test_generated_models_come_out_right_and_reach_every_rule():
     tally = Tally.of(fuzz("tflite", range(600)))
     assert tally.faults == []
     assert tally.outcomes[INVALID] < 60
-    assert tally.never_fired("tflite") == ["replace-reciprocal"]  # TFLite has no such op.
+    assert tally.never_fired("tflite") == []
 
 
 @pytest.mark.parametrize("case", ["qneg", "squeeze_batch1"])
