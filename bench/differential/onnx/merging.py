@@ -84,14 +84,15 @@ def scaled_norm(d: Draft, x: Tensor) -> Tensor:
     return _scaled(d, d.like("LayerNormalization", x, *weights, epsilon=0.1))
 
 
-@pattern(MERGING, range(1, 5), types="f", weight=2)
+@pattern(MERGING, range(1, 5), first_opset=23, types="f", weight=6)
+@pattern(MERGING, range(1, 5), types="f")
 def rms_norm(d: Draft, x: Tensor) -> Tensor:
     mean = d.listing("ReduceMean", d.op("Mul", x, x), 18, {"axes": [d.pick(x.rank - 1, x.rank - 1, 0)]})
     root = d.op("Sqrt", d.op("Add", mean, d.constant(0.01)))
     return _scaled(d, d.either_way("Mul", x, d.op("Reciprocal", root)) if d.maybe() else d.like("Div", x, root))
 
 
-@pattern(MERGING, range(3, 5), types="f")
+@pattern(MERGING, range(3, 5), types="f", weight=2)
 def parallel_convolutions(d: Draft, x: Tensor) -> Tensor:
     (x, channels), count, stride, results = with_fixed_size(d, x, 1), x.rank - 2, d.pick(1, 1, 2), []
     for width in (d.pick(1, 2, 3), 3):

@@ -1,8 +1,10 @@
 """Patterns of several operators that `simplify` may make fewer, and their near misses."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from bench.differential.tflite.movement import Pattern, double, reshape, transpose, twice
+from bench.differential.tflite.movement import Pattern, reshape, transpose, twice
 from bench.differential.tflite.net import Net, Tensor
 
 
@@ -65,7 +67,25 @@ def mean_and_reshape(net: Net, x: Tensor) -> Tensor:
     return net.op("RESHAPE", [mean, net.constant(kept)], kept)
 
 
+def concatenations(net: Net, x: Tensor) -> Tensor:
+    axis = net.chance.randrange(x.rank) if x.rank and x.is_static else None
+    if axis is None or (size := int(x.shape[axis])) > 8:
+        return x
+    inner = net.op("CONCATENATION", [x, x], (*x.shape[:axis], 2 * size, *x.shape[axis + 1 :]), axis=axis)
+    return net.op("CONCATENATION", [x, inner], (*x.shape[:axis], 3 * size, *x.shape[axis + 1 :]), axis=axis)
+
+
+def requantized(net: Net, x: Tensor) -> Tensor:
+    """Through the other 8-bit type, on a grid that may lose nothing."""
+    if x.grid is None or x.dtype not in ("int8", "uint8") or x.is_rounded:
+        return x
+    (scale, zero_point), (dtype, shift) = x.grid, {"int8": ("uint8", 128), "uint8": ("int8", -128)}[x.dtype]
+    between = Tensor(0, (), dtype, (scale * net.chance.choice([1, 1, 1, 3]), zero_point + shift))
+    last = replace(x, grid=(scale * net.chance.choice([1, 0.7, 2]), zero_point), is_rounded=True)
+    return net.op("QUANTIZE", [net.op("QUANTIZE", [x], x.shape, between)], x.shape, last)
+
+
 MERGINGS: tuple[Pattern, ...] = (
-    *(slices, slices, between_transposes, packed_reshape, clips, clips, mean_and_reshape, twice(double, double)),
+    *(slices, slices, between_transposes, packed_reshape, clips, clips, mean_and_reshape, concatenations, requantized),
     twice(twice(transpose, reshape), twice(transpose, reshape)),
 )
