@@ -27,12 +27,12 @@ def _save(graph: onnx.GraphProto, width: int, last: str, path: Path) -> Path:
 
 
 def _chain(nodes: int, folder: Path) -> Path:
-    """One deep chain, in each block of which there is something to fold, clean and merge."""
+    """One deep chain, in each block of which there is something to fold, clean and merge. Ten blocks are alike."""
     graph = onnx.GraphProto(name="chain")
     for block in range(nodes // 10):
         x, names = f"t{block}", [f"b{block}_{step}" for step in range(9)]
         graph.initializer.append(
-            numpy_helper.from_array(np.array([block + 2, 3, 4, 5], np.float32), constant := f"c{block}")
+            numpy_helper.from_array(np.array([block // 10 + 2, 3, 4, 5], np.float32), constant := f"c{block}")
         )
         steps = [("Sqrt", constant), ("Mul", x, names[0]), ("Div", names[1], constant), ("Shape", names[2])]
         steps += [("Reshape", names[2], names[3]), ("Tanh", names[4]), ("Tanh", names[4]), ("Identity", names[6])]

@@ -1,4 +1,4 @@
-"""Holds the report against the compilers: `python -m bench.targets FOLDER... [--target NAME]`.
+"""Holds the report against the compilers: `python -m bench.targets FOLDER... [--target NAME] [--time-check]`.
 
 A folder's `index.json` gives each model's `targets`, and its `input_shapes` if it needs pinning.
 """
@@ -8,7 +8,9 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -16,6 +18,7 @@ from typing import Any
 
 from core.compilers.answer import Answer
 from core.compilers.catalog import connect
+from core.compilers.process import CompilerProcess
 from core.files import ModelFiles
 from core.options import parse_options
 from core.pipeline import check, optimize
@@ -42,7 +45,15 @@ class Row:
     """Seconds that `check` takes beyond one compile, for a model that is whole as it is."""
 
 
-def _ask(target: str, path: Path) -> Answer:
+_CONNECTIONS = ExitStack()
+
+
+@cache
+def _judge(target: str) -> CompilerProcess:
+    return _CONNECTIONS.enter_context(connect(str(built_in_targets()[target].chip)))
+
+
+def _ask_afresh(target: str, path: Path) -> Answer:
     with connect(str(built_in_targets()[target].chip)) as compiler:
         return compiler.ask(path)
 
@@ -59,22 +70,22 @@ def _run(files: ModelFiles, options: dict[str, Any], answers: dict[bytes, Answer
         assert outcome.report.device and outcome.files, outcome.failure
         path = Path(folder, outcome.files[0])
         if (content := path.read_bytes()) not in answers:
-            answers[content] = _ask(options["target"], path)
+            answers[content] = _judge(options["target"]).ask(path)
         return Run(outcome.report.device, answers[content])
 
 
-def measure(path: Path, target: str, input_shapes: dict[str, list[int]]) -> Row:
+def measure(path: Path, target: str, input_shapes: dict[str, list[int]], times_check: bool) -> Row:
     files, answers = ModelFiles(path, path.name), dict[bytes, Answer]()
-    options = {"target": target, "input_shapes": input_shapes, "compiler": "required"}
+    options = {"target": target, "input_shapes": input_shapes, "compiler": "required", "verify": {"enabled": False}}
     asked, forecast = _run(files, options, answers), _run(files, options | {"compiler": "off"}, answers)
     overhead = None
-    if asked.device.before.status == "whole":
-        overhead = _seconds(lambda: check(files, parse_options(options))) - _seconds(lambda: _ask(target, path))
+    if times_check and asked.device.before.status == "whole":
+        overhead = _seconds(lambda: check(files, parse_options(options))) - _seconds(lambda: _ask_afresh(target, path))
     return Row(asked, forecast, overhead)
 
 
 def _line(target: str, rows: list[Row]) -> str:
-    overheads = [row.check_overhead for row in rows if row.check_overhead is not None] or [0]
+    overheads = [row.check_overhead for row in rows if row.check_overhead is not None]
     cells = [
         f"`{target}`",
         len(rows),
@@ -83,7 +94,7 @@ def _line(target: str, rows: list[Row]) -> str:
         sum(row.asked.is_right for row in rows),
         sum(row.forecast.is_right for row in rows),
         sum(not row.forecast.is_right and row.forecast.device.after.status == "whole" for row in rows),
-        f"{median(overheads):.1f} s",
+        f"{median(overheads):.1f} s" if overheads else "",
     ]
     return f"| {' | '.join(map(str, cells))} |"
 
@@ -92,12 +103,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--target", action="append", help="only this one")
+    parser.add_argument("--time-check", action="store_true", help="also time `check` beside one compile")
     given = parser.parse_args()
     rows = defaultdict(list)
     for folder in given.folders:
         for name, entry in json.loads((folder / "index.json").read_text()).items():
             for target in (target for target in entry["targets"] if target in (given.target or [target])):
-                row = measure(folder / name, target, entry.get("input_shapes", {}))
+                row = measure(folder / name, target, entry.get("input_shapes", {}), given.time_check)
                 rows[target].append(row)
                 print(
                     f"{name} on {target}: {row.asked.device.before.status} -> {row.asked.answer.status}. Forecast:",
@@ -111,4 +123,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with _CONNECTIONS:
+        main()
