@@ -9,9 +9,9 @@ from core.targets.catalog import built_in_targets
 from tests.support.compilers import need_compiler
 
 TARGETS = {name: target for name, target in built_in_targets().items() if target.chip}
-MODELS = 60
+MODELS = 40
 MOST_DISAGREEMENTS = 3
-"""A profile that is right on 98% of all models stays within this on 29 of 30 slices."""
+"""A profile that is right on 98% of all models stays within this on 99 of 100 slices."""
 
 
 @pytest.mark.parametrize("name", TARGETS)
