@@ -159,6 +159,14 @@ class Builder(ABC):
         """The same op with the same attributes on other operands, with a result of this shape."""
         raise _not_in_this_format(node.op)
 
+    def restate(
+        self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str, **changed: Attribute
+    ) -> Value:
+        """Like `rebuild`, but with some attributes changed, and with its result rounded as the node's is."""
+        if changed:
+            raise _not_in_this_format(node.op)
+        return self.rebuild(node, inputs, shape, name)
+
     def op(
         self,
         op: str,

@@ -28,6 +28,8 @@ class Replace:
     """The node that goes, if that is not the one the rule was shown: the last of a pattern."""
     inlines: Graph | None = None
     """A body of the node, whose nodes and constants move out into the node's graph."""
+    bound: Bound | None = None
+    """In place of its rule's, as for a `Rewire`."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
-from typing import TypeGuard
+from typing import TypeGuard, overload
 
 Dim = int | str | None
 """A size, a name or unknown. Dimensions of one name are equal; two unknown ones need not be."""
@@ -63,6 +63,10 @@ def show(shape: Shape | None) -> str:
     return "[" + ", ".join("?" if dim is None else str(dim) for dim in public_dims(shape)) + "]"
 
 
+@overload
+def pad_left(shape: tuple[int, ...], rank: int) -> tuple[int, ...]: ...
+@overload
+def pad_left(shape: Shape, rank: int) -> Shape: ...
 def pad_left(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape
 

@@ -8,7 +8,7 @@ from core.graph.accuracy import EXACT, Accuracy, Bound
 from core.graph.footprint import footprint
 from core.graph.graph import Node, Value
 from core.graph.model import Model
-from core.graph.proposals import Declined, Proposal, Rewire
+from core.graph.proposals import Declined, Proposal
 from core.passes.jumps import JumpFinder, describe_jump
 from core.passes.rule import Rule
 
@@ -71,7 +71,7 @@ class Vetting:
             raise TakenBack(reason)
 
     def check_accuracy(self, rule: Rule, node: Node, proposal: Proposal | None = None) -> Bound:
-        stated = (isinstance(proposal, Rewire) and proposal.bound) or rule.bound
+        stated = (proposal and proposal.bound) or rule.bound
         if stated == EXACT:
             return EXACT
         nodes = [node, *(footprint(node, proposal).new if proposal else ())]

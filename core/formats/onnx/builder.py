@@ -32,6 +32,8 @@ from core.graph.shapes import Shape, inserted_axes, show
 _FIRST_SLICE_INPUTS_OPSET = 10
 _FIRST_CLIP_INPUTS_OPSET = 11
 _FIRST_SPLIT_INPUT_OPSET = 13
+_FIRST_AXES_INPUT_OPSET = 18
+_FIRST_AXES_INPUT_OPSETS = {"ReduceSum": 13}
 
 
 class OnnxBuilder(Builder):
@@ -85,7 +87,7 @@ class OnnxBuilder(Builder):
 
     def reduce(self, like: Node, value: Value, reduction: Reduction, name: str) -> Value:
         axes, keeps = list(reduction.axes), int(reduction.keeps_axes)
-        if "axes" in like.attrs:
+        if self._nodes.opset < _FIRST_AXES_INPUT_OPSETS.get(like.op, _FIRST_AXES_INPUT_OPSET):
             result = self._nodes.op(like.op, [value], name, like=like, axes=axes, keepdims=keeps)
         else:
             result = self._nodes.op(like.op, [value, self._list(axes, f"{name}/axes")], name, like=like, keepdims=keeps)
@@ -172,6 +174,15 @@ class OnnxBuilder(Builder):
         if node.domain:
             source.domain = node.domain
         return self._nodes.node(source, inputs, name, like=node, shared=True).output
+
+    def restate(
+        self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str, **changed: Attribute
+    ) -> Value:
+        source = self._nodes.proto(node.op, **changed)
+        source.attribute.extend(attribute for attribute in node.source.attribute if attribute.name not in changed)
+        result = self._nodes.node(source, inputs, name, like=node, shared=True).output
+        grid = self._dialect.result_quantization(node)
+        return rounded(result, grid, name, self._nodes) if grid and survives_requantizing(grid) else result
 
     def op(
         self,

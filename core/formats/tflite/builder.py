@@ -177,6 +177,12 @@ class TfliteBuilder(Builder):
         check_can_change_shapes(node)
         return operator(node.op, inputs, name, shape, node.output, shared=True, **node.attrs)
 
+    def restate(
+        self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str, **changed: Attribute
+    ) -> Value:
+        check_can_change_shapes(node)
+        return operator(node.op, inputs, name, shape, node.output, shared=True, outputs=1, **node.attrs | changed)
+
     def op(
         self,
         op: str,

@@ -22,10 +22,7 @@ def split_shrinking_slice(node: Node, ctx: Context) -> Replace | None:
     if not any(masks) or ctx.ops.operation(node) is not Operation.SLICE:
         return None
     data = node.operands[0]
-    ranges = _ranges(node)
-    if ranges is None or not all(ranges):
-        raise Declined("its bounds or its operand's shape are not constant, or it is empty")
-    _check_runtime_agrees(node, ranges)
+    ranges = taken_ranges(node)
     shape = tuple(map(len, ranges))
     cuts = {axis: slice(taken.start, taken.stop, taken.step) for axis, taken in enumerate(ranges)}
     cut = ctx.build.slice(data, cuts, f"{node.name}/Slice")
@@ -35,8 +32,16 @@ def split_shrinking_slice(node: Node, ctx: Context) -> Replace | None:
     )
 
 
+def taken_ranges(node: Node) -> list[range]:
+    """The elements that a STRIDED_SLICE takes along each axis of its operand."""
+    ranges = _ranges(node)
+    if ranges is None or not all(ranges):
+        raise Declined("its bounds or its operand's shape are not constant, or it is empty")
+    _check_runtime_agrees(node, ranges)
+    return ranges
+
+
 def _ranges(node: Node) -> list[range] | None:
-    """The elements that it takes along each axis of its operand."""
     shape = node.operands[0].shape
     begin, end, strides = (ints_in(node.input(port)) for port in (1, 2, 3))
     if not is_static(shape) or not is_static(node.output.shape) or not (begin and end and strides) or 0 in strides:
