@@ -8,10 +8,12 @@ from bench.examples.notation import Speller, UnspeltError, numbers_for
 from bench.sweep.tflite.program import Grid, Program, Step, Tensor
 from bench.sweep.tflite.quantize import Quantizer
 from core.formats.tflite.ops import BUILTINS
+from core.formats.tflite.tensors import TENSOR_TYPES
 from core.graph.shapes import Shape, is_static
 from core.graph.tensor import Array
 
 _OPS = {"add_all": "ADD_N", "broadcast": "BROADCAST_TO", "concat": "CONCATENATION"}
+_DATA_PORTS = {"TRANSPOSE_CONV": 2, "SELECT": 1, "SELECT_V2": 1, "SPLIT": 1}
 
 
 class TfliteSpeller(Speller):
@@ -45,14 +47,20 @@ class TfliteSpeller(Speller):
             case "mean", (x, axes):
                 return self.call("MEAN", x, axes, keepDims=keywords.get("keep", True))
             case "quantize", (x, scale):
-                return self._step("QUANTIZE", [x], np.int8, Grid((scale,)))
+                return self._step("QUANTIZE", [x], keywords.get("dtype", "int8"), Grid((scale,)))
+            case "cast", (x, dtype):
+                return self._step("CAST", [x], dtype)
             case "dequantize", (x,):
                 return self._step("DEQUANTIZE", [x], np.float32)
         op = _OPS.get(function, function.upper() if function.islower() else function)
         if op not in BUILTINS.values():
             raise UnspeltError(function)
         inputs = list(map(self._operand, arguments))
-        return self._step(op, inputs, inputs[0].data.dtype, **keywords)
+        data = inputs[_DATA_PORTS.get(op, 0)]
+        if op in ("ARG_MAX", "ARG_MIN"):
+            return self._step(op, inputs, np.int32, outputType=TENSOR_TYPES[np.dtype(np.int32)])
+        grid = Grid((keywords.pop("scale"),)) if "scale" in keywords else data.grid
+        return self._step(op, inputs, data.data.dtype, grid, **keywords)
 
     def finish(self, result: Tensor) -> bytes:
         program = Program(self._steps, [result])

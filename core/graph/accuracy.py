@@ -36,5 +36,7 @@ class Bound:
 EXACT = Bound()
 LAST_BITS = Bound(roundings=4, steps=1)
 """For a product or a quotient that is computed in another way."""
+REORDERED = Bound(roundings=32, of_terms=True)
+"""For a sum that is taken in another order, and that stays exact in integers."""
 REGROUPED = Bound(roundings=32, of_terms=True, steps=1)
 """For a sum that is taken in another order, or a function that a runtime has its own formula for."""

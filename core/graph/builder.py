@@ -17,7 +17,7 @@ from core.graph.operations import Cuts, Operation, Reduction
 from core.graph.proposals import Declined, Replace
 from core.graph.quantization import Quantization
 from core.graph.shapes import Shape, is_static
-from core.graph.tensor import Tensor
+from core.graph.tensor import DType, Tensor
 
 CONSTANT_GROWTH_BYTES = 64 * 1024
 """The largest constant that is copied for one of its readers, or written out at its broadcast size."""
@@ -180,6 +180,29 @@ class Builder(ABC):
         `like` lends its metadata. Where the format infers nothing, it also lends its result's type, shape and grid.
         """
         raise _not_in_this_format(op)
+
+    def typed_op(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        name: str,
+        shape: Shape | None,
+        typed_as: Value | Quantization | DType,
+        **attributes: Attribute,
+    ) -> Value:
+        """A node in the words of a format that infers nothing, with its result's shape, and its type or grid."""
+        raise _not_in_this_format(op)
+
+    def copy(
+        self,
+        node: Node,
+        inputs: Sequence[Value | None],
+        shapes: Sequence[Shape | None],
+        name: str,
+        **changed: Attribute,
+    ) -> list[Value]:
+        """The same op on other operands, at the lowest version that those need. Gives results of these shapes."""
+        raise _not_in_this_format(node.op)
 
     def fitted(self, proposal: Replace, node: Node) -> Replace:
         """Makes a quantized node's replacement meet its old rounding, in a format where that is a node of its own."""

@@ -65,6 +65,14 @@ class Dialect(ABC):
         """The version that the file states for the node's op."""
         return self.opset or 0
 
+    def needed_version(self, node: Node) -> int | None:
+        """The lowest version of its op that takes the node's own operands, where each op has one and that is known."""
+        return None
+
+    def called_graph(self, node: Node, attribute: str) -> Graph:
+        """The graph that this attribute names, in a format where nodes call graphs that they do not own."""
+        raise Declined("the graph that it calls is not known")
+
     # An operation's arguments, each None unless it is constant
 
     def permutation(self, transpose: Node) -> list[int] | None:

@@ -125,11 +125,15 @@ class Model(ABC):
 
     def evaluate(self, node: Node) -> list[Array]:
         """Runs a node whose operands are constants in the format's runtime, or declines."""
+        return self.run_alone(Fragment([node], [], node.outputs), {})
+
+    def run_alone(self, fragment: Fragment, feeds: Feeds) -> list[Array]:
+        """Runs nodes, which may be only proposed, in the runtime that verification holds them to, or declines."""
         runtimes = self.fragment_runtimes()
         if not runtimes:
             raise Declined(self.why_no_runtime().rstrip("."))
         try:
-            return self.run_fragment(Fragment([node], [], node.outputs), {}, runtimes[0])
+            return self.run_fragment(fragment, feeds, runtimes[0])
         except RunError as error:
             raise Declined(f"{runtimes[0]} cannot compute it: {str(error)[-200:]}") from error
 

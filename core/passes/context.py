@@ -22,6 +22,7 @@ class Context:
         """Answers questions about nodes and values."""
         self.build = model.builder
         self.evaluate = model.evaluate
+        self.run_alone = model.run_alone
         self.preferences = preferences
         self.memory: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
         """By rule: what it has noted in this round. A node noted may since have been changed, removed or undone."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from core.formats.tflite.negation import check_can_add
-from core.formats.tflite.nodes import operator
+from core.formats.tflite.nodes import copy_of, operator
 from core.formats.tflite.ops import ACTIVATION, CLIPS, ELEMENTWISE
 from core.formats.tflite.pitfalls import check_can_change_shapes, check_can_restate
 from core.formats.tflite.tensors import new_record, quantization_of, record_for, record_like, signature_of
@@ -16,7 +16,7 @@ from core.graph.operations import Cuts, Operation, Reduction
 from core.graph.proposals import Declined
 from core.graph.quantization import Quantization
 from core.graph.shapes import NUMPY, Shape, inserted_axes, is_static, output_shape, pad_left, show
-from core.graph.tensor import Tensor
+from core.graph.tensor import DType, Tensor
 
 _BINARY = {operation: op for op, operation in ELEMENTWISE.items()}
 _MOST_PIECES = 4
@@ -193,6 +193,31 @@ class TfliteBuilder(Builder):
     ) -> Value:
         assert like is not None
         return operator(op, inputs, name, like.output.shape, like.output, shared=False, outputs=1, **attributes)
+
+    def typed_op(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        name: str,
+        shape: Shape | None,
+        typed_as: Value | Quantization | DType,
+        **attributes: Attribute,
+    ) -> Value:
+        if isinstance(typed_as, Quantization):
+            typed_as = Value(name, typed_as.dtype, source=record_for(typed_as))
+        elif not isinstance(typed_as, Value):
+            typed_as = Value(name, typed_as, source=new_record(typed_as))
+        return operator(op, inputs, name, shape, typed_as, shared=False, outputs=1, **attributes)
+
+    def copy(
+        self,
+        node: Node,
+        inputs: Sequence[Value | None],
+        shapes: Sequence[Shape | None],
+        name: str,
+        **changed: Attribute,
+    ) -> list[Value]:
+        return copy_of(node, inputs, shapes, name, changed).outputs
 
     def check_can_stretch(self, node: Node) -> None:
         check_can_change_shapes(node)

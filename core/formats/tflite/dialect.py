@@ -1,6 +1,6 @@
 """TFLite's answers to the rules."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from core.formats.tflite.malformed import why_malformed
 from core.formats.tflite.ops import (
@@ -14,9 +14,10 @@ from core.formats.tflite.ops import (
 )
 from core.formats.tflite.shape_rules import packed_target
 from core.formats.tflite.tensors import is_variable, quantization_of, signature_of
+from core.formats.tflite.versions import needed_version
 from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value, is_op
+from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.operations import MOVING, Cuts, Elementwise, Gather, Operation, Reduction
 from core.graph.quantization import Quantization
 from core.graph.shapes import is_static
@@ -27,6 +28,9 @@ _SLICE_EXTRAS = ("shrinkAxisMask", "newAxisMask", "ellipsisMask", "offset")
 
 
 class TfliteDialect(Dialect):
+    def __init__(self, subgraphs: Sequence[Graph] = ()) -> None:
+        self._subgraphs = subgraphs
+
     def operation(self, node: Node) -> Operation | None:
         operation = None if node.domain else OPERATIONS.get(node.op)
         if operation is None:
@@ -80,6 +84,13 @@ class TfliteDialect(Dialect):
 
     def op_version(self, node: Node) -> int:
         return int(node.source.code.version)
+
+    def needed_version(self, node: Node) -> int | None:
+        return needed_version(node)
+
+    def called_graph(self, node: Node, attribute: str) -> Graph:
+        index = node.attrs.get(attribute, 0)
+        return self._subgraphs[index] if 0 < index < len(self._subgraphs) else super().called_graph(node, attribute)
 
     def permutation(self, transpose: Node) -> list[int] | None:
         given = ints_in(transpose.input(1))

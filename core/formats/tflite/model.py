@@ -1,7 +1,7 @@
 """A TFLite file as a `Model`."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -33,9 +33,20 @@ class TfliteModel(Model):
     def __init__(self, files: ModelFiles) -> None:
         self._path, self._container = files.path, Container(files)
         self._names_in_file: dict[Value, str] = {}
-        dialect = TfliteDialect()
-        super().__init__(read_graphs(self._container), dialect, TfliteBuilder(dialect), {})
+        subgraphs = read_graphs(self._container)
+        dialect = TfliteDialect(subgraphs)
+        super().__init__(subgraphs, dialect, TfliteBuilder(dialect), {})
+        called = {index for graph in subgraphs for node in graph.nodes for index in called_subgraphs(node.attrs)}
+        self._uncalled = set(range(len(subgraphs))) - called | {0, *entry_indices(self._container.model)}
         files.limits.check_subgraph_depth(call_depth(self.roots, files.limits.subgraph_depth))
+
+    def graphs(self) -> Iterator[Graph]:
+        """Without the subgraphs that have lost their last caller."""
+        live = list(self._uncalled)
+        for index in live if len(live) < len(self.roots) else ():  # Which grows.
+            called = {index for node in self.roots[index].nodes for index in called_subgraphs(node.attrs)}
+            live += called.intersection(range(len(self.roots))).difference(live)
+        return (self.roots[index] for index in sorted(live))
 
     def entries(self) -> list[Graph]:
         return [self.roots[index] for index in entry_indices(self._container.model)]
@@ -58,7 +69,7 @@ class TfliteModel(Model):
             shutil.copyfile(self._path, folder / name)
             return [name]
         writer = Writer(self._container)
-        writer.write(self.roots, folder / name)
+        writer.write(list(self.graphs()), folder / name)
         self._names_in_file = writer.names
         self.warnings += writer.warnings
         return [name]

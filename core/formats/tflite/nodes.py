@@ -1,13 +1,14 @@
 """Proposes TFLite operators."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 from core.formats.tflite.kernels import check_has_kernel
 from core.formats.tflite.malformed import why_malformed
 from core.formats.tflite.ops import OperatorRecord, new_code, new_operator, options_of
-from core.formats.tflite.tensors import is_variable, quantization_of, record_like
-from core.formats.tflite.versions import lowest_version
+from core.formats.tflite.tensors import is_variable, listed, quantization_of, record_like
+from core.formats.tflite.versions import lowest_version, needed_version
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined
 from core.graph.shapes import Shape
@@ -39,3 +40,20 @@ def operator(
     if shared and not any(map(is_variable, node.operands)):
         node.shared_as = (repr(node.attrs), shape, typed_as.dtype, quantization_of(node.output))
     return node.output
+
+
+def copy_of(
+    node: Node, inputs: Sequence[Value | None], shapes: Sequence[Shape | None], name: str, changed: dict[str, Any]
+) -> Node:
+    """With the node's own record, so that a custom operator keeps its options."""
+    if listed(node.source.operator.intermediates) or any(map(is_variable, node.operands)):
+        raise Declined(f"{node.op} {node.name!r} keeps state in tensors of its own")
+    record = new_operator(node.op, node.attrs | changed) if changed else copy(node.source.operator)
+    results = [
+        Value(name, old.dtype, shape, source=record_like(old, shape)) if old.name else Value("")
+        for old, shape in zip(node.outputs, shapes, strict=True)
+    ]
+    made = Node(node.op, name, list(inputs), results, node.domain, node.attrs | changed)
+    version = needed_version(made)
+    made.source = OperatorRecord(record, node.source.code if version is None else new_code(node.op, version), True)
+    return made

@@ -96,6 +96,16 @@ def lowest_version(node: Node) -> int:
     return max(1, *by_option, *_for_types(node), *_for_shapes(node))
 
 
+def needed_version(node: Node) -> int | None:
+    """The same for an operator from a file. None if it has, or may have, a feature that these tables leave out."""
+    is_listed = not node.domain and node.op in _BY_TYPE.keys() | _BY_OPTION.keys() | _BROADCAST_ABOVE_RANK_4.keys()
+    values = [value for value in (*node.operands, *node.outputs) if value.name]
+    if not is_listed or any(value.dtype is None or value.shape is None for value in values):
+        return None
+    is_opaque = any(v.graph and v in v.graph.constants and not v.constant for v in values)
+    return None if is_opaque else lowest_version(node)
+
+
 def _for_types(node: Node) -> Iterator[int]:
     op, first, second = node.op, node.input(_TYPED_PORT.get(node.op, 0)) or node.operands[0], node.input(1)
     for value in {"CAST": [first, node.output], "QUANTIZE": [node.output]}.get(op, [first]):

@@ -39,12 +39,17 @@ class Writer:
         self.warnings: list[str] = []
 
     def write(self, graphs: Sequence[Graph], path: Path) -> None:
+        """A subgraph that is not among `graphs` is left empty, if the numbering needs it."""
         model = copy(self._original)
-        indices = [_indices(graph) for graph in graphs]
-        model.subgraphs = [self._subgraph(graph, indices[graph.source.index]) for graph in graphs]
+        kept = {graph.source.index: graph for graph in graphs}
+        indices = {number: _indices(graph) for number, graph in kept.items()}
+        model.subgraphs = [
+            self._subgraph(kept[number], indices[number]) if number in kept else _EMPTY_SUBGRAPH
+            for number in range(max(kept) + 1)
+        ]
         if model.signatureDefs:
             model.signatureDefs = [
-                _signature(signature, graphs[signature.subgraphIndex], indices[signature.subgraphIndex])
+                _signature(signature, kept[signature.subgraphIndex], indices[signature.subgraphIndex])
                 for signature in model.signatureDefs
             ]
         if any(map(_is_changed, graphs)):
