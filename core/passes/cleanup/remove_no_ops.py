@@ -1,6 +1,6 @@
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value
+from core.graph.graph import Node, Value, is_op
 from core.graph.operations import BROADCASTING, COMMUTING, MOVING, Operation
 from core.graph.proposals import Replace
 from core.graph.shapes import (
@@ -36,7 +36,14 @@ def remove_no_ops(node: Node, ctx: Context) -> Replace | None:
     same = _by_its_operation(node, ctx.ops) or ctx.ops.returned_operand(node)
     if same is None or not can_stand_for(same, node.output) or any(value.uses for value in node.outputs[1:]):
         return None
+    if is_op(node, "RESHAPE") and _keeps_ports_apart(node, same):
+        return None
     return Replace([same, *[None] * len(node.outputs[1:])], "It gives back its operand")
+
+
+def _keeps_ports_apart(reshape: Node, operand: Value) -> bool:
+    """As `separate-operands` makes it do, for devices that refuse one tensor on two ports."""
+    return any(operand in reader.inputs for reader in reshape.output.readers if not reader.is_sink)
 
 
 def _by_its_operation(node: Node, ops: Dialect) -> Value | None:

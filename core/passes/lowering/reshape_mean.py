@@ -1,44 +1,45 @@
-import math
-
 from core.graph.accuracy import REGROUPED
-from core.graph.contents import ints_in
 from core.graph.graph import Node
 from core.graph.operations import Reduction
 from core.graph.proposals import Declined, Replace
-from core.graph.shapes import (
-    is_static,
-)
+from core.graph.shapes import show
 from core.passes.context import Context
 from core.passes.rule import TFLITE, rule
+from core.passes.toolkit.axes import side_by_side
+from core.passes.toolkit.views import near_square, reshaped
+
+_LONGEST_AXIS = 4096
 
 
 @rule(
     "reshape-mean",
-    "A MEAN is reshaped to one batch, and to reduce the width alone.",
+    "A MEAN over any axes is reshaped to one batch, and to reduce the width alone, or the height too if that is long.",
     on="MEAN",
     formats=TFLITE,
     bound=REGROUPED,
-    examples=["mean(x[2, 8, 6, 4], [2])"],
+    examples=["mean(x[2, 8, 6, 4], [2])", "mean(x[1, 3, 2, 4, 5], [1, 2, 4])", "mean(x[1, 5000, 2], [1])"],
 )
 def reshape_mean(node: Node, ctx: Context) -> Replace | None:
     """mean([2, 8, 6, 4], axis 2)  ->  reshape(mean([1, 16, 6, 4], axis 2))"""
-    data, axes = node.operands[0], ints_in(node.input(1))
-    if axes is None or not is_static(shape := data.shape) or not is_static(result := node.output.shape):
+    data, reduction = node.operands[0], ctx.ops.reduction(node)
+    if reduction is None or data.shape is None:
         raise Declined("its axes or shapes are not constant; pin the shapes with `input_shapes`")
-    if 0 in shape:
-        raise Declined("its operand is empty")
-    reduced = sorted({axis % len(shape) for axis in axes if shape and shape[axis] > 1})
-    if not reduced:
+    axes = [axis for axis in reduction.axes if data.shape[axis] != 1]
+    if not axes:
         return None
-    first, stop = reduced[0], reduced[-1] + 1
-    if any(shape[axis] > 1 and axis not in reduced for axis in range(first, stop)):
-        raise Declined("the axes that it reduces are not next to each other")
-    outer, width, inner = math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
-    if shape == (1, outer, width, inner):
+    image, (batch, outer, width, inner) = side_by_side(data, axes, node.name, ctx)
+    shape = (batch, outer, width, inner)
+    reduced: tuple[int, ...] = (2,)
+    if width > _LONGEST_AXIS and (factors := near_square(width))[0] <= _LONGEST_AXIS:
+        image = reshaped(image, shape, node.name, ctx)
+        image = ctx.build.transpose(image, (0, 2, 1, 3), f"{node.name}/Transpose") if outer > 1 else image
+        shape, reduced = (batch, *factors, outer * inner), (1, 2)
+    if (data.shape, tuple(axes)) == (shape, reduced):
         return None
-    batch = ctx.build.reshape(data, (1, outer, width, inner), f"{node.name}/Batch")
-    mean = ctx.build.reduce(node, batch, Reduction((2,), keeps_axes=True), f"{node.name}/Mean")
+    mean = ctx.build.reduce(
+        node, reshaped(image, shape, node.name, ctx), Reduction(reduced, keeps_axes=True), f"{node.name}/Mean"
+    )
     return Replace(
-        [ctx.build.reshape(mean, result, f"{node.name}/Reshape")],
-        f"Took the mean over the width of {[1, outer, width, inner]}",
+        [reshaped(mean, node.output.shape, node.name, ctx)],
+        f"Took the mean over the axes {list(reduced)} of {show(shape)}",
     )

@@ -1,0 +1,37 @@
+from core.graph.accuracy import REGROUPED
+from core.graph.graph import Node, Value
+from core.graph.operations import Operation
+from core.graph.proposals import Declined, Replace
+from core.passes.context import Context
+from core.passes.quantized.unit_length import unit_length
+from core.passes.rule import TFLITE, rule
+from core.passes.toolkit.views import with_size
+
+_SHORTEST = 1e-6
+"""LiteRT divides a shorter vector by this."""
+
+
+@rule(
+    "decompose-l2-normalization",
+    "L2_NORMALIZATION is spelt out: in floats with SUM, SQRT and DIV, and for 8 bits in 16-bit arithmetic.",
+    on="L2_NORMALIZATION",
+    formats=TFLITE,
+    bound=REGROUPED,
+    examples=["L2_NORMALIZATION(x[2, 12])"],
+)
+def decompose_l2_normalization(node: Node, ctx: Context) -> Replace | None:
+    x = node.operands[0]
+    if not x.rank or not ctx.ops.is_plain(node):
+        raise Declined("its operand's rank is not known, or it has a fused activation")
+    result = unit_length(node, ctx) if ctx.ops.is_quantized(x) else _in_floats(node, x, x.rank - 1, ctx)
+    return Replace([result], "Divided by the root of the sum of squares")
+
+
+def _in_floats(node: Node, x: Value, axis: int, ctx: Context) -> Value:
+    build, name, shape = ctx.build, node.name, with_size(x.shape, axis, 1)
+    squares = build.binary(Operation.MUL, x, x, node, f"{name}/Square")
+    axes = build.constant([axis], "int32", f"{name}/axes")
+    total = build.typed_op("SUM", [squares, axes], f"{name}/Sum", shape, x, keepDims=True)
+    length = build.typed_op("SQRT", [total], f"{name}/Sqrt", shape, x)
+    length = build.binary(Operation.MAX, length, build.scalar(_SHORTEST, x, f"{name}/epsilon"), node, f"{name}/Max")
+    return build.binary(Operation.DIV, x, length, node, f"{name}/Div")

@@ -1,0 +1,25 @@
+from core.graph.graph import Node, Value
+from core.graph.operations import BROADCASTING
+from core.graph.proposals import Declined, Rewire
+from core.passes.context import Context
+from core.passes.rule import TFLITE, rule
+
+
+@rule(
+    "separate-operands",
+    "An operator that reads one tensor on several ports reads it through a RESHAPE on all but the first.",
+    on=(*BROADCASTING, "ATAN2", "PACK"),
+    formats=TFLITE,
+    examples=["x[2, 3] - x"],
+)
+def separate_operands(node: Node, ctx: Context) -> Rewire | None:
+    latest: dict[Value, Value] = {}
+    copies = {}
+    for port, value in enumerate(node.operands):
+        if value in node.operands[:port] and not value.constant:
+            if value.shape is None:
+                raise Declined("the rank of its operand is not known")
+            # Each reads the one before, or the editor would share them.
+            copy = ctx.build.reshape_node(latest.get(value, value), value.shape, f"{node.name}/Copy")
+            latest[value] = copies[port] = copy
+    return Rewire("Read the repeated operand through a reshape", copies) if copies else None

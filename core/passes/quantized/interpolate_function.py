@@ -1,0 +1,29 @@
+from core.graph.accuracy import Bound
+from core.graph.graph import Node
+from core.graph.proposals import Replace
+from core.passes.context import Context
+from core.passes.quantized.functions import SHOWN, function_ending_in
+from core.passes.quantized.ramps import as_ramps
+from core.passes.rule import TFLITE, rule
+
+_ROUNDS_TO_A_NEIGHBOUR = 1.3
+"""Less than a step and a half, since the kernels' slopes are not exact."""
+
+
+@rule(
+    "interpolate-function",
+    "Any function of each element of a 16-bit tensor, in one operator or between DEQUANTIZE and QUANTIZE, becomes two "
+    "1x1 convolutions that stay within one step of it.",
+    on=SHOWN,
+    formats=TFLITE,
+    after=("quantize-float-island", "replace-div-by-constant"),
+    bound=Bound(steps=1),
+    examples=['quantize(elu(dequantize(quantize(x[2, 3], 0.0001, dtype="int16"))), 0.0001, dtype="int16")'],
+    floats_only=True,
+)
+def interpolate_function(node: Node, ctx: Context) -> Replace | None:
+    function = function_ending_in(node, ctx)
+    if function is None or "int16" not in (function.source.dtype, function.result.dtype):
+        return None
+    result, pieces = as_ramps(function, _ROUNDS_TO_A_NEIGHBOUR, node.name, ctx)
+    return Replace([result], f"Followed {function} with {pieces} straight pieces")

@@ -1,0 +1,1 @@
+"""Building blocks that several lowerings share. There are no rules here."""
