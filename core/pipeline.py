@@ -67,6 +67,7 @@ def optimize(
     with _scratch(out_dir) as scratch, connection_for(options, compilers, scratch) as connection:
         model = read_and_infer(files, stages)
         check_target_fits(model, options.profile)
+        model.expect_check()
         given = read_samples(samples, reference(files, options), files.limits) if samples else {}
         before, names = _size_of(model, files), model.names()
         if connection:

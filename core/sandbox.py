@@ -12,12 +12,14 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 _Result = TypeVar("_Result")
 _SOCKET_BYTES = 4 << 20
@@ -56,6 +58,25 @@ def allowing(allowance: Allowance) -> Iterator[None]:
         _allowance.reset(token)
 
 
+class Call(Generic[_Result]):
+    """What a child is working on, or has answered."""
+
+    def __init__(self, finish: Callable[[], _Result]) -> None:
+        self._finish = finish
+        self._outcome: Future[_Result] = Future()
+
+    def wait(self) -> None:
+        if not self._outcome.done():
+            try:
+                self._outcome.set_result(self._finish())
+            except (RunError, MemoryError, RuntimeError) as error:
+                self._outcome.set_exception(error)
+
+    def result(self) -> _Result:
+        self.wait()
+        return self._outcome.result()
+
+
 class Sandbox:
     """One child, started when it is first needed and again after it died. It ends when this process does."""
 
@@ -63,16 +84,36 @@ class Sandbox:
         """Forking saves the imports. It does not suit a runtime that may have started threads in this process."""
         self._can_fork = can_fork
         self._child: _Child | None = None
+        self._running: Call[Any] | None = None
         self.holds: object = None
         """For callers to note what they have left in the child. It is None again once that child is gone."""
         os.register_at_fork(after_in_child=self._forget)
 
     def call(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
         """The function's result or error. It, its arguments and its result must be fit to pickle."""
+        return self.begin(function, *arguments).result()
+
+    def begin(self, function: Callable[..., _Result], *arguments: Any) -> "Call[_Result]":
+        """Lets the child work while we go on. The next call waits for this one to end."""
+        if self._running:
+            self._running.wait()
         allowance = _allowance.get()
         child = self._child = self._child or _Child(self._can_fork)
         try:
-            failure, result = child.ask((function, arguments, allowance.bytes), allowance.seconds)
+            child.send((function, arguments, allowance.bytes))
+        except BaseException:  # Half a request would spoil the next.
+            self.close()
+            raise
+        call: Call[_Result] = Call(partial(self._finish, child, allowance))
+        self._running = call
+        return call
+
+    def _finish(self, child: "_Child", allowance: Allowance) -> Any:
+        if child is not self._child:
+            raise CrashError("the runtime's process was ended")
+        self._running = None
+        try:
+            failure, result = child.receive(allowance.seconds)
         except BaseException as error:
             self._forget()
             cause = child.end()
@@ -85,7 +126,7 @@ class Sandbox:
             raise
         if failure:
             raise failure
-        return result  # type: ignore[no-any-return]
+        return result
 
     def close(self) -> None:
         if self._child:
@@ -93,7 +134,7 @@ class Sandbox:
         self._forget()
 
     def _forget(self) -> None:
-        self._child = self.holds = None
+        self._child = self._running = self.holds = None
 
 
 class _Child:
@@ -108,14 +149,17 @@ class _Child:
             if not self._pid:
                 _become_child(far_line.fileno(), far_lifeline.fileno(), can_fork)
 
-    def ask(self, request: object, seconds: float | None) -> Any:
-        with self._line.makefile("rwb") as stream:
+    def send(self, request: object) -> None:
+        # If the child has died, `receive` finds that out.
+        with suppress(ConnectionError), self._line.makefile("wb") as stream:
             pickle.dump(request, stream, pickle.HIGHEST_PROTOCOL)
-            stream.flush()
-            answer = select.poll()
-            answer.register(self._line, select.POLLIN)
-            if not answer.poll(None if seconds is None else 1000 * seconds):
-                raise TimeoutError
+
+    def receive(self, seconds: float | None) -> Any:
+        answer = select.poll()
+        answer.register(self._line, select.POLLIN)
+        if not answer.poll(None if seconds is None else 1000 * seconds):
+            raise TimeoutError
+        with self._line.makefile("rb") as stream:
             return pickle.load(stream)
 
     def end(self) -> str:

@@ -23,7 +23,7 @@ def contents_of(value: Value | None) -> Array | None:
 def dims_in(value: Value | None) -> list[Dim] | None:
     """The value's elements as a list, unknown ones as None. None if not even their number is known."""
     if (contents := contents_of(value)) is not None:
-        return list(contents.flat)
+        return contents.ravel().tolist()
     if value is not None and is_static(value.shape) and len(value.shape) <= 1 and sum(value.shape) <= MOST_ELEMENTS:
         return [None] * math.prod(value.shape)
     return None
@@ -32,7 +32,7 @@ def dims_in(value: Value | None) -> list[Dim] | None:
 def ints_in(value: Value | None) -> list[int] | None:
     """The value's elements, if all are known numbers."""
     dims = dims_in(value)
-    return list(dims) if is_static(dims) else None
+    return dims if is_static(dims) else None  # type: ignore[return-value]
 
 
 def ints_given(node: Node, attribute: str, port: int) -> list[int] | None:
@@ -48,5 +48,5 @@ def uniform_number(value: Value | None) -> float | None:
     tensor = value.constant if value else None
     if tensor is None or not 0 < tensor.size <= _MOST_ELEMENTS_SCANNED or tensor.dtype.kind == "c":
         return None
-    array = tensor.array().reshape(-1)
-    return float(array[0]) if tensor.size == 1 or (array == array[0]).all() else None
+    array = tensor.load().reshape(-1)
+    return float(array[0]) if len(array) == 1 or (array[0] == array[-1] and (array == array[0]).all()) else None

@@ -6,7 +6,7 @@ came. Constants are values without a producer, however the format stores them.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -155,8 +155,10 @@ class Graph:
 
     def add_node(self, node: Node) -> Node:
         """Takes the node in, and makes it a reader of its inputs."""
-        inputs, node.inputs = node.inputs, []
-        node.set_inputs(inputs)
+        node.inputs = list(node.inputs)
+        for port, value in enumerate(node.inputs):
+            if value is not None:
+                value.uses[node, port] = None
         node.graph = self
         for output in node.outputs:
             output.graph = self
@@ -171,7 +173,7 @@ class Graph:
         for start in sorted(self.nodes, key=attrgetter("position")):
             if start in done:
                 continue
-            if not start.subgraphs and all(v is None or v.producer is None or v.producer in done for v in start.inputs):
+            if not start.subgraphs and not _waits(start, done):
                 done[start] = None
                 continue
             path = {start: iter(start.reads())}
@@ -202,6 +204,13 @@ class Graph:
         yield from self.constants
         for node in self.nodes:
             yield from node.outputs
+
+
+def _waits(node: Node, done: Container[Node]) -> bool:
+    for value in node.inputs:  # noqa: SIM110 - `any` takes three times as long
+        if value is not None and value.producer is not None and value.producer not in done:
+            return True
+    return False
 
 
 def _describe_cycle(path: list[Node], first: Node) -> str:

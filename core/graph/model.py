@@ -77,6 +77,10 @@ class Model(ABC):
     def infer_shapes(self) -> None:  # noqa: B027 - some formats state every shape
         """Fills in the types and shapes that the file does not state."""
 
+    def infer_alone(self, node: Node) -> bool:
+        """Infers one node's results again. False if that takes `infer_shapes`."""
+        return False
+
     @abstractmethod
     def pin(self, shapes: Mapping[Value, Shape]) -> None:
         """Gives inputs these shapes, and carries them through the model."""
@@ -96,6 +100,9 @@ class Model(ABC):
     def name_in_file(self, value: Value) -> str:
         """What the value will be called when the written file is read, if the format cannot keep its name."""
         return value.name
+
+    def expect_check(self) -> None:  # noqa: B027 - most formats have nothing to prepare
+        """Says that `why_invalid` will be asked, so that its work on the original can go on beside ours."""
 
     def why_invalid(self, written: Path) -> str | None:
         """What the format's own checker finds in the written file, and did not find in the one that was read."""

@@ -34,7 +34,10 @@ class Attempts:
         self.cures: Sequence[Rule] = ()
         """What may legalize a new node."""
         self.declined: dict[Node, dict[str, str]] = {}
+        self.stale: set[Node] = set()
+        """Nodes whose operands are known better than when their results were inferred."""
         self.may_know_more_shapes = False
+        """Whether the whole model should be inferred again."""
         self._refused_opsets: dict[int, str] = {}
 
     def attempt(self, rule: Rule, node: Node) -> list[Edit] | None:
@@ -82,9 +85,13 @@ class Attempts:
     def _apply(self, rule: Rule, node: Node, proposal: Proposal) -> Edit:
         self._history.editor.check(node, proposal)
         bound = self._vetting.approve(rule, node, proposal)
-        if rule.refines_shapes and not self.may_know_more_shapes and isinstance(proposal, Replace):
-            pairs = zip(node.outputs, proposal.values, strict=True)
-            self.may_know_more_shapes = bool(node.subgraphs) or any(new and _tells_more(new, old) for old, new in pairs)
+        if rule.refines_shapes and isinstance(proposal, Replace):
+            self.may_know_more_shapes |= bool(node.subgraphs)
+            for old, new in zip(node.outputs, proposal.values, strict=True):
+                if new and _tells_more(new, old):
+                    self.stale.update(old.readers)
+                    # A body's results are those of the node that owns it.
+                    self.may_know_more_shapes |= old.is_output and node.graph is not self._model.main
         edit = self._history.apply(rule.name, node, proposal, bound == EXACT)
         self._vetting.note_rewired(edit.revisit)
         return edit

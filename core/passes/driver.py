@@ -1,14 +1,14 @@
 """Shows each node to the rules that match it, until none has more to propose."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import product
 
 from core.change import Change, Skipped, Withdrawn
 from core.errors import InvalidOptionsError
-from core.graph.graph import Graph, Node
+from core.graph.graph import Graph, Node, Value
 from core.graph.model import Model
 from core.graph.operations import Operation
 from core.graph.proposals import Declined, DropConstants
@@ -61,26 +61,57 @@ class Driver:
                 self._model.infer_shapes()
 
     def _run_round(self, rules: Sequence[Rule]) -> None:
-        @cache
-        def matching(operation: Operation | None, op: str | None) -> list[Rule]:
-            return [rule for rule in rules if rule.is_shown(operation, op)]
-
         self._context.memory.clear()
-        self._pending = deque(node for root in self._model.roots for node in _bodies_first(root))
+        if shedding := [rule for rule in rules if rule.sheds_sizes]:
+            self._shed_sizes(shedding)
+        rules_for = self._index(rules)
+        self._pending = deque(self._in_order())
         self._queued = set(self._pending)
-        for order, node in enumerate(self._pending):
-            node.order = order
         while True:
             while self._pending:
                 node = self._pending.popleft()
                 self._queued.discard(node)
                 if node.graph is not None:
-                    self._visit(node, matching(self._model.dialect.operation(node), None if node.domain else node.op))
+                    if node in self._attempts.stale:
+                        self._infer_again(node)
+                    self._visit(node, rules_for(node))
             for rule, root in product(rules, self._model.roots):
                 for proposal in list(rule.for_constants(root, self._context)) if rule.for_constants else ():
                     self._drop(rule.name, proposal)
             if not self._pending:
                 return
+
+    def _shed_sizes(self, rules: Sequence[Rule]) -> None:
+        """Folds arithmetic on sizes from its end, so that most of it goes unread, and not in one change a node."""
+        rules_for = self._index(rules)
+        for node in reversed(self._in_order()):
+            if node.graph is not None and _works_with_sizes(node):
+                self._visit(node, rules_for(node))
+
+    def _index(self, rules: Sequence[Rule]) -> Callable[[Node], list[Rule]]:
+        @cache
+        def matching(operation: Operation | None, op: str | None) -> list[Rule]:
+            return [rule for rule in rules if rule.is_shown(operation, op)]
+
+        operation_of = self._model.dialect.operation
+        return lambda node: matching(operation_of(node), None if node.domain else node.op)
+
+    def _in_order(self) -> list[Node]:
+        nodes = [node for root in self._model.roots for node in _bodies_first(root)]
+        for order, node in enumerate(nodes):
+            node.order = order
+        return nodes
+
+    def _infer_again(self, node: Node) -> None:
+        """More is known of its operands. What that tells of its results is passed on to their readers."""
+        self._attempts.stale.discard(node)
+        before = list(map(_known_of, node.outputs))
+        if not self._model.infer_alone(node):
+            self._attempts.may_know_more_shapes = True
+        elif before != list(map(_known_of, node.outputs)):
+            readers = [reader for value in node.outputs for reader in value.readers]
+            self._attempts.stale.update(readers)
+            self._revisit(readers)
 
     def _visit(self, node: Node, rules: Sequence[Rule]) -> None:
         for rule in rules:
@@ -136,6 +167,17 @@ class Driver:
 
     def withdrawn(self) -> list[Withdrawn]:
         return [Withdrawn(**place._asdict(), reason=reason) for place, reason in self.vetting.withdrawn.items()]
+
+
+def _works_with_sizes(node: Node) -> bool:
+    for value in (*node.outputs, *node.inputs[1:]):
+        if value is not None and value.contents is not None and value.constant is None:
+            return True
+    return False
+
+
+def _known_of(value: Value) -> object:
+    return value.shape, value.dtype is None, None if value.contents is None else value.contents.tolist()
 
 
 def _bodies_first(graph: Graph) -> Iterator[Node]:

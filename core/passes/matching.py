@@ -1,5 +1,7 @@
 """Small questions that rules ask of a node's neighbours."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from core.graph.accuracy import LAST_BITS, Bound
@@ -9,6 +11,8 @@ from core.graph.editor import can_take_name
 from core.graph.graph import Node, Value, is_op
 from core.graph.operations import BROADCASTING, Operation
 from core.graph.shapes import BroadcastRule
+
+MOST_BYTES_COMPARED = 256
 
 
 def only_reader(value: Value) -> Node | None:
@@ -58,6 +62,18 @@ def can_stand_for(existing: Value, old: Value) -> bool:
 def other_operand(node: Node, value: Value) -> Value:
     a, b = node.operands
     return b if a is value else a
+
+
+def operand_identities(node: Node, ops: Dialect) -> Hashable:
+    """Equal for two nodes if they read the same values, or small constants that are equal."""
+    return tuple([_identity(value, ops) if value and value.constant else value for value in node.inputs])
+
+
+def _identity(value: Value, ops: Dialect) -> Hashable:
+    tensor = value.constant
+    if tensor is None or tensor.nbytes > MOST_BYTES_COMPARED:
+        return value
+    return tensor.dtype, tensor.shape, tensor.load().tobytes(), ops.annotation(value)
 
 
 def real_number(value: Value, ops: Dialect) -> float | None:

@@ -59,6 +59,8 @@ class Rule:
     """Whether it has nothing to do in a quantized model."""
     refines_shapes: bool = False
     """Whether inference may know more once this rule has fired."""
+    sheds_sizes: bool = False
+    """Whether it can leave arithmetic on sizes without a reader. It then also meets such nodes first, from the end."""
     for_constants: ProposeForConstants | None = None
     """Looks at the constants of an outermost graph and its bodies, which no node stands for."""
 
@@ -83,6 +85,7 @@ def rule(
     bound: Bound = EXACT,
     floats_only: bool = False,
     refines_shapes: bool = False,
+    sheds_sizes: bool = False,
     for_constants: ProposeForConstants | None = None,
 ) -> Callable[[Propose], Rule]:
     shown = None if on is None else frozenset([on] if isinstance(on, str) else on)
@@ -99,5 +102,6 @@ def rule(
         listed,
         floats_only,
         refines_shapes,
+        sheds_sizes,
         for_constants,
     )

@@ -70,7 +70,7 @@ class OnnxDialect(Dialect):
         if node.op in SEEDED or node.subgraphs or (node.domain and not is_linear(node, QUANTIZE, DEQUANTIZE)):
             return None
         wanted = len(node.outputs) == 1 or tuple(bool(value.name) for value in node.outputs)
-        attributes = node.source.attribute if node.attrs else ()
+        attributes = node.source.attribute[:] if node.attrs else ()
         if not attributes:
             return node.domain, node.op, wanted
         if any(attribute.ref_attr_name for attribute in attributes):

@@ -10,7 +10,7 @@ from onnx import ModelProto, TypeProto, helper, numpy_helper
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.onnx.builder import OnnxBuilder
-from core.formats.onnx.checker import new_checker_error
+from core.formats.onnx.checker import begin_full_check, new_checker_error
 from core.formats.onnx.dialect import OnnxDialect
 from core.formats.onnx.edit_hooks import OnnxEditHooks
 from core.formats.onnx.function_copies import FunctionCopies
@@ -20,12 +20,12 @@ from core.formats.onnx.scopes import without_shadowing
 from core.formats.onnx.tensors import Storage
 from core.formats.onnx.write import Writer, opset_imports, opset_of, restore_computed, to_proto, value_info, write_model
 from core.graph.contents import ints_in
-from core.graph.graph import Graph, Value, is_op
+from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.hints import InputHint, find_hint
 from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
 from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape, show
-from core.sandbox import FORKED
+from core.sandbox import FORKED, Call
 
 _PASSES_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Slice", "Expand")
 
@@ -36,6 +36,7 @@ class OnnxModel(Model):
     def __init__(self, files: ModelFiles) -> None:
         self._proto = parse(files)
         self._storage = Storage(files, self._proto)
+        self._check_of_original: Call[None] | None = None
         self._unshadowed = without_shadowing(self._proto)
         reader = Reader(self._unshadowed, self._storage, files.limits)
         roots = reader.roots()
@@ -54,6 +55,9 @@ class OnnxModel(Model):
 
     def infer_shapes(self) -> None:
         self._inference.run()
+
+    def infer_alone(self, node: Node) -> bool:
+        return self._inference.run_alone(node)
 
     def pin(self, shapes: Mapping[Value, Shape]) -> None:
         for value, shape in shapes.items():
@@ -85,8 +89,11 @@ class OnnxModel(Model):
             model.CopyFrom(self._proto)  # Nothing was rewritten, so its bodies can keep their names.
         return write_model(model, computed, self._storage, folder / name, rename_companions)
 
+    def expect_check(self) -> None:
+        self._check_of_original = begin_full_check(self._storage.path)
+
     def why_invalid(self, written: Path) -> str | None:
-        return new_checker_error(self._storage.path, written)
+        return new_checker_error(self._storage.path, written, self._check_of_original)
 
     def runtimes(self) -> Sequence[str]:
         # Imported late: rewriting alone should not pay for a runtime.

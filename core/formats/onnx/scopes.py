@@ -61,7 +61,7 @@ def _roots(model: ModelProto) -> list[_Scope]:
 
 
 def _bodies(scope: _Scope) -> Iterator[GraphProto]:
-    return (body for node in scope.node for _, body in bodies_of(node))
+    return (body for node in scope.node if node.attribute for _, body in bodies_of(node))
 
 
 def _defined_in(scope: _Scope) -> list[str]:

@@ -55,7 +55,7 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
     pending: list[GraphProto | FunctionProto] = [*model.functions, *training, model.graph]
     while pending:
         body = pending.pop()
-        attributes = [attribute for node in body.node for attribute in node.attribute]
+        attributes = [attribute for node in body.node for attribute in node.attribute[:]]
         if isinstance(body, GraphProto):
             yield from body.initializer
             sparse = list(body.sparse_initializer)
@@ -81,12 +81,11 @@ class Storage:
         self.ranges: dict[str, set[FileRange]] = {}
         """The parts of each companion that the model uses."""
         self._sizes: dict[str, int] = {}
-        for proto in filter(is_external, all_tensors(model)):
-            location = external_fields(proto).get("location", "")
-            if location not in self.companions:
-                self.companions[location] = files.companion(location)
-                self._sizes[location] = self.companions[location].stat().st_size
-            self.ranges.setdefault(location, set()).add(self._external_range(proto))
+        self._files = files
+        # Most models have no companion, and searching their bytes is far quicker than walking their tensors.
+        for proto in filter(is_external, all_tensors(model)) if b"location" in model.SerializeToString() else ():
+            place = self._external_range(proto)
+            self.ranges.setdefault(external_fields(proto).get("location", ""), set()).add(place)
 
     def range_of(self, proto: TensorProto) -> FileRange | None:
         """None for a tensor that holds its own bytes."""
@@ -98,6 +97,9 @@ class Storage:
     def _external_range(self, proto: TensorProto) -> FileRange:
         fields = external_fields(proto)
         location = fields.get("location", "")
+        if location not in self.companions:
+            self.companions[location] = self._files.companion(location)
+            self._sizes[location] = self.companions[location].stat().st_size
         size = self._sizes[location]
         if not all(fields.get(key, "0").isdecimal() for key in ("offset", "length")):
             raise InvalidModelError(f"The tensor {proto.name!r} has a bad offset or length in {location!r}.")
@@ -113,7 +115,7 @@ class Storage:
 
     def tensor(self, proto: TensorProto, name: str) -> Tensor | None:
         """None for data that no pass can work on, such as strings."""
-        dtype, shape = dtype_of(proto.data_type), tuple(proto.dims)
+        dtype, shape = dtype_of(proto.data_type), tuple(proto.dims[:])
         if dtype is None or dtype.kind == "O" or proto.HasField("segment"):
             return None
         place = self.range_of(proto)

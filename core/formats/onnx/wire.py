@@ -138,6 +138,8 @@ def _delimited_fields(data: Buffer, position: int, end: int) -> Iterator[tuple[i
 
 
 def _varint(data: Buffer, position: int, end: int) -> tuple[int, int]:
+    if position < end and data[position] < 0x80:
+        return data[position], position + 1
     value = 0
     for shift in range(0, 70, 7):
         if position >= end:

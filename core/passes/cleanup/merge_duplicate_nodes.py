@@ -1,20 +1,19 @@
 from collections.abc import Hashable
 
-from core.graph.graph import Node, Value
+from core.graph.graph import Node
 from core.graph.proposals import Replace
 from core.passes.context import Context
 from core.passes.matching import (
     can_stand_for,
     is_in_scope,
+    operand_identities,
 )
 from core.passes.rule import Stage, rule
-
-_MOST_BYTES_COMPARED = 256
 
 
 @rule(
     "merge-duplicate-nodes",
-    "Computes once what two nodes compute alike. Never random or unknown ctx.ops.",
+    "Computes once what two nodes compute alike. Never random or unknown ops.",
     stage=Stage.CLEAN_UP,
     on=None,
     refines_shapes=True,
@@ -25,10 +24,10 @@ def merge_duplicate_nodes(node: Node, ctx: Context) -> Replace | None:
     if not node.outputs or (signature := ctx.ops.signature(node)) is None:
         return None
     seen: dict[Hashable, Node] = ctx.memory[merge_duplicate_nodes.name]
-    key = (signature, _operands(node, ctx))
+    key = (signature, operand_identities(node, ctx.ops))
     twin = seen.get(key)
     # A node that was noted may since have been given other operands.
-    if twin is None or twin is node or twin.graph is None or key[1] != _operands(twin, ctx):
+    if twin is None or twin is node or twin.graph is None or key[1] != operand_identities(twin, ctx.ops):
         seen[key] = node
         return None
     first, second = sorted((twin, node), key=lambda other: other.order)
@@ -40,14 +39,3 @@ def merge_duplicate_nodes(node: Node, ctx: Context) -> Replace | None:
         return None
     seen[key] = first
     return Replace([new if old.name else None for old, new in pairs], f"{first.name!r} computes the same", at=second)
-
-
-def _operands(node: Node, ctx: Context) -> Hashable:
-    return tuple([_identity(value, ctx) if value and value.constant else value for value in node.inputs])
-
-
-def _identity(value: Value, ctx: Context) -> Hashable:
-    tensor = value.constant
-    if tensor is None or tensor.nbytes > _MOST_BYTES_COMPARED:
-        return value
-    return tensor.dtype, tensor.shape, tensor.load().tobytes(), ctx.ops.annotation(value)

@@ -24,6 +24,7 @@ _MAY_BE_IDLE_OPS = ("Cast", "CastLike", "Dropout", "Pad", "Tile", "CAST", "PAD",
     "pads, tilings, arithmetic with 0 or 1, quantizing what was just dequantized, and the like.",
     on=(*_MAY_BE_IDLE, *_MAY_BE_IDLE_OPS),
     stage=Stage.CLEAN_UP,
+    sheds_sizes=True,
     examples=[
         "reshape(x[2, 3] + y[2, 3], [2, 3]) + x",
         Example("exp(transpose(x[2, 3], [0, 1]))", formats=ONNX_AND_TFLITE),

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Hashable
 
 from core.graph.builder import CONSTANT_GROWTH_BYTES, rewritable_constant
 from core.graph.contents import ints_in
@@ -10,7 +11,9 @@ from core.graph.shapes import (
     is_static,
     show,
 )
+from core.graph.tensor import Array
 from core.passes.context import Context
+from core.passes.matching import MOST_BYTES_COMPARED, operand_identities
 from core.passes.rule import Stage, rule
 
 
@@ -21,6 +24,7 @@ from core.passes.rule import Stage, rule
     stage=Stage.FOLD,
     on=None,
     refines_shapes=True,
+    sheds_sizes=True,
     examples=["x[2, 3] * (w[2, 3] + w2[2, 3])"],
     floats_only=True,
 )
@@ -59,11 +63,23 @@ def fold_constants(node: Node, ctx: Context) -> Replace | None:
     ):
         moved = tensor.mapped(lambda array: array.transpose(axes), shape)  # Computed when it is written.
         return Replace([Value(node.name, tensor.dtype, shape, moved)], "Transposed the constant itself")
-    results = [ctx.build.constant(array, array.dtype, node.name) for array in ctx.evaluate(node)]
+    results = [ctx.build.constant(array, array.dtype, node.name) for array in _evaluated(node, ctx)]
     for output, result in zip(node.outputs, results, strict=True):
         if result.shape != output.shape:
             raise Declined(f"the runtime gives {show(result.shape)}, where the model has {show(output.shape)}")
     return Replace(results, "Computed its result from its constant operands")
+
+
+def _evaluated(node: Node, ctx: Context) -> list[Array]:
+    """Each layer of a network repeats the same few sums, and a runtime takes a while to load each."""
+    known: dict[Hashable, list[Array]] = ctx.memory[fold_constants.name]
+    key = ctx.ops.signature(node), operand_identities(node, ctx.ops)
+    if key in known:
+        return known[key]
+    results = ctx.evaluate(node)
+    if sum(array.nbytes for array in results) <= MOST_BYTES_COMPARED:
+        known[key] = results
+    return results
 
 
 def _check_growth(node: Node) -> None:

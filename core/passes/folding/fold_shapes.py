@@ -1,4 +1,5 @@
 from collections.abc import Hashable
+from operator import attrgetter
 
 from core.graph.contents import dims_in
 from core.graph.graph import Node, Value, is_op
@@ -28,6 +29,7 @@ _FIRST_SHAPE_RANGE_OPSET = 15
     on=None,
     formats=ONNX_AND_TFLITE,
     after=("inline-if",),
+    sheds_sizes=True,
     examples=["reshape(x[n, 2, 3], [size(x, 0), 6])"],
 )
 def fold_shapes(node: Node, ctx: Context) -> Replace | None:
@@ -46,17 +48,26 @@ def fold_shapes(node: Node, ctx: Context) -> Replace | None:
 
 def _reuse(node: Node, ctx: Context) -> Replace | None:
     value = node.output
-    sizes = tuple(dims_in(value) or ())
-    if None in sizes or is_static(sizes):
+    if (key := _sizes_held(value)) is None:
         return None
     known: dict[Hashable, Value] = ctx.memory[fold_shapes.name]
-    twin = known.get(key := (value.dtype, value.shape, sizes))
+    if not known and node.graph:  # The earliest holders, since nodes may come last to first.
+        last_first = sorted(node.graph.nodes, key=attrgetter("order"), reverse=True)
+        held = [other.output for other in last_first if len(other.outputs) == 1]
+        known |= {_sizes_held(other): other for other in held if other.contents is not None}
+    twin = known.get(key)
     if twin is None or twin is value or not is_available(twin, node):
         known[key] = value
         return None
     if not can_stand_for(twin, value):
         return None
     return Replace([twin], f"{twin.name!r} already holds these sizes")
+
+
+def _sizes_held(value: Value) -> Hashable | None:
+    """None unless all are known, and some of them dynamic."""
+    sizes = tuple(dims_in(value) or ())
+    return None if None in sizes or is_static(sizes) else (value.dtype, value.shape, sizes)
 
 
 def _shorten(node: Node, ctx: Context) -> Replace | None:

@@ -15,6 +15,7 @@ from core.graph.tensor import Array
 from core.passes.fusion.fuse_gelu import GELU
 
 _MOST_ELEMENTS = 1 << 14
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 _DEFAULT_EPSILON = float(np.float32(1e-5))
 """An attribute is a float32, also on a node of float64."""
 
@@ -58,7 +59,7 @@ def plus(a: Array | None, b: Array | None) -> Array | None:
 def floats_in(value: Value | None) -> Array | None:
     """A small constant of float32 or float64. Half precision has no digits to spare for regrouping."""
     tensor = value.constant if value else None
-    if tensor is None or tensor.dtype.name not in ("float32", "float64") or tensor.size > _MOST_ELEMENTS:
+    if tensor is None or tensor.dtype not in _FLOATS or tensor.size > _MOST_ELEMENTS:
         return None
     return tensor.array().astype(np.float64)
 

@@ -27,12 +27,7 @@ class Layer:
     @classmethod
     def of(cls, node: Node | None) -> "Layer | None":
         weights = rewritable_constant(node.operands[1]) if node and len(node.operands) > 1 else None
-        if (
-            node is None
-            or weights is None
-            or weights.dtype.name not in ("float32", "float64")
-            or len(weights.shape) < 2
-        ):
+        if node is None or weights is None or weights.dtype not in (np.float32, np.float64) or len(weights.shape) < 2:
             return None
         bias = floats_in(node.input(2))
         if (node.input(2) and bias is None) or not has_plain_attributes(node):

@@ -6,6 +6,8 @@ from core.formats.onnx.inference.window_rules import room_for, windows_of
 from core.graph.graph import Node, is_op
 from core.graph.shapes import Dim
 
+NEED_POSITIVE_SIZES = ("Reshape", "Conv")
+
 
 def positive_sizes(node: Node, symbols: Symbols) -> list[Dim]:
     """Those of the node's operand and result that are 1 or more whenever it runs."""

@@ -10,7 +10,7 @@ import onnx
 from onnx import NodeProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
 
 from core.formats.onnx.inference.content_rules import infer_contents
-from core.formats.onnx.inference.least_sizes import positive_sizes
+from core.formats.onnx.inference.least_sizes import NEED_POSITIVE_SIZES, positive_sizes
 from core.formats.onnx.inference.shape_rules import SHAPE_RULES, ShapeConflictError, rank_alone
 from core.formats.onnx.inference.symbols import Symbols
 from core.formats.onnx.inference.trusted import SIZED_BY_ONNX
@@ -30,6 +30,7 @@ QUANTIZATION_DOMAINS = ("", "com.microsoft")
 
 # What a rule raises on a node that breaks its op's definition. Such a node is left without a shape.
 _MALFORMED = (ValueError, IndexError, KeyError, TypeError, AttributeError, ArithmeticError)
+_UNLESS_MALFORMED = suppress(*_MALFORMED)
 
 
 def shape_in(type_proto: TypeProto) -> Shape | None:
@@ -68,9 +69,9 @@ class NodeInference:
             self.containers.pop(output, None)
         if not node.outputs:
             return
-        first = node.output
-        with suppress(*_MALFORMED):
-            is_old_prelu = is_op(node, "PRelu") and self.opsets[""] < FIRST_NUMPY_OPSET
+        first = node.outputs[0]
+        with _UNLESS_MALFORMED:
+            is_old_prelu = node.op == "PRelu" and not node.domain and self.opsets[""] < FIRST_NUMPY_OPSET
             if is_old_prelu or node.op in _LIKE_INPUT.get(node.domain, ()):
                 first.dtype, first.shape = node.operands[0].dtype, node.operands[0].shape
             elif not node.domain and node.op in SHAPE_RULES:
@@ -85,14 +86,15 @@ class NodeInference:
                 first.dtype, first.shape = np.dtype(np.int64), (length,)
         if first.shape is None or first.dtype is None or len(node.outputs) > 1:
             self._ask_onnx(node)
-        with suppress(*_MALFORMED):
+        with _UNLESS_MALFORMED:
             self._finish(node)
 
     def learn_from(self, node: Node) -> None:
         """For a node that runs whenever the model does."""
-        with suppress(*_MALFORMED):
-            for size in positive_sizes(node, self.symbols):
-                self.symbols.note_positive(size)
+        if node.op in NEED_POSITIVE_SIZES:
+            with _UNLESS_MALFORMED:
+                for size in positive_sizes(node, self.symbols):
+                    self.symbols.note_positive(size)
 
     def schema_for(self, node: Node) -> defs.OpSchema | None:
         if node.domain in QUANTIZATION_DOMAINS[1:] and node.op in ("QuantizeLinear", "DequantizeLinear"):
@@ -131,7 +133,7 @@ class NodeInference:
     def _ask_onnx(self, node: Node) -> None:
         if (schema := self.schema_for(node)) is None:
             return
-        attributes = tuple(attribute.SerializeToString() for attribute in node.source.attribute)
+        attributes = tuple([attribute.SerializeToString() for attribute in node.source.attribute[:]])
         wanted = tuple(bool(output.name) for output in node.outputs)
         key = (schema.name, schema.domain, schema.since_version, attributes, wanted, *map(self._key, node.inputs))
         if key not in self._answers:
@@ -224,4 +226,7 @@ def _output_type(node: Node) -> DType | None:
         alike = node.operands[1:]
     else:
         alike = node.operands if node.op in ("Add", "Sub", "Mul", "Div", "Concat") else node.operands[:1]
-    return next((value.dtype for value in alike if value.dtype is not None), None)
+    for value in alike:
+        if value.dtype is not None:
+            return value.dtype
+    return None

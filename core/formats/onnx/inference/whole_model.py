@@ -66,6 +66,13 @@ class ModelInference(NodeInference):
         for value, facts in self._over_all_calls.items():
             self._set(value, facts)
 
+    def run_alone(self, node: Node) -> bool:
+        """False where bodies are concerned, whose sizes must hold in every round and for every caller."""
+        if node.graph is not self._main or node.subgraphs or self.function_called_by(node):
+            return False
+        self._node(node, {})
+        return True
+
     def function_called_by(self, node: Node) -> Graph | None:
         if not self.functions:
             return None
@@ -73,24 +80,27 @@ class ModelInference(NodeInference):
 
     def _graph(self, graph: Graph, bindings: _Bindings) -> None:
         for node in graph.ordered():
-            function = self.function_called_by(node)
-            if node.subgraphs or function:
-                found = self._through_bodies(node, function, bindings)
-                for port, output in enumerate(node.outputs):
-                    self._set(output, found[port] if port < len(found) else _Facts())
-            else:
-                self._infer_bound(node, bindings)
-                if graph is self._main and node.outputs:
-                    self.learn_from(node)
-            for output in node.outputs:
-                if output.shape is not None and output.dtype is not None:
-                    continue
-                # A Squeeze without axes drops whichever dynamic dimensions happen to be 1.
-                varies = is_op(node, "Squeeze") and node.operands and node.operands[0].shape is not None
-                if output.shape is None and (varies or not self._rank_varies.isdisjoint(node.operands)):
-                    self._rank_varies.add(output)
-                unknown_op = not function and not schema_of(node.op, self.opsets.get(node.domain, 1), node.domain)
-                self._fill_in_as_declared(output, with_sizes=unknown_op)
+            self._node(node, bindings)
+
+    def _node(self, node: Node, bindings: _Bindings) -> None:
+        function = self.function_called_by(node)
+        if node.subgraphs or function:
+            found = self._through_bodies(node, function, bindings)
+            for port, output in enumerate(node.outputs):
+                self._set(output, found[port] if port < len(found) else _Facts())
+        else:
+            self._infer_bound(node, bindings)
+            if node.graph is self._main and node.outputs:
+                self.learn_from(node)
+        for output in node.outputs:
+            if output.shape is not None and output.dtype is not None:
+                continue
+            # A Squeeze without axes drops whichever dynamic dimensions happen to be 1.
+            varies = is_op(node, "Squeeze") and node.operands and node.operands[0].shape is not None
+            if output.shape is None and (varies or not self._rank_varies.isdisjoint(node.operands)):
+                self._rank_varies.add(output)
+            unknown_op = not function and not schema_of(node.op, self.opsets.get(node.domain, 1), node.domain)
+            self._fill_in_as_declared(output, with_sizes=unknown_op)
 
     def _infer_bound(self, node: Node, bindings: _Bindings) -> None:
         source, attrs = node.source, node.attrs
