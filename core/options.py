@@ -38,6 +38,12 @@ class Options(NoUnknownFields):
         description="`auto` asks the target's compiler if it is installed, `required` fails without it, and `off` "
         "uses the profile alone.",
     )
+    max_compiles: int = Field(
+        120,
+        ge=0,
+        le=10_000,
+        description="How often the search for cures may ask the compiler. The whole model counts as 5 cut-outs.",
+    )
     passes: list[str] | None = Field(
         None, description="Passes or groups, in any order. Added to a target's. Default without a target: `normalize`."
     )

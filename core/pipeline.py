@@ -72,7 +72,7 @@ def optimize(
         before, names = _size_of(model, files), model.names()
         if connection:
             with stages("compile"):
-                review = DeviceReview(files, options, connection, given)
+                review = DeviceReview(files, options, connection, given, stages.tell)
                 review.assess_input(review.pinned(review.read()) if options.changes_interface else model)
             done = VerifiedRewrite(files, review.options, given, scratch, recording, review.rewrite).run(
                 model, write, stages
@@ -123,7 +123,7 @@ def check(
         report.warnings = warnings_for(model, names, options, [])
         with stages("compile"):
             given = read_samples(samples, reference(files, options), files.limits) if samples else {}
-            review = DeviceReview(files, options, connection, given)
+            review = DeviceReview(files, options, connection, given, stages.tell)
 
             def find_overflows() -> None:
                 if connection.target.computes_in_float16:

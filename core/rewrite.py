@@ -10,7 +10,7 @@ from core.options import Options
 from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, expand, select_rules
 from core.passes.driver import Driver
 from core.passes.history import Recording
-from core.passes.vetting import Trial, Vetting, Withdrawals
+from core.passes.vetting import Decisions, Trial, Vetting
 from core.stages import Stages
 from core.targets.legality import cures_of, legality_of, preferences_of
 from core.targets.profile import Target
@@ -28,22 +28,35 @@ def read_and_infer(files: ModelFiles, stages: Stages) -> Model:
 def rewrite(
     model: Model,
     options: Options,
-    withdrawals: Withdrawals | None = None,
+    decisions: Decisions | None = None,
     trial: Trial | None = None,
     recording: Recording | None = None,
 ) -> Driver:
-    target, asked = options.profile, _asked_passes(options)
+    driver = prepare(model, options, decisions, trial, recording)
+    if not model.compiled_by():
+        _run_passes(model, options, driver, decisions or Decisions())
+    return driver
+
+
+def prepare(
+    model: Model,
+    options: Options,
+    decisions: Decisions | None = None,
+    trial: Trial | None = None,
+    recording: Recording | None = None,
+) -> Driver:
+    """Cuts and pins, and runs no pass yet."""
+    target = options.profile
     driver = Driver(
         model,
         options.keep,
         recording,
-        Vetting(model, options.accuracy, withdrawals, trial),
+        Vetting(model, options.accuracy, decisions, trial),
         preferences_of(target) if target else None,
-        legality_of(target, model.dialect, asked) if target else None,
+        legality_of(target, model.dialect, _asked_passes(options)) if target else None,
     )
+    driver.cure_with(select_rules(_curing_passes(options), options.skip, model.format))
     reshape_interface(model, options, driver)
-    if not model.compiled_by():
-        _run_passes(model, options, asked, driver)
     return driver
 
 
@@ -68,17 +81,21 @@ def _asked_passes(options: Options) -> set[str]:
     return asked | expand(AFTER_PINNING if options.pins_shapes else ()) | expand(target.passes if target else ())
 
 
-def _run_passes(model: Model, options: Options, asked: set[str], driver: Driver) -> None:
+def _curing_passes(options: Options) -> set[str]:
+    return cures_of(options.profile) if options.profile else set()
+
+
+def _run_passes(model: Model, options: Options, driver: Driver, decisions: Decisions) -> None:
     if options.pins_shapes:
         model.dialect.settle_sizes()
     if options.opset is not None:
         driver.raise_opset(options.opset)
-    curing = cures_of(options.profile) if options.profile else set()
-    rules = select_rules(asked | curing, options.skip, model.format)
+    rules = select_rules(_asked_passes(options) | _curing_passes(options), options.skip, model.format)
     # Patterns are fused before the other passes take them apart. Then all run together, until none has more to do.
     first = [rule for rule in rules if rule.simplifies]
-    for phase in (first, rules) if 0 < len(first) < len(rules) else (rules,):
-        driver.run(phase, cures=[rule for rule in rules if rule.name in curing])
+    if 0 < len(first) < len(rules):
+        driver.run(first)
+    driver.run(rules, decisions.chosen)
 
 
 def check_target_fits(model: Model, target: Target | None) -> None:

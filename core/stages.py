@@ -41,6 +41,11 @@ class Stages:
             yield
         self._add(stage, time.perf_counter() - start)
 
+    def tell(self, doing: str) -> None:
+        """What the search for cures is at."""
+        if self._progress:
+            self._progress(doing, _STARTS["passes"])
+
     def move(self, seconds: float, source: str, target: str) -> None:
         """For one stage's work that is done in the course of another."""
         if seconds:

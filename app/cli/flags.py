@@ -25,6 +25,10 @@ def device_options(
     }
 
 
+def compiler_options(compiler: str, max_compiles: int | None) -> dict[str, Any]:
+    return {"compiler": compiler} | ({} if max_compiles is None else {"max_compiles": max_compiles})
+
+
 def _assignments(flag: str, given: list[str] | None, example: str) -> dict[str, list[int]]:
     found: dict[str, list[int]] = {}
     for text in given or ():

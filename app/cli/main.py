@@ -27,6 +27,9 @@ _Server = Annotated[str | None, typer.Option(metavar="URL", help="Have this serv
 _Compiler = Annotated[
     str, typer.Option(metavar="auto|required|off", help="Whether the target's compiler is asked, or only its profile.")
 ]
+_MaxCompiles = Annotated[
+    int | None, typer.Option(metavar="N", help="How often the search for cures may ask the compiler.")
+]
 _DataDir = Annotated[
     Path | None, typer.Option(file_okay=False, help="Where compilers are kept.", show_default="~/.shapewright")
 ]
@@ -107,9 +110,10 @@ def optimize(
     report: _Report = None,
     server: _Server = None,
     compiler: _Compiler = "auto",
+    max_compiles: _MaxCompiles = None,
 ) -> None:
     """Rewrite a model, and verify the result."""
-    from app.cli.flags import device_options
+    from app.cli.flags import compiler_options, device_options
     from app.cli.optimize import run_optimize
     from app.cli.task import Task
     from core.files import ModelFiles
@@ -119,7 +123,7 @@ def optimize(
         options = parse_options(
             {
                 **device_options(target, input_shapes, dims, cut_at),
-                "compiler": compiler,
+                **compiler_options(compiler, max_compiles),
                 "opset": opset,
                 "passes": passes or None,
                 "skip": skip or [],
@@ -146,17 +150,20 @@ def check(
         list[Path] | None,
         typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Run on these inputs. Repeatable."),
     ] = None,
+    max_compiles: _MaxCompiles = None,
 ) -> None:
     """Say what a target will refuse in a model, and what would cure it. Without --target, survey all targets."""
     from app.cli.check import run_check
-    from app.cli.flags import device_options
+    from app.cli.flags import compiler_options, device_options
     from app.cli.survey import run_survey
     from app.cli.task import Task
     from core.files import ModelFiles
     from core.options import parse_options
 
     with exit_on_error():
-        options = parse_options({**device_options(target, input_shapes, dims, cut_at), "compiler": compiler})
+        options = parse_options(
+            {**device_options(target, input_shapes, dims, cut_at), **compiler_options(compiler, max_compiles)}
+        )
         run = run_survey if target is None else run_check
         run(Task(ModelFiles(model, model.name), samples or [], options, None), report, server)
 

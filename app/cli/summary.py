@@ -57,6 +57,8 @@ def print_findings(report: Report) -> None:
         for violation in violations[:_MOST_VIOLATIONS_LISTED]:
             where = f"{violation.op} {violation.node!r}: " if violation.node else ""
             say(f"  [{constraint}] {where}{violation.message}")
+            for tried in violation.tried[:_MOST_VIOLATIONS_LISTED] if violation is violations[0] else ():
+                say(f"    Tried {' and '.join(tried.passes)}. {tried.outcome}")
         if rest := Counter(violation.op for violation in violations[_MOST_VIOLATIONS_LISTED:]):
             say(f"  [{constraint}] and {', '.join(f'{count} {op}' for op, count in rest.most_common())} more")
         if remedy:
@@ -74,4 +76,7 @@ def _verdict_line(verification: Verification) -> str:
     line = f"Verdict: {verification.verdict}"
     if verification.runs:
         line += f" ({counted(verification.runs, 'run')} in {verification.runtime})"
+    if off := [output for output in verification.outputs if output.max_steps]:
+        worst = max(off, key=lambda output: output.max_steps or 0)
+        line += f". {worst.name!r} is up to {counted(worst.max_steps or 0, 'step')} off"
     return f"{line}. {verification.reason}" if verification.reason else line

@@ -1,6 +1,6 @@
 """The vendor's compiler as the judge. The profile only helps to explain what it says."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from core.compilers.answer import TOLERANCE, Answer, Refusal
 from core.device.bisection import Bisection, Culprits
@@ -19,10 +19,21 @@ class CompilerJudge:
     def __init__(self, target: Target, title: str, questions: Questions) -> None:
         self.title = title
         self._target, self._questions = target, questions
-        self._located: tuple[Answer | None, list[Culprits]] = None, []
+        self._located: tuple[Model | None, Answer | None, list[Culprits]] = None, None, []
 
     def ask(self, model: Model, meanwhile: Callable[[], object] | None = None) -> Answer:
         return self._questions.about_model(model, meanwhile)
+
+    def ask_about(self, model: Model, nodes: Collection[Node]) -> Answer | None:
+        """About those of the nodes that are still in their graph, cut out. None if they cannot stand alone."""
+        graph, wanted = next((node.graph for node in nodes if node.graph), None), set(nodes)
+        if graph is None:
+            return None
+        return self._questions.about_nodes(model, [node for node in graph.ordered() if node in wanted])
+
+    @property
+    def questions_asked(self) -> int:
+        return self._questions.asked
 
     def takes_whole(self, model: Model) -> bool:
         return self.ask(model).status == "whole"
@@ -50,9 +61,17 @@ class CompilerJudge:
 
     def culprits(self, model: Model, answer: Answer) -> list[Culprits]:
         """Of a failure or a wrong result. The search is slow, so the last one is kept."""
-        if self._located[0] is not answer:
-            self._located = answer, list(Bisection(model, answer, self._questions).culprits())
-        return self._located[1]
+        if self._located[0] is not model or self._located[1] is not answer:
+            self._located = model, answer, list(Bisection(model, answer, self._questions).culprits())
+        return self._located[2]
+
+    def nodes_at_fault(self, model: Model, answer: Answer) -> list[Sequence[Node]]:
+        """Each refused node by itself, or each few on which the compiler fails."""
+        if answer.refusals:
+            return [[node] for node in tie(model, answer.refusals, self._questions)[0]]
+        if not (answer.error or answer.is_wrong) or (answer.error and file_violations(model, self._target)):
+            return []
+        return [culprits.nodes for culprits in self.culprits(model, answer)]
 
     def _refusals(self, model: Model, answer: Answer) -> tuple[list[Violation], int]:
         tied, untied = tie(model, answer.refusals, self._questions)

@@ -1,5 +1,6 @@
 """Shows a compiler a model, or some of its nodes as a model of their own."""
 
+import hashlib
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -15,6 +16,8 @@ class Questions:
     def __init__(self, compiler: CompilerProcess, scratch: Path, samples: Sequence[Path] = ()) -> None:
         self.seconds = compiler.seconds
         self._compiler, self._folder, self._samples = compiler, scratch / "question", samples
+        self.asked = 0
+        self._answers: dict[tuple[bytes, ...], Answer] = {}
 
     def about_model(self, model: Model, meanwhile: Callable[[], object] | None = None) -> Answer:
         path = self._new_path(model)
@@ -22,7 +25,7 @@ class Questions:
             model.write(path.parent, path.name, rename_companions=True)
         except InvalidModelError as error:
             return Answer(error=f"it cannot be written: {error}")
-        return self._compiler.ask(path, samples=self._samples, meanwhile=meanwhile)
+        return self._ask(path, None, meanwhile)
 
     def about_nodes(self, model: Model, nodes: Sequence[Node], seconds: float | None = None) -> Answer | None:
         """The nodes are of one graph, in running order. None if they cannot stand alone."""
@@ -31,13 +34,28 @@ class Questions:
             model.write_fragment(piece_of(nodes), path)
         except (RunError, InvalidModelError):
             return None
-        return self._compiler.ask(path, seconds, self._samples)
+        return self._ask(path, seconds, None)
+
+    def _ask(self, path: Path, seconds: float | None, meanwhile: Callable[[], object] | None) -> Answer:
+        """The same files are compiled only once."""
+        self.asked += 1
+        key = tuple(map(_digest, sorted(filter(Path.is_file, self._folder.rglob("*")))))
+        if key not in self._answers:
+            self._answers[key] = self._compiler.ask(path, seconds, self._samples, meanwhile)
+        elif meanwhile:
+            meanwhile()
+        return self._answers[key]
 
     def _new_path(self, model: Model) -> Path:
         """In place of the last file, since each may be as large as the model."""
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir()
         return self._folder / f"model.{model.format}"
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def piece_of(nodes: Sequence[Node]) -> Fragment:

@@ -20,6 +20,7 @@ from core.device.forecast import Forecast
 from core.device.harm import HarmlessRewrite
 from core.device.judge import Assessment, Judge
 from core.device.pieces import Questions
+from core.device.search import CureSearch, Findings
 from core.errors import CompilerRequiredError, InputError
 from core.files import ModelFiles
 from core.graph.model import Model
@@ -27,10 +28,10 @@ from core.options import Options
 from core.passes.catalog import AFTER_PINNING, select_rules
 from core.passes.driver import Driver
 from core.passes.history import Recording
-from core.passes.vetting import Trial, Withdrawals
+from core.passes.vetting import Decisions, Trial
 from core.report.model import CompilerInfo, Device, Overflow, Report, Violations
 from core.rewrite import read_and_infer, reshape_interface, rewrite
-from core.stages import Stages
+from core.stages import Stages, collecting_garbage
 from core.targets.pinning import has_dynamic_shapes, pinning_remedy
 from core.targets.profile import Target
 from core.verify.samples import Samples
@@ -67,7 +68,16 @@ def connection_for(options: Options, setup: CompilerSetup | None, scratch: Path)
 class DeviceReview:
     """Call `assess_input`, then `rewrite` once or more, then `assess_result`."""
 
-    def __init__(self, files: ModelFiles, options: Options, connection: Connection, samples: Samples) -> None:
+    def __init__(
+        self,
+        files: ModelFiles,
+        options: Options,
+        connection: Connection,
+        samples: Samples,
+        tell: Callable[[str], None] | None = None,
+    ) -> None:
+        self._tell = tell or (lambda doing: None)
+        self._findings: Findings | None = None
         self._files, self._target, self._samples = files, connection.target, samples
         self._overflows: list[Overflow] = []
         self.options = options
@@ -87,7 +97,7 @@ class DeviceReview:
                 self._compiler = CompilerJudge(self._target, compiler.title, questions)
         if options.compiler == "required" and not self._compiler:
             raise CompilerRequiredError(f"`compiler` is required. {self._why_none}")
-        self._withdrawals = Withdrawals()
+        self._decisions = Decisions()
         self._answer_before = self._answer_after = Answer()
 
     @cached_property
@@ -134,26 +144,37 @@ class DeviceReview:
         return folded
 
     def rewrite(
-        self, model: Model, withdrawals: Withdrawals, trial: Trial | None, recording: Recording
+        self, model: Model, decisions: Decisions, trial: Trial | None, recording: Recording
     ) -> tuple[Model, Driver]:
         """The model that comes back is another one if changes had to be withdrawn."""
-        self._withdrawals = withdrawals
+        self._decisions = decisions
         if not self._compiler:
-            return model, rewrite(model, self.options, withdrawals, trial, recording)
+            return model, rewrite(model, self.options, decisions, trial, recording)
         harmless = HarmlessRewrite(self._compiler, self._answer_before, self.options, self.read)
-        model, driver, self._answer_after = harmless.run(model, withdrawals, trial, recording)
+        model, driver, self._answer_after = harmless.run(model, decisions, trial, recording)
+        if self._findings is None and self._is_worth_searching():
+            search = CureSearch(self._compiler, self._answer_before, self.options, self.read, self._tell)
+            with collecting_garbage(True):
+                decisions.chosen, self._findings = search.run(decisions, trial), search.findings
+            if decisions.chosen:
+                model, driver, self._answer_after = harmless.run(self.read(), decisions, trial, recording)
         return model, driver
+
+    def _is_worth_searching(self) -> bool:
+        """No rule makes a float model a quantized one."""
+        is_float_model = any(violation.ops for violation in self.before.violations)
+        return bool(self.options.max_compiles and self.before.violations) and not is_float_model
 
     def assess_result(self, model: Model, driver: Driver) -> None:
         if not self._compiler:
             self.after = self._judge.assess(model)
         elif self._answer_after is not self._answer_before:
             self.after = self._compiler.explain(model, self._answer_after)
-        name_the_cures(self.before, self.after, driver.changes())
+        name_the_cures(self.before, self.after, driver, self._findings or Findings())
 
     def try_rewrite(self) -> Model:
         """Rewrites and assesses a copy, without verification."""
-        model, driver = self.rewrite(self.read(), Withdrawals(), None, Recording())
+        model, driver = self.rewrite(self.read(), Decisions(), None, Recording())
         self.assess_result(model, driver)
         return model
 
@@ -164,7 +185,7 @@ class DeviceReview:
             return []
         model = self.read()
         try:
-            rewrite(model, self.options.model_copy(update={"cut_at": names}), self._withdrawals)
+            rewrite(model, self.options.model_copy(update={"cut_at": names}), self._decisions)
         except InputError:
             return []
         return names if self._judge.takes_whole(model) else []
@@ -191,6 +212,8 @@ class DeviceReview:
                 f"The profile {self._target.name} is partial: no compiler has confirmed it, "
                 "and the device may refuse more."
             )
+        if self._findings and self._findings.was_cut_short:
+            report.warnings.append("The search for cures was cut short. A higher `max_compiles` may find more.")
         report.warnings += [*self.after.warnings, *([overflow_warning(self._overflows)] if self._overflows else [])]
 
 

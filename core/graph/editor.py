@@ -33,6 +33,9 @@ class Edit:
     new_constants: list[Value] = field(default_factory=list)
     wanted_names: dict[Node, str] = field(default_factory=dict)
     attached: dict[Value, Value] = field(default_factory=dict)
+    added_nodes: int = 0
+    added_bytes: int = 0
+    """Of constants. Both are net of what has gone."""
 
     @property
     def made(self) -> list[Node]:
@@ -70,12 +73,14 @@ class Editor:
     def apply(self, node: Node, proposal: Proposal) -> Edit:
         assert node.graph is not None
         edit = Edit(node.graph, node.position, node.order, node, results=[v.name for v in node.outputs if v.name])
-        read_before = node.reads()
+        read_before, nodes_before, results = node.reads(), len(node.graph.nodes), list(node.outputs)
         if isinstance(proposal, Rewire):
             self._rewire(node, proposal, edit)
         else:
             self._replace(node, proposal, edit)
         gone = self._sweep(read_before, edit)
+        edit.added_nodes = len(edit.graph.nodes) - nodes_before
+        edit.added_bytes = _bytes_of(value for value in (*edit.new_constants, *results) if value.uses) - _bytes_of(gone)
         _inherit_names(edit)
         self._name_constants(edit, gone)
         return edit
@@ -335,6 +340,10 @@ class Editor:
                 value.name = self._names.unique(value.name)
                 edit.added.append(value.name)
         edit.removed += [value.name for value in gone]
+
+
+def _bytes_of(values: Iterable[Value]) -> int:
+    return sum([value.constant.nbytes for value in values if value.constant])
 
 
 def _inherit_names(edit: Edit) -> None:

@@ -11,8 +11,10 @@ from core.graph.footprint import footprint
 from core.graph.graph import Node, Value
 from core.graph.model import Model
 from core.graph.op_roles import SIZE_PORTS, spelling
+from core.graph.operations import LAYOUT
 from core.graph.proposals import Declined, NeedsOpset, Proposal, Replace, Rewire
 from core.passes.context import Context
+from core.passes.cure import Cure
 from core.passes.history import History
 from core.passes.legality import Legality, why_worse
 from core.passes.rule import Rule, Stage
@@ -39,6 +41,8 @@ class Attempts:
         self.may_know_more_shapes = False
         """Whether the whole model should be inferred again."""
         self._refused_opsets: dict[int, str] = {}
+        self._chosen: set[Node] = set()
+        """Made by a cure that the compiler has picked."""
 
     def attempt(self, rule: Rule, node: Node) -> list[Edit] | None:
         """None if nothing has changed."""
@@ -52,6 +56,36 @@ class Attempts:
             self.declined.setdefault(node, {})[rule.name] = str(declined)
             return None
 
+    def carry_out(self, cure: Cure, node: Node) -> list[Edit]:
+        """Whatever the profile says of the result. Raises `Declined`, and has then changed nothing."""
+        edits: list[Edit] = []
+        try:
+            with self._history.trial():
+                nodes = [node]
+                for move in cure:
+                    for each in nodes:
+                        edits += self._force(move.rule, each) if each.graph and each.op == move.op else []
+                    if not edits:
+                        raise Declined("it finds nothing to change")
+                    nodes = made_by(edits)
+        except Declined:
+            self._vetting.note_undone()
+            raise
+        self._chosen.update(new for new in nodes if self._model.dialect.operation(new) not in LAYOUT)
+        return edits
+
+    def _force(self, rule: Rule, node: Node) -> list[Edit]:
+        edits = []
+        try:
+            proposal = self.propose(rule, node)
+        except NeedsOpset as need:
+            edits = self._upgrade_for(node, need.version)
+            return edits + (self._force(rule, node) if node.graph else [])
+        if proposal:
+            edits.append(self._apply(rule, proposal.at or node, proposal))
+            self._legalize(edits, self.cures, 1)
+        return edits
+
     def _attempt(self, rule: Rule, node: Node, depth: int) -> list[Edit] | None:
         legality = self._legality
         is_cure = legality is not None and (depth > 0 or rule.name in legality.only_as_cures)
@@ -59,17 +93,20 @@ class Attempts:
         if legality and is_cure and rule.name != APPLY_MARKS and not legality.calls_for(rule.name, node):
             return None
         try:
-            proposal = self._propose(rule, node)
+            proposal = self.propose(rule, node)
         except NeedsOpset as need:
             self._vetting.check_accuracy(rule, node)
             return self._upgrade_for(node, need.version)
         if proposal is None:
             return None
+        may_undo = self._chosen and rule.stage in (Stage.CLEAN_UP, Stage.FUSE)
+        if may_undo and not self._chosen.isdisjoint(footprint(proposal.at or node, proposal).gone):
+            raise Declined("it would undo a cure that the compiler has picked")
         if legality and (is_cure or rule.simplifies):
             return self._apply_if_no_worse(rule, proposal.at or node, proposal, legality, is_cure, depth)
         return [self._apply(rule, proposal.at or node, proposal)]
 
-    def _propose(self, rule: Rule, node: Node) -> Proposal | None:
+    def propose(self, rule: Rule, node: Node) -> Proposal | None:
         assert rule.propose is not None
         try:
             proposal = rule.propose(node, self._context)
@@ -150,6 +187,11 @@ class Attempts:
         raise Declined(
             f"the result needs opset {version}, and the model cannot move to it: {self._refused_opsets[version]}"
         )
+
+
+def made_by(edits: Sequence[Edit]) -> list[Node]:
+    """The new nodes that are left."""
+    return list(dict.fromkeys(node for edit in edits for node in edit.made if node.graph is not None))
 
 
 def _tells_more(new: Value, old: Value) -> bool:

@@ -86,3 +86,9 @@ def expand(names: Iterable[str]) -> set[str]:
 def select_rules(passes: Iterable[str], skip: Iterable[str], format_name: FormatName) -> list[Rule]:
     chosen = expand(passes) - expand(skip)
     return [rule for rule in RULES if rule.name in chosen and (rule.formats is None or format_name in rule.formats)]
+
+
+def searchable_rules(skip: Iterable[str], format_name: FormatName) -> list[Rule]:
+    """All that a search may try on a refused node."""
+    rules = select_rules((rule.name for rule in RULES), skip, format_name)
+    return [rule for rule in rules if rule.stage is not Stage.PRUNE and rule.name != "apply-new-shapes"]

@@ -1,8 +1,8 @@
 """Shows each node to the rules that match it, until none has more to propose."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import product
 
@@ -11,9 +11,10 @@ from core.errors import InvalidOptionsError
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Model
 from core.graph.operations import Operation
-from core.graph.proposals import Declined, DropConstants
-from core.passes.attempts import APPLY_MARKS, Attempts
+from core.graph.proposals import Declined, DropConstants, Proposal
+from core.passes.attempts import APPLY_MARKS, Attempts, made_by
 from core.passes.context import Context, Preferences
+from core.passes.cure import Cure, NodeId, passes_of
 from core.passes.history import Enough, History, Recording
 from core.passes.legality import Legality
 from core.passes.rule import Rule
@@ -43,15 +44,21 @@ class Driver:
         self._endless = 1000 + _MOST_STEPS_A_NODE * sum(len(graph.nodes) for graph in model.graphs())
         self._pending: deque[Node] = deque()
         self._queued: set[Node] = set()
+        self._chosen: dict[NodeId, Cure] = {}
 
     @property
     def steps(self) -> list[Step]:
         return self.history.steps
 
-    def run(self, rules: Sequence[Rule], cures: Sequence[Rule] = ()) -> None:
-        """`cures` are the rules that may legalize what another has made."""
-        self.passes += [rule.name for rule in rules if rule.name not in self.passes]
+    def cure_with(self, cures: Sequence[Rule]) -> None:
+        """These may legalize what another rule has made."""
         self._attempts.cures = cures
+
+    def run(self, rules: Sequence[Rule], chosen: Mapping[NodeId, Cure] | None = None) -> None:
+        """A node for which a cure is `chosen` gets that before it meets any rule."""
+        self._chosen = dict(chosen or {})
+        names = [rule.name for rule in rules] + [name for cure in self._chosen.values() for name in passes_of(cure)]
+        self.passes = list(dict.fromkeys(self.passes + names))
         with suppress(Enough):
             for _ in range(_MOST_ROUNDS):
                 self._attempts.may_know_more_shapes = False
@@ -74,7 +81,8 @@ class Driver:
                 if node.graph is not None:
                     if node in self._attempts.stale:
                         self._infer_again(node)
-                    self._visit(node, rules_for(node))
+                    if not (self._chosen and self._cure_as_chosen(node)):
+                        self._visit(node, rules_for(node))
             for rule, root in product(rules, self._model.roots):
                 for proposal in list(rule.for_constants(root, self._context)) if rule.for_constants else ():
                     self._drop(rule.name, proposal)
@@ -124,6 +132,35 @@ class Driver:
                     self._revisit(edit.revisit)
                 self._revisit([node])
                 return
+
+    def _cure_as_chosen(self, node: Node) -> bool:
+        assert node.graph is not None
+        place = node.graph.name, node.name
+        if place not in self._chosen:
+            return False
+        try:
+            edits = self._attempts.carry_out(self._chosen[place], node)
+        except Declined:
+            return False
+        del self._chosen[place]  # A new node may have taken its name.
+        self._revisit([*(other for edit in edits for other in edit.revisit), node])
+        return True
+
+    def matching(self, rules: Sequence[Rule], node: Node) -> list[Rule]:
+        return self._index(rules)(node)
+
+    def preview(self, rule: Rule, node: Node) -> Proposal | None:
+        """What the rule would do. Raises `Declined` or `NeedsOpset`."""
+        return self._attempts.propose(rule, node)
+
+    @contextmanager
+    def rehearsing(self, cure: Cure, node: Node) -> Iterator[list[Node]]:
+        """Inside, the cure is carried out, and these are its nodes. Raises `Declined`."""
+        try:
+            with self.history.rehearsal():
+                yield made_by(self._attempts.carry_out(cure, node))
+        finally:
+            self.vetting.note_undone()
 
     def _drop(self, pass_name: str, proposal: DropConstants) -> None:
         with suppress(TakenBack):

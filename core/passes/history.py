@@ -1,7 +1,7 @@
 """Has the editor make each change, keeps the list of steps, and takes back the last ones on request."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from core.graph.editor import Edit, Editor
@@ -18,6 +18,10 @@ _MOST_PICTURES = 5000
 
 class Enough(Exception):  # noqa: N818 - a signal, not an error
     """The last of `most_steps` has been made."""
+
+
+class _RehearsedError(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,13 @@ class History:
                 self._open_trials -= 1
             if not self._open_trials:
                 self._stop_within_the_trial()
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """A trial that is undone in any case."""
+        with suppress(_RehearsedError), self.trial():
+            yield
+            raise _RehearsedError
 
     def _stop_within_the_trial(self) -> None:
         """Only a trial's end tells whether its steps stand, so one that passes `most_steps` is finished first."""

@@ -27,6 +27,8 @@ class Step:
     visible: Sequence[str]
     """The same for the outermost graph: for a change in a body, the outputs of the node that owns it."""
     exact: bool = True
+    added_nodes: int = 0
+    added_bytes: int = 0
 
     @property
     def place(self) -> Place:
@@ -56,7 +58,7 @@ class Step:
             picture=picture,
         )
         root, visible = _seen_from_outside(edit)
-        return cls(change, edit.results, root.name, visible, exact)
+        return cls(change, edit.results, root.name, visible, exact, edit.added_nodes, edit.added_bytes)
 
     @classmethod
     def note(

@@ -9,6 +9,7 @@ from core.graph.footprint import footprint
 from core.graph.graph import Node, Value
 from core.graph.model import Model
 from core.graph.proposals import Declined, Proposal
+from core.passes.cure import Cure, NodeId
 from core.passes.jumps import JumpFinder, describe_jump
 from core.passes.rule import Rule
 
@@ -22,14 +23,18 @@ class Place(NamedTuple):
 
 
 @dataclass
-class Withdrawals:
+class Decisions:
+    """What the verifier and the compiler have decided, for each further run of the passes."""
+
+    withdrawn: dict[Place, str] = field(default_factory=dict)
     """The changes that are not to be made again, each with its reason."""
+    banned: dict[str, str] = field(default_factory=dict)
+    """The same for whole passes."""
+    chosen: dict[NodeId, Cure] = field(default_factory=dict)
+    """Carried out whatever the profile says."""
 
-    places: dict[Place, str] = field(default_factory=dict)
-    passes: dict[str, str] = field(default_factory=dict)
-
-    def reason(self, place: Place) -> str | None:
-        return self.places.get(place) or self.passes.get(place.pass_name)
+    def why_withdrawn(self, place: Place) -> str | None:
+        return self.withdrawn.get(place) or self.banned.get(place.pass_name)
 
 
 Trial = Callable[[Model, Place, Node, Proposal, Bound], str | None]
@@ -42,10 +47,10 @@ class TakenBack(Declined):
 
 class Vetting:
     def __init__(
-        self, model: Model, accuracy: Accuracy, withdrawals: Withdrawals | None = None, trial: Trial | None = None
+        self, model: Model, accuracy: Accuracy, decisions: Decisions | None = None, trial: Trial | None = None
     ) -> None:
         self._model, self._accuracy, self._trial = model, accuracy, trial
-        self._withdrawals = withdrawals or Withdrawals()
+        self._decisions = decisions or Decisions()
         self._jumps = JumpFinder(model, stops_at_weights=True)
         self._blocking: set[Node] = set()
         self._inexact: list[Value] = []
@@ -59,14 +64,14 @@ class Vetting:
         bound = self.check_accuracy(rule, node, proposal)
         self.check_not_withdrawn(place)
         if self._trial and (fault := self._trial(self._model, place, node, proposal, bound)):
-            self._withdrawals.places[place] = fault
+            self._decisions.withdrawn[place] = fault
             self.check_not_withdrawn(place)
         if bound != EXACT:
             self._inexact += node.outputs
         return bound
 
     def check_not_withdrawn(self, place: Place) -> None:
-        if reason := self._withdrawals.reason(place):
+        if reason := self._decisions.why_withdrawn(place):
             self.withdrawn[place] = reason
             raise TakenBack(reason)
 

@@ -1,6 +1,6 @@
 """How the terminal and the page word what a device makes of a model."""
 
-from core.report.model import Device, DeviceState, DeviceStatus
+from core.report.model import Cost, Device, DeviceState, DeviceStatus
 
 _FINDINGS: dict[DeviceStatus, str] = {
     "whole": "{} takes the model whole",
@@ -33,6 +33,12 @@ def figures(state: DeviceState) -> str:
         state.relative_error is not None and f"{state.relative_error:.2%} off the CPU",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def cost_in_words(cost: Cost) -> str:
+    parts = {"nodes": cost.nodes, "bytes": cost.bytes, "cycles": cost.cycles}
+    words = [f"{amount:+,} {unit}" for unit, amount in parts.items() if amount]
+    return f"Cost: {', '.join(words) or 'nothing'}."
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from core.change import Change, Sketch, Skipped, Withdrawn
-from core.report.device_words import figures, finding
+from core.report.device_words import cost_in_words, figures, finding
 from core.report.layout import lay_out
 from core.report.model import Report, Violation
 
@@ -21,7 +21,7 @@ def _with_code(text: str) -> Markup:
 
 _TEMPLATES = Environment(loader=PackageLoader("core.report"), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters["with_code"] = _with_code
-_TEMPLATES.globals.update(figures=figures, finding=finding)
+_TEMPLATES.globals.update(figures=figures, cost_in_words=cost_in_words, finding=finding)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _PAGE = _TEMPLATES.get_template("report.html")
 for _included in ("report.css", "report.js"):

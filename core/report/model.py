@@ -26,6 +26,23 @@ class Summary(Record):
     ops: dict[str, OpCount]
 
 
+class Tried(Record):
+    """A cure that did not help."""
+
+    passes: list[str]
+    outcome: str
+
+
+class Cost(Record):
+    """What a cure has added. Negative for a saving."""
+
+    nodes: int
+    bytes: int = Field(description="Of constants.")
+    cycles: int | None = Field(
+        default=None, description="On the device, which did not run the node before. Measured on a cut-out of its kind."
+    )
+
+
 class Violation(Record):
     """A node that the target refuses or miscomputes, or one statement about the whole model."""
 
@@ -36,6 +53,8 @@ class Violation(Record):
     ops: dict[str, int] = Field(default={}, description="For a statement about the whole model: the ops concerned.")
     message: str
     cured_by: list[str] = Field(default=[], description="The passes that remove it.")
+    cost: Cost | None = Field(default=None, description="Of the changes that cured it.")
+    tried: list[Tried] = []
     remedy: str | None = None
 
 
@@ -91,6 +110,7 @@ class Device(Record):
 class TensorComparison(Record):
     name: str
     max_abs_error: float | Literal["Infinity"]
+    max_steps: int | None = Field(default=None, description="For a quantized output: that error in steps of its grid.")
 
 
 class Fault(Record):

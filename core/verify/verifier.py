@@ -1,5 +1,6 @@
 """Tries to tell a written model from the original, and gives the verdict if it cannot."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,6 +8,7 @@ from functools import partial
 from core.errors import InputError
 from core.graph.graph import Graph
 from core.graph.model import Model
+from core.passes.catalog import expand
 from core.passes.steps import Step
 from core.report.model import TensorComparison, Verification
 from core.verify.amplification import changes_that_matter, is_amplified
@@ -17,7 +19,7 @@ from core.verify.difference import Difference
 from core.verify.fragments import FragmentChecker
 from core.verify.inconclusive import NEEDS_MEMORY, NO_SAMPLES_CAN_HELP, Inconclusive, brief, explain
 from core.verify.optimized import OptimizedRuns
-from core.verify.rounding import Reach
+from core.verify.rounding import Reach, step_of
 from core.verify.samples import Samples
 from core.verify.versions import Versions, Written
 from core.verify.watching import changed_tensors, thinned
@@ -31,6 +33,9 @@ def check_file(written: Written) -> None:
     """Needs no run, so it is done even if verification is off."""
     if error := written.why_invalid():
         raise Difference(brief(error), lambda other: other.why_invalid() is not None)
+
+
+_SIMPLIFYING = expand(["simplify"])
 
 
 class Verifier:
@@ -78,7 +83,8 @@ class Verifier:
         fuses = self._original.always_fuses(runtime)
         rounding = [step for step in steps if fuses or not step.exact]
         needs_equal_bits = self._versions.options.accuracy == "exact" and not fuses and self._options.rtol is None
-        runs = WholeRuns(baseline, self._options, Reach.of(rounding, self._original, rewritten), needs_equal_bits)
+        reach = Reach.of(rounding, self._original, rewritten)
+        runs = WholeRuns(baseline, self._options, reach, needs_equal_bits, self._may_grow(steps, rewritten))
         mismatches = self._agreeing_with_itself(runs, rewritten)
         _count(verification, runs, rewritten, mismatches, label)
         _raise_first_fault(runs, mismatches)
@@ -96,6 +102,16 @@ class Verifier:
         loose = runs.reach.coarse | {mismatch.tensor for mismatch in mismatches if mismatch.is_noise}
         strict = [step for step in steps if step.change.graph == entry.name and loose.isdisjoint(step.results)]
         return [] if watch and not baseline.setup.watch else strict
+
+    def _may_grow(self, steps: Sequence[Step], rewritten: Model) -> set[str]:
+        """A device needs its cures, so they stay where each has kept its bound when run alone."""
+        if not self._versions.options.target or self._options.rtol is not None or self._options.atol is not None:
+            return set()
+        inexact = [step for step in steps if not step.exact]
+        cures = {s for s in inexact if s.place in self._cut_outs.checked and s.change.pass_name not in _SIMPLIFYING}
+        others = [step for step in inexact if step not in cures]
+        models = self._original, rewritten
+        return Reach.of(list(cures), *models).coarse - Reach.of(others, *models).inexact
 
     def _baseline(self, entry: Graph, outputs: Sequence[str], watch: Sequence[str], with_extras: bool) -> Baseline:
         known = self._baselines.get(entry)
@@ -200,7 +216,12 @@ def _run_optimized(optimized: OptimizedRuns, rewritten: Model) -> int:
 
 def _call_close(verification: Verification, mismatches: list[Mismatch]) -> None:
     verification.verdict = "close"
-    if amplified := {m.tensor for m in mismatches if m.is_noise and m.run and not m.run.edge}:
+    if any((output.max_steps or 0) > 1 for output in verification.outputs):
+        verification.reason = (
+            "Each change is within its bound, and the model makes that more on the way to its outputs. Give `samples` "
+            "to measure it on real inputs, or set `accuracy` to exact to rule it out."
+        )
+    elif amplified := {m.tensor for m in mismatches if m.is_noise and m.run and not m.run.edge}:
         verification.reason = (
             f"The model amplifies rounding: {len(amplified)} of the compared tensors pass the usual tolerance, and "
             "move about as far when the original's weights change in their last bit."
@@ -220,4 +241,8 @@ def _count(
         # Errors on saturated values are as large as those, and would say nothing of the usual ones.
         if mismatch.tensor in errors and mismatch.run and (mismatch.is_fault or not mismatch.run.edge):
             errors[mismatch.tensor] = max(errors[mismatch.tensor], mismatch.found.error)
-    verification.outputs += [TensorComparison(name=label + name, max_abs_error=errors[name]) for name in errors]
+    values = {value.name: value for value in baseline.entry.values() if value.name in errors}
+    for name, error in errors.items():
+        step = step_of(values[name], baseline.original.dialect) if name in values and math.isfinite(error) else None
+        steps = round(error / step) if step else None
+        verification.outputs.append(TensorComparison(name=label + name, max_abs_error=error, max_steps=steps))

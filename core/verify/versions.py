@@ -15,7 +15,7 @@ from core.limits import Limits
 from core.options import Options
 from core.passes.driver import Driver
 from core.passes.history import Recording
-from core.passes.vetting import Withdrawals
+from core.passes.vetting import Decisions
 from core.rewrite import read_and_infer, reshape_interface, rewrite
 from core.stages import Stages
 from core.verify.rounding import jitter_rule
@@ -73,12 +73,12 @@ class Versions:
     files: ModelFiles
     options: Options
     scratch: Path
-    withdrawals: Withdrawals = field(default_factory=Withdrawals)
+    decisions: Decisions = field(default_factory=Decisions)
 
     def replayed(self, most_steps: int) -> Written:
         """Rewritten again, but only by so many steps."""
         model = read_and_infer(self.files, Stages())
-        rewrite(model, self.options, self.withdrawals, recording=Recording(most_steps=most_steps))
+        rewrite(model, self.options, self.decisions, recording=Recording(most_steps=most_steps))
         return self._through_files(model, "trial")
 
     def jittered(self) -> Model:

@@ -1,6 +1,7 @@
 """Runs a model on a baseline's inputs, and lists where its results are not the original's."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,6 +45,8 @@ class WholeRuns:
     options: VerifyOptions
     reach: Reach
     needs_equal_bits: bool = False
+    may_grow: Collection[str] = ()
+    """Tensors whose only errors began as single steps in cures. How far they have grown is reported, and no fault."""
 
     def mismatches(self, model: Model) -> list[Mismatch]:
         """By run, and in each in running order."""
@@ -106,7 +109,10 @@ class WholeRuns:
         found = compare(expected[name], actual[name], self.options, is_coarse)
         if found.agreement is Agreement.DIFFERENT and is_inexact:
             # A tensor that happens to be small in this run has the rounding errors of its usual size.
-            return compare(expected[name], actual[name], self.options, is_coarse, self.baseline.magnitudes.get(name, 0))
+            usual = self.baseline.magnitudes.get(name, 0)
+            found = compare(expected[name], actual[name], self.options, is_coarse, usual)
+        if found.agreement is Agreement.DIFFERENT and name in self.may_grow and math.isfinite(found.error):
+            return replace(found, agreement=Agreement.CLOSE, allowed=found.error)
         return found
 
     def _compare(self, model: Model, vary: Callable[[Run, Feeds], Feeds] | None = None) -> Iterator[Mismatch]:

@@ -13,7 +13,7 @@ from core.options import Options
 from core.passes.driver import Driver
 from core.passes.history import Recording
 from core.passes.steps import CUT_AT, PIN_SHAPES, RAISE_OPSET, Step
-from core.passes.vetting import Trial, Withdrawals
+from core.passes.vetting import Decisions, Trial
 from core.report.model import Fault, Verification
 from core.rewrite import read_and_infer, rewrite
 from core.stages import Stages
@@ -35,7 +35,7 @@ class Rewritten:
     verification: Verification
 
 
-Rewriter = Callable[[Model, Withdrawals, Trial | None, Recording], tuple[Model, Driver]]
+Rewriter = Callable[[Model, Decisions, Trial | None, Recording], tuple[Model, Driver]]
 """Does what `rewrite` does with the same options. It may withdraw changes, and begin again with a fresh model."""
 
 
@@ -51,8 +51,8 @@ class VerifiedRewrite:
     ) -> None:
         self._files, self._options, self._samples, self._rewriter = files, options, samples, rewriter
         self._recording = recording
-        self._withdrawals = Withdrawals()
-        self._versions = Versions(files, options, scratch, self._withdrawals)
+        self._decisions = Decisions()
+        self._versions = Versions(files, options, scratch, self._decisions)
         self._cut_outs = CutOuts(options.verify)
         self._faults: Counter[str] = Counter()
 
@@ -85,8 +85,8 @@ class VerifiedRewrite:
     def _rewrite(self, model: Model) -> tuple[Model, Driver]:
         trial = self._cut_outs if self._options.verify.enabled else None
         if self._rewriter:
-            return self._rewriter(model, self._withdrawals, trial, self._recording)
-        return model, rewrite(model, self._options, self._withdrawals, trial, self._recording)
+            return self._rewriter(model, self._decisions, trial, self._recording)
+        return model, rewrite(model, self._options, self._decisions, trial, self._recording)
 
     def _verify(self, written: Written, steps: Sequence[Step], verification: Verification) -> Verification:
         check_file(written)
@@ -114,16 +114,16 @@ class VerifiedRewrite:
         """False if what is at fault was asked for by an option, or is no change at all."""
         places = [step.place for step in culprits]
         # The passes make a change again, although it is withdrawn, only if an option demands it.
-        if not places or any(p.pass_name in (CUT_AT, PIN_SHAPES) or self._withdrawals.reason(p) for p in places):
+        if not places or any(p.pass_name in (CUT_AT, PIN_SHAPES) or self._decisions.why_withdrawn(p) for p in places):
             return False
         if places[0].pass_name == RAISE_OPSET:  # A model between two opsets is no model, so the whole move goes.
-            self._withdrawals.passes[RAISE_OPSET] = reason
-        self._withdrawals.places |= dict.fromkeys(places, reason)
+            self._decisions.banned[RAISE_OPSET] = reason
+        self._decisions.withdrawn |= dict.fromkeys(places, reason)
         if len(places) == 1:
             name = places[0].pass_name
             self._faults[name] += 1
             if self._faults[name] >= _FAULTS_THAT_BAN_A_PASS:
-                self._withdrawals.passes[name] = f"The pass failed at {self._faults[name]} nodes. At the last: {reason}"
+                self._decisions.banned[name] = f"The pass failed at {self._faults[name]} nodes. At the last: {reason}"
         return True
 
 

@@ -21,6 +21,7 @@ export function cliCommand({ model, options, samples }) {
     "shapewright", "optimize", asPath(model), "-o", `rewritten-${model}`,
     ...each("--target", options.target ? [options.target.name ? "profile.json" : options.target] : []),
     ...each("--compiler", givenOptions(options).compiler ? [options.compiler] : []),
+    ...each("--max-compiles", options.max_compiles === undefined ? [] : [String(options.max_compiles)]),
     ...each("--pass", options.passes),
     ...each("--skip", options.passes?.length === 0 && !options.target ? ["normalize"] : options.skip),
     ...each("--keep", options.keep),
