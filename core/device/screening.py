@@ -71,10 +71,10 @@ class Screening:
         self, suspect: Suspect, place: int, cure: Cure, around: set[Node], before: Answer, found: Screened
     ) -> list[Cure]:
         """Notes the outcome in `found`. If the cure does not help, returns the moves that might complete it."""
-        names = passes_of(cure)
+        names, start = passes_of(cure), suspect.candidates[place].node
         try:
-            with self.driver.rehearsing(cure, suspect.candidates[place].node) as made:
-                after = self.ask([*around, *made], f"{' and '.join(names)} on {suspect.nodes[-1].op}")
+            with self.driver.rehearsing(cure, start) as made:
+                after = self.ask([*around, *made], f"{' and '.join(names)} on {start.op}")
                 if after is None:
                     return []
                 if standing(after) < standing(before):

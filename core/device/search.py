@@ -127,6 +127,8 @@ class CureSearch:
         driver = prepare(model, self._options, self._scratch({}), self._trial)
         applied = {step.place for step in self._best.driver.steps}
         for group in self._groups(model, driver, self._before, is_free=True):
+            if id_of(group[0].nodes[0]) in self.findings.cycles:
+                continue  # It was weighed already, perhaps along with a neighbour.
             first = group[0].candidates
             used = {place for place, c in enumerate(first) if (c.cure[0].rule.name, *id_of(c.node)) in applied}
             helping = self._screen(group, model, driver, self._before).helping if used else []
@@ -153,11 +155,12 @@ class CureSearch:
             screening = Screening(driver, model.dialect, self._rules, partial(self._ask, model), self._judge.title)
             self._screened[kind] = screening.screen(group[0], answer)
         screened = self._screened[kind]
-        for place in (id_of(node) for suspect in group for node in suspect.nodes):
-            self._note(place, screened.failed)
+        for suspect in group:
+            for node in suspect.nodes:
+                self._note(id_of(node), screened.failed)
             for helping in reversed(screened.helping):
-                if helping.cycles is not None:
-                    self.findings.cycles[place][helping.cure[0].rule.name] = helping.cycles
+                for node in suspect.candidates[helping.candidate].replaces if helping.cycles is not None else ():
+                    self.findings.cycles[id_of(node)][helping.cure[0].rule.name] = helping.cycles or 0
         return screened
 
     def _try_alone(self, choice: _Choice, measure: Callable[[Answer], Sequence[int]]) -> bool:

@@ -15,6 +15,9 @@ def load():
 def ask(model, question, log):
     nodes = onnx.load(model, "protobuf").graph.node
     kinds = {node.name.partition("_")[0] for node in nodes}
+    ops = [node.op_type for node in nodes]
+    if os.environ.get("STAND_IN_ABORTS_ON") in ops and len(nodes) >= int(os.environ.get("STAND_IN_FROM_SIZE", 0)):
+        os.abort()
     if "abort" in kinds or {"first", "second"} <= kinds:
         os.abort()
     if "hang" in kinds:
@@ -27,10 +30,14 @@ def ask(model, question, log):
     if "tell" in kinds:
         return {"error": " ".join(name for name in os.environ if name.startswith(("SHAPEWRIGHT", "AWS"))) or "nothing"}
     refused = [node for node in nodes if node.op_type in os.environ.get("STAND_IN_REFUSES", "").split()]
+    cycles = (
+        sum(100 if op == os.environ["STAND_IN_SLOW"] else 1 for op in ops) if "STAND_IN_SLOW" in os.environ else None
+    )
     if refused:
         return {
             "partitions": 1,
+            "cycles": cycles and cycles - len(refused),
             "refusals": [{"op": n.op_type, "reason": "No", "tensor": n.output[0]} for n in refused],
         }
     is_wrong = any(node.op_type == os.environ.get("STAND_IN_MISCOMPUTES") for node in nodes)
-    return {"partitions": 1, "relative_error": 0.5 if is_wrong else 0.0}
+    return {"partitions": 1, "relative_error": 0.5 if is_wrong else 0.0, "cycles": cycles}

@@ -1,36 +1,20 @@
 """Whatever a compiler does, it is an answer, and leaves no trace on the machine."""
 
 import socket
-from pathlib import Path
 
 import psutil
 import pytest
 
 from core.compilers.catalog import Compiler
 from core.errors import CompilerRequiredError
+from tests.core.device.chains import chain
 
 SUB_IS_CURED = {"name": "sub", "test": "no-ops", "ops": ["Sub"], "reason": "No Sub", "cured_by": ["decompose-sub"]}
 NEG_IS_CURED = {"name": "neg", "test": "no-ops", "ops": ["Neg"], "reason": "No Neg", "cured_by": ["replace-neg"]}
 TARGET = {"name": "mine", "formats": ["onnx"], "chip": "hexagon-v75", "constraints": [SUB_IS_CURED, NEG_IS_CURED]}
 
 
-@pytest.fixture(autouse=True)
-def stand_in(monkeypatch):
-    monkeypatch.setattr(Compiler, "script", Path(__file__).with_name("stand_in.py"))
-    monkeypatch.setattr("core.compilers.setup.find_spec", lambda module: True)
-
-
-def chain(length=12, ops=None, **kinds):
-    """`abort=3` calls the fourth node `abort_3`."""
-    names = {
-        place: kind for kind, places in kinds.items() for place in ([places] if isinstance(places, int) else places)
-    }
-    ops = [(ops or {}).get(place, ("Tanh", "Sin", "Softsign")[place % 3]) for place in range(length)]
-    nodes = [
-        f"[{names.get(place, 'plain')}_{place}] t{place + 1} = {op}({f't{place}, t0' if op == 'Sub' else f't{place}'})"
-        for place, op in enumerate(ops)
-    ]
-    return f"g (float[2,3] t0) => (float[2,3] t{length}) {{ {' '.join(nodes)} }}"
+pytestmark = pytest.mark.usefixtures("stand_in")
 
 
 def judged(rewrite, model, *passes, **options):
