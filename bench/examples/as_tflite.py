@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bench.examples.notation import Speller, UnspeltError, numbers_for
+from bench.examples.tflite_calls import loop_subgraphs, with_subgraphs
 from bench.sweep.tflite.program import Grid, Program, Step, Tensor
 from bench.sweep.tflite.quantize import Quantizer
 from core.formats.tflite.ops import BUILTINS
@@ -21,6 +22,9 @@ class TfliteSpeller(Speller):
         self._is_quantized = is_quantized
         self._steps: list[Step] = []
         self._has_dynamic_batch = False
+        self._subgraphs: list[Program] = []
+        self.program = Program([], [])
+        """As it was spelt, in floats."""
 
     def spell(self, text: str) -> bytes:
         if "=>" in text:
@@ -48,6 +52,19 @@ class TfliteSpeller(Speller):
                 return self.call("MEAN", x, axes, keepDims=keywords.get("keep", True))
             case "quantize", (x, scale):
                 return self._step("QUANTIZE", [x], keywords.get("dtype", "int8"), Grid((scale,)))
+            case "composite", (text, x):
+                self._subgraphs.append(_program_of(text))
+                return self._call(
+                    "STABLEHLO_COMPOSITE",
+                    [x],
+                    name="example",
+                    compositeAttributes=[0],
+                    decompositionSubgraphIndex=len(self._subgraphs),
+                )
+            case "repeat", (rounds, text, x):
+                self._subgraphs += loop_subgraphs(rounds, _program_of(text))
+                last, start = len(self._subgraphs), self.constant(np.array(0, np.int32))
+                return self._call("WHILE", [start, x], condSubgraphIndex=last - 1, bodySubgraphIndex=last)
             case "cast", (x, dtype):
                 return self._step("CAST", [x], dtype)
             case "dequantize", (x,):
@@ -63,12 +80,18 @@ class TfliteSpeller(Speller):
         return self._step(op, inputs, data.data.dtype, grid, **keywords)
 
     def finish(self, result: Tensor) -> bytes:
-        program = Program(self._steps, [result])
+        program = self.program = Program(self._steps, [result])
         if self._is_quantized:
             program = Quantizer("int8", per_channel=False, has_float_interface=False).convert(program)
         if self._has_dynamic_batch:
             program.open_axes((0,))
-        return program.packed()
+        return with_subgraphs(program, self._subgraphs) if self._subgraphs else program.packed()
+
+    def _call(self, op: str, inputs: list[Tensor], **options: Any) -> Tensor:
+        """Its results have the shapes of its operands. Gives the last."""
+        results = [Tensor(tensor.data) for tensor in inputs]
+        self._steps.append(Step(op, list(inputs), results, options))
+        return results[-1]
 
     def _operand(self, given: Any) -> Tensor:
         if isinstance(given, list) and any(isinstance(part, Tensor) for part in given):
@@ -83,3 +106,9 @@ class TfliteSpeller(Speller):
         self._steps.append(Step(op, list(inputs), [result], options))
         (result.data,) = Program(self._steps[-1:], [result]).run()
         return result
+
+
+def _program_of(text: str) -> Program:
+    speller = TfliteSpeller()
+    speller.spell(text)
+    return speller.program

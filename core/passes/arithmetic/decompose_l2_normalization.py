@@ -5,7 +5,7 @@ from core.graph.proposals import Declined, Replace
 from core.passes.context import Context
 from core.passes.quantized.unit_length import unit_length
 from core.passes.rule import TFLITE, rule
-from core.passes.toolkit.views import with_size
+from core.passes.toolkit.axes import along_last_axis
 
 _SHORTEST = 1e-6
 """LiteRT divides a shorter vector by this."""
@@ -23,15 +23,13 @@ def decompose_l2_normalization(node: Node, ctx: Context) -> Replace | None:
     x = node.operands[0]
     if not x.rank or not ctx.ops.is_plain(node):
         raise Declined("its operand's rank is not known, or it has a fused activation")
-    result = unit_length(node, ctx) if ctx.ops.is_quantized(x) else _in_floats(node, x, x.rank - 1, ctx)
+    result = unit_length(node, ctx) if ctx.ops.is_quantized(x) else _in_floats(node, x, ctx)
     return Replace([result], "Divided by the root of the sum of squares")
 
 
-def _in_floats(node: Node, x: Value, axis: int, ctx: Context) -> Value:
-    build, name, shape = ctx.build, node.name, with_size(x.shape, axis, 1)
-    squares = build.binary(Operation.MUL, x, x, node, f"{name}/Square")
-    axes = build.constant([axis], "int32", f"{name}/axes")
-    total = build.typed_op("SUM", [squares, axes], f"{name}/Sum", shape, x, keepDims=True)
-    length = build.typed_op("SQRT", [total], f"{name}/Sqrt", shape, x)
+def _in_floats(node: Node, x: Value, ctx: Context) -> Value:
+    build, name = ctx.build, node.name
+    total = along_last_axis("SUM", build.binary(Operation.MUL, x, x, node, f"{name}/Square"), x, name, ctx)
+    length = build.typed_op("SQRT", [total], f"{name}/Sqrt", total.shape, x)
     length = build.binary(Operation.MAX, length, build.scalar(_SHORTEST, x, f"{name}/epsilon"), node, f"{name}/Max")
     return build.binary(Operation.DIV, x, length, node, f"{name}/Div")

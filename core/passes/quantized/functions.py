@@ -92,8 +92,10 @@ def table_of(function: Function, ctx: Context) -> Array:
 
 def _run(function: Function, lowest: int, ctx: Context) -> Array:
     source = function.source
-    integers = np.arange(lowest, np.iinfo(str(source.dtype)).max + 1).astype(source.dtype)
+    integers: Array = np.arange(lowest, np.iinfo(str(source.dtype)).max + 1).astype(source.dtype)
     if not integers.size:
         raise Declined("its operand has no positive numbers")
+    if source.shape == (1, len(integers), 1, 1):  # Convolutions need their image.
+        integers = integers.reshape(1, -1, 1, 1)
     (table,) = ctx.run_alone(Fragment(function.nodes, [source], [function.result]), {source.name: integers})
     return table.reshape(-1).astype(np.int64)

@@ -6,9 +6,6 @@ from core.passes.quantized.functions import SHOWN, function_ending_in
 from core.passes.quantized.ramps import as_ramps
 from core.passes.rule import TFLITE, rule
 
-_ROUNDS_TO_A_NEIGHBOUR = 1.3
-"""Less than a step and a half, since the kernels' slopes are not exact."""
-
 
 @rule(
     "interpolate-function",
@@ -25,5 +22,5 @@ def interpolate_function(node: Node, ctx: Context) -> Replace | None:
     function = function_ending_in(node, ctx)
     if function is None or "int16" not in (function.source.dtype, function.result.dtype):
         return None
-    result, pieces = as_ramps(function, _ROUNDS_TO_A_NEIGHBOUR, node.name, ctx)
+    result, pieces = as_ramps(function, 1, node.name, ctx)
     return Replace([result], f"Followed {function} with {pieces} straight pieces")

@@ -27,6 +27,7 @@ _FINER = 64
     "A square, a negation and a product with one number become MUL.",
     on=Operation.QUANTIZE,
     formats=TFLITE,
+    after=("requantize-directly",),
     bound=Bound(steps=1),
     examples=[
         "quantize(square(dequantize(quantize(x[2, 3], 0.03))), 0.05)",
@@ -37,7 +38,7 @@ _FINER = 64
 def quantize_float_island(node: Node, ctx: Context) -> Replace | None:
     """quantize(square(dequantize(x)))  ->  x * x"""
     island = function_ending_in(node, ctx)
-    if island is None or len(island.nodes) != 3 or island.source.dtype != island.result.dtype:
+    if island is None or len(island.nodes) > 3:
         return None
     if not is_op(island.nodes[0], "DEQUANTIZE") or not (forms := list(_integer_forms(island, ctx))):
         return None
@@ -55,10 +56,13 @@ def quantize_float_island(node: Node, ctx: Context) -> Replace | None:
 
 def _integer_forms(island: Function, ctx: Context) -> Iterator[Value]:
     """The cheapest first."""
-    x, (widening, inner, last) = island.source, island.nodes
-    name, result = last.name, island.result
+    x, result, name = island.source, island.result, island.nodes[-1].name
+    if len(island.nodes) == 2:
+        yield requantized(x, result, name, ctx)
+        return
+    widening, inner, _ = island.nodes
     numbers = [real_number(value, ctx.ops) for value in inner.operands if value is not widening.output]
-    if not ctx.ops.is_plain(inner) or x.rank != result.rank:
+    if not ctx.ops.is_plain(inner) or x.rank != result.rank or x.dtype != result.dtype:
         return
     if is_op(inner, *_WITH_INTEGER_KERNELS):
         yield ctx.build.typed_op(inner.op, [x], f"{name}/{inner.op.title()}", result.shape, result, **inner.attrs)

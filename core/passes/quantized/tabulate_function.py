@@ -5,9 +5,6 @@ from core.passes.quantized.functions import SHOWN, function_ending_in
 from core.passes.quantized.ramps import as_ramps
 from core.passes.rule import TFLITE, rule
 
-_ROUNDS_TO_THE_ENTRY = 0.48
-"""Less than half a step, since the kernels round twice."""
-
 
 @rule(
     "tabulate-function",
@@ -26,5 +23,5 @@ def tabulate_function(node: Node, ctx: Context) -> Replace | None:
     function = function_ending_in(node, ctx)
     if function is None or "int16" in (function.source.dtype, function.result.dtype):
         return None
-    result, pieces = as_ramps(function, _ROUNDS_TO_THE_ENTRY, node.name, ctx)
+    result, pieces = as_ramps(function, 0, node.name, ctx)
     return Replace([result], f"Computed the table of {function} from {pieces} straight pieces")

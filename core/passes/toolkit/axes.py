@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from core.graph.graph import Value
+from core.graph.proposals import Declined
 from core.graph.shapes import Dim
 from core.passes.context import Context
-from core.passes.toolkit.views import around, batch_and_rest, reshaped, transposed
+from core.passes.toolkit.views import around, batch_and_rest, reshaped, transposed, with_size
 
 
 def side_by_side(value: Value, axes: Sequence[int], name: str, ctx: Context) -> tuple[Value, tuple[Dim, int, int, int]]:
@@ -26,3 +27,12 @@ def side_by_side(value: Value, axes: Sequence[int], name: str, ctx: Context) -> 
         value = transposed(reshaped(value, shape, name, ctx), order, name, ctx)
         outer, joined = outer * between, joined * later
     return value, (batch, outer, joined, math.prod(size for _, size in runs))
+
+
+def along_last_axis(op: str, value: Value, typed_as: Value, name: str, ctx: Context) -> Value:
+    """A reduction that keeps the axis."""
+    if not value.rank:
+        raise Declined("its operand's rank is not known")
+    inputs = [value, ctx.build.constant([value.rank - 1], "int32", f"{name}/axes")]
+    shape = with_size(value.shape, value.rank - 1, 1)
+    return ctx.build.typed_op(op, inputs, f"{name}/{op.title()}", shape, typed_as, keepDims=True)

@@ -38,6 +38,11 @@ def constant_on(on: Quantization, integers: ArrayLike, name: str, ctx: Context) 
 
 
 def requantized(value: Value, on: Quantization | Value, name: str, ctx: Context) -> Value:
+    if {str(value.dtype), str(on.dtype)} == {"uint8", "int16"}:  # LiteRT has no kernel for that.
+        unsigned = value if value.dtype == "uint8" else on
+        found = unsigned if isinstance(unsigned, Quantization) else ctx.ops.quantization(unsigned)
+        assert found is not None
+        value = requantized(value, grid("int8", found.scales[0], found.zero_points[0] - 128), name, ctx)
     return ctx.build.typed_op("QUANTIZE", [value], f"{name}/Quantize", value.shape, on)
 
 

@@ -1,0 +1,10 @@
+"""The operators that give the same result on floats and on the integers that stand for them."""
+
+MOVERS = (
+    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO", "GATHER"),
+    *("GATHER_ND", "REVERSE_V2", "MIRROR_PAD", "PAD", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
+    *("REDUCE_MAX", "REDUCE_MIN", "MAX_POOL_2D"),
+)
+"""Of their first operand."""
+JOINS = ("CONCATENATION", "PACK")
+SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
