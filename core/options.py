@@ -52,7 +52,7 @@ class Options(NoUnknownFields):
     input_shapes: dict[str, list[_Size]] = Field({}, description="Pins these inputs.")
     dims: dict[str, _Size] = Field({}, description="Pins named dimensions.")
     cut_at: list[str] = Field([], description="Cuts the model so that these tensors are its outputs.")
-    opset: int | None = Field(None, ge=1, description="Raises an ONNX model to this opset first.")
+    opset: int | None = Field(None, ge=1, description="Raises or lowers an ONNX model to this opset first.")
     accuracy: Accuracy = Field(
         "rounding",
         description="`exact`: equal bits. `rounding`: each change is within float rounding or one quantization step, "

@@ -1,5 +1,7 @@
 """Turns options into an order of work, and has the driver do it."""
 
+from collections.abc import Sequence
+
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.detect import read_model
@@ -7,12 +9,14 @@ from core.graph.model import Model
 from core.graph.operands import check_broadcasts
 from core.interface import cut_values, pinned_shapes
 from core.options import Options
-from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, expand, select_rules
+from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, RULES, SPELLINGS, expand, select_rules
 from core.passes.driver import Driver
 from core.passes.history import Recording
+from core.passes.rule import Rule, Stage
+from core.passes.steps import FREEZE_WEIGHTS
 from core.passes.vetting import Decisions, Trial, Vetting
 from core.stages import Stages
-from core.targets.legality import cures_of, legality_of, preferences_of
+from core.targets.legality import cures_of, highest_opset_of, legality_of, preferences_of
 from core.targets.profile import Target
 
 
@@ -68,6 +72,8 @@ def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
             f"{compiler} has compiled this file, and pinning or cutting it would lose its memory plan. "
             f"Give the model that went into {compiler}."
         )
+    if FREEZE_WEIGHTS in set(options.passes or ()) - set(options.skip):
+        driver.history.freeze_weights()
     if options.cut_at:
         driver.history.cut(cut_values(model, options.cut_at))
     if shapes := {value: shape for value, shape in shapes.items() if value.graph}:
@@ -78,7 +84,8 @@ def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
 def _asked_passes(options: Options) -> set[str]:
     target = options.profile
     asked = expand((() if target else DEFAULT_PASSES) if options.passes is None else options.passes)
-    return asked | expand(AFTER_PINNING if options.pins_shapes else ()) | expand(target.passes if target else ())
+    asked |= expand(AFTER_PINNING if options.pins_shapes else ()) | expand(target.passes if target else ())
+    return asked - {name for rule in RULES if rule.name in asked for name in rule.undoes}
 
 
 def _curing_passes(options: Options) -> set[str]:
@@ -88,14 +95,25 @@ def _curing_passes(options: Options) -> set[str]:
 def _run_passes(model: Model, options: Options, driver: Driver, decisions: Decisions) -> None:
     if options.pins_shapes:
         model.dialect.settle_sizes()
-    if options.opset is not None:
-        driver.raise_opset(options.opset)
     rules = select_rules(_asked_passes(options) | _curing_passes(options), options.skip, model.format)
+    _settle_opset(model, options, driver, rules)
     # Patterns are fused before the other passes take them apart. Then all run together, until none has more to do.
     first = [rule for rule in rules if rule.simplifies]
     if 0 < len(first) < len(rules):
         driver.run(first)
     driver.run(rules, decisions.chosen)
+
+
+def _settle_opset(model: Model, options: Options, driver: Driver, rules: Sequence[Rule]) -> None:
+    highest = highest_opset_of(options.profile) if options.profile else None
+    if any(version and model.dialect.has_opset(version + 1) for version in (options.opset, highest)):
+        # Older opsets take as attributes what newer ones may compute.
+        driver.run([rule for rule in rules if rule.stage <= Stage.FOLD])
+    spellings = select_rules(SPELLINGS, options.skip, model.format)
+    if options.opset is not None:
+        driver.move_opset(options.opset, spellings)
+    elif highest is not None:
+        driver.limit_opset(highest, spellings)
 
 
 def check_target_fits(model: Model, target: Target | None) -> None:

@@ -10,7 +10,7 @@ from core.passes.arithmetic.decompose_sub import decompose_sub
 from core.passes.broadcast.apply_new_shapes import apply_new_shapes
 from core.passes.broadcast.mark_new_shapes import mark_new_shapes
 from core.passes.catalog import RULES, expand
-from core.passes.steps import RAISE_OPSET
+from core.passes.steps import LOWER_OPSET, RAISE_OPSET
 
 _MAY_SLOW = {apply_new_shapes.name: "Ranks were aligned.", decompose_sub.name: "Sub was decomposed."}
 
@@ -51,8 +51,8 @@ def warnings_for(model: Model, names: Collection[str], options: Options, changes
     ):
         warnings.append(
             f"{len(overridable)} weights, such as {overridable[0]!r}, are also listed as inputs. A caller may replace "
-            "them, so they are not folded or fused. Export the model without them as inputs: in PyTorch, with "
-            "`keep_initializers_as_inputs=False`."
+            "them, so they are not folded or fused. Add the pass `freeze-weights`, or export the model without them as "
+            "inputs: in PyTorch, with `keep_initializers_as_inputs=False`."
         )
     if mark_new_shapes.name in fired and apply_new_shapes.name not in fired and not model.dialect.stores_new_shapes:
         warnings.append(
@@ -61,7 +61,7 @@ def warnings_for(model: Model, names: Collection[str], options: Options, changes
     warnings += [
         f"{c.description}."
         for c in changes
-        if c.pass_name == RAISE_OPSET and not (c.removed or c.modified) and not options.opset
+        if c.pass_name in (RAISE_OPSET, LOWER_OPSET) and not (c.removed or c.modified) and not options.opset
     ]
     unused = [glob for glob in options.keep if not any(matches(name, glob) for name in names)]
     return warnings + [f"`keep` has {glob!r}, which matches no node." for glob in unused]

@@ -91,7 +91,7 @@ def optimize(
     input_shapes: _InputShapes = None,
     dims: _Dims = None,
     cut_at: _CutAt = None,
-    opset: Annotated[int | None, typer.Option(metavar="N", help="Raise an ONNX model to this opset first.")] = None,
+    opset: Annotated[int | None, typer.Option(metavar="N", help="Move an ONNX model to this opset first.")] = None,
     accuracy: Annotated[
         str, typer.Option(metavar="exact|rounding|approximate", help="How far a change may move a result.")
     ] = "rounding",

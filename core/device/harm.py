@@ -12,7 +12,7 @@ from core.options import Options
 from core.passes.catalog import RULES
 from core.passes.driver import Driver
 from core.passes.history import Recording
-from core.passes.steps import CUT_AT, PIN_SHAPES, RAISE_OPSET, Step
+from core.passes.steps import DEMANDED, RAISE_OPSET, Step
 from core.passes.vetting import Decisions, Trial
 from core.rewrite import rewrite
 
@@ -58,7 +58,7 @@ class HarmlessRewrite:
     def _is_ours(self, step: Step) -> bool:
         """What an option demands cannot be withdrawn."""
         name = step.place.pass_name
-        return name not in (CUT_AT, PIN_SHAPES) and not (name == RAISE_OPSET and self.options.opset)
+        return name not in DEMANDED and not (name == RAISE_OPSET and self.options.opset)
 
     def _miscomputed(self, model: Model, changes: Sequence[Step], answer: Answer) -> Step | None:
         """Where the input did not run, so that results cannot be compared: the change that added a miscomputed node."""
@@ -69,7 +69,7 @@ class HarmlessRewrite:
 
     def _culprit(self, steps: Sequence[Step], decisions: Decisions, fault: str) -> tuple[Step, str]:
         """Replays the rewrite up to chosen steps, to find one before which the model is no worse, and after it is."""
-        good, bad = sum(step.place.pass_name in (CUT_AT, PIN_SHAPES) for step in steps), len(steps)
+        good, bad = sum(step.place.pass_name in DEMANDED for step in steps), len(steps)
         while bad - good > 1:
             middle, model = (good + bad) // 2, self.read()
             rewrite(model, self.options, decisions, recording=Recording(most_steps=middle))

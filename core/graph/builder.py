@@ -97,6 +97,9 @@ class Builder(ABC):
             return self.on_grid(self.derive_constant(integers, tensor.mapped(grid.mirror), "negated"), mirrored, name)
         return self.binary_on_grid(Operation.MUL, value, self.scalar(-1, value, f"{name}/minus_one"), mirrored, name)
 
+    def cast(self, value: Value, dtype: DType, name: str) -> Value:
+        raise _not_in_this_format("a cast")
+
     def clip(self, value: Value, low: float, high: float, like: Node, name: str) -> Value | None:
         """None if the format has no single op for these bounds."""
         return None

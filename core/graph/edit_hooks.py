@@ -18,5 +18,9 @@ class EditHooks:
     def plan_upgrade(self, version: int) -> Upgrade:
         raise Declined("this format has no operator sets")
 
+    def has_op(self, node: Node, version: int) -> bool:
+        """Whether that operator set has the node's op at all."""
+        return True
+
     def set_opset(self, version: int) -> None:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """A model as read from its files: what the pipeline and the verifier ask of every format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -84,6 +84,10 @@ class Model(ABC):
     @abstractmethod
     def pin(self, shapes: Mapping[Value, Shape]) -> None:
         """Gives inputs these shapes, and carries them through the model."""
+
+    def freeze_weights(self, is_kept: Callable[[str], bool]) -> list[Value]:
+        """Makes constants of the inputs that have a default in the file, and returns those."""
+        return []
 
     @abstractmethod
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:

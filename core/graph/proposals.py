@@ -61,6 +61,14 @@ class Declined(Exception):  # noqa: N818 - an answer, not an error
     """Raised by a rule or a dialect: the node stays as it is, and the report gives this reason."""
 
 
+class Blocked(Declined):
+    """This node keeps the whole model from moving to another operator set."""
+
+    def __init__(self, node: Node, reason: str) -> None:
+        super().__init__(f"{node.op} {node.name!r}: {reason}")
+        self.node = node
+
+
 class NeedsOpset(Exception):  # noqa: N818 - an answer, not an error
     """Raised by a dialect: the result can be said only in a later version of the format's operator set."""
 
@@ -71,7 +79,7 @@ class NeedsOpset(Exception):  # noqa: N818 - an answer, not an error
 
 @dataclass(frozen=True)
 class Upgrade:
-    """Everything that must change, together, for a model to move to a later operator set."""
+    """Everything that must change, together, for a model to move to another operator set."""
 
     version: int
     description: str

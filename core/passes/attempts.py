@@ -40,6 +40,7 @@ class Attempts:
         """Nodes whose operands are known better than when their results were inferred."""
         self.may_know_more_shapes = False
         """Whether the whole model should be inferred again."""
+        self.highest_opset: int | None = None
         self._refused_opsets: dict[int, str] = {}
         self._chosen: set[Node] = set()
         """Made by a cure that the compiler has picked."""
@@ -174,6 +175,8 @@ class Attempts:
     def _upgrade_for(self, asking: Node, version: int) -> list[Edit]:
         if self._history.editor.is_kept(asking.name):
             raise Declined("`keep` names it")
+        if self.highest_opset is not None and version > self.highest_opset:
+            raise Declined(f"the result needs opset {version}, and the model is to stay at {self.highest_opset}")
         if version not in self._refused_opsets:
             try:
                 self._vetting.check_not_withdrawn(Place(RAISE_OPSET, self._model.main.name, asking.name))

@@ -49,6 +49,8 @@ GROUPS: dict[str, tuple[str, tuple[str, ...]]] = {
     "simplify": ("Makes the graph smaller.", ("fold", "clean-up", "fuse")),
 }
 DEFAULT_PASSES = ("normalize",)
+SPELLINGS = tuple(rule.name for rule in RULES if rule.name.startswith("spell-out-"))
+"""They replace the ops that an older opset lacks."""
 AFTER_PINNING = ("fold-constants", "inline-if", "remove-dead-nodes")
 
 

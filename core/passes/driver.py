@@ -11,14 +11,14 @@ from core.errors import InvalidOptionsError
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Model
 from core.graph.operations import Operation
-from core.graph.proposals import Declined, DropConstants, Proposal
+from core.graph.proposals import Blocked, Declined, DropConstants, Proposal
 from core.passes.attempts import APPLY_MARKS, Attempts, made_by
 from core.passes.context import Context, Preferences
-from core.passes.cure import Cure, NodeId, passes_of
+from core.passes.cure import Cure, Move, NodeId, passes_of
 from core.passes.history import Enough, History, Recording
 from core.passes.legality import Legality
 from core.passes.rule import Rule
-from core.passes.steps import Step
+from core.passes.steps import LOWER_OPSET, Step
 from core.passes.vetting import Place, TakenBack, Vetting
 
 _MOST_ROUNDS = 16
@@ -175,17 +175,47 @@ class Driver:
                 self._queued.add(node)
                 self._pending.appendleft(node)
 
-    def raise_opset(self, version: int) -> None:
-        """As the user asked, so failing is an error."""
-        current = self._model.dialect.opset or 0
+    def move_opset(self, version: int, spellings: Sequence[Rule]) -> None:
+        """As the user asked, so failing is an error. `spellings` replace the ops that an older opset lacks."""
         try:
-            if current > version:
-                raise Declined(f"it is at {current} already, and an opset cannot be lowered")
-            if current < version:
-                with suppress(Enough):
+            with suppress(Enough):
+                if self._model.dialect.has_opset(version + 1):
+                    self._lower_opset(version, spellings)
+                elif not self._model.dialect.has_opset(version):
                     self.history.upgrade(version, self._model.main.name)
         except Declined as declined:
             raise InvalidOptionsError(f"`opset`: the model cannot move to opset {version}: {declined}.") from declined
+
+    def limit_opset(self, version: int, spellings: Sequence[Rule]) -> None:
+        """As the target needs, so failing leaves a violation, and the node that is in the way is skipped."""
+        self._attempts.highest_opset = min(version, self._attempts.highest_opset or version)
+        try:
+            if self._model.dialect.has_opset(version + 1):
+                self._lower_opset(version, spellings)
+        except Blocked as blocked:
+            self._attempts.declined.setdefault(blocked.node, {})[LOWER_OPSET] = str(blocked)
+        except (Declined, Enough):
+            return
+
+    def _lower_opset(self, version: int, spellings: Sequence[Rule]) -> None:
+        try:
+            with self.history.trial():
+                for node in self._in_order():
+                    if node.graph is not None and not self._model.edit_hooks.has_op(node, version):
+                        self._spell_out(node, spellings, version)
+                self.history.upgrade(version, self._model.main.name)
+        finally:
+            self.vetting.note_undone()
+        self._attempts.highest_opset = version
+
+    def _spell_out(self, node: Node, spellings: Sequence[Rule], version: int) -> None:
+        for rule in self.matching(spellings, node)[:1]:
+            try:
+                self._attempts.carry_out((Move(rule, node.op),), node)
+            except Declined as declined:
+                raise Blocked(
+                    node, f"opset {version} has no such op, and {rule.name} leaves it: {declined}"
+                ) from declined
 
     def changes(self) -> list[Change]:
         """Leaves out the marks that were to be carried out and could not be: the file has no trace of them."""

@@ -11,7 +11,7 @@ from core.graph.model import Model
 from core.graph.proposals import DropConstants, Proposal
 from core.graph.shapes import Shape, show
 from core.passes.pictures import PictureTaker
-from core.passes.steps import CUT_AT, PIN_SHAPES, RAISE_OPSET, Step
+from core.passes.steps import CUT_AT, FREEZE_WEIGHTS, LOWER_OPSET, PIN_SHAPES, RAISE_OPSET, Step
 
 _MOST_PICTURES = 5000
 
@@ -64,14 +64,20 @@ class History:
         for node, proposal in upgrade.proposals:
             self.editor.check(node, proposal)
         self._begin_step()
-        self.steps.append(Step.note(RAISE_OPSET, self._model.main, node_name, upgrade.description))
+        name = LOWER_OPSET if self._model.dialect.has_opset(version) else RAISE_OPSET
+        self.steps.append(Step.note(name, self._model.main, node_name, upgrade.description))
         self.editor.set_opset(version)
-        return [self._apply(RAISE_OPSET, node, proposal) for node, proposal in upgrade.proposals if node.graph]
+        return [self._apply(name, node, proposal) for node, proposal in upgrade.proposals if node.graph]
 
     def cut(self, outputs: Sequence[Value]) -> None:
         main, names = self._model.main, [value.name for value in outputs]
         removed = self.editor.cut(main, outputs).removed
         self.steps.append(Step.note(CUT_AT, main, names[0], f"Cut the model, so that its outputs are {names}", removed))
+
+    def freeze_weights(self) -> None:
+        if names := [value.name for value in self._model.freeze_weights(self.editor.is_kept)]:
+            description = f"Took {len(names)} weights off the list of inputs"
+            self.steps.append(Step.note(FREEZE_WEIGHTS, self._model.main, names[0], description, modified=names))
 
     def pin(self, shapes: Mapping[Value, Shape]) -> None:
         for value, shape in shapes.items():

@@ -63,6 +63,8 @@ class Rule:
     """Whether it can leave arithmetic on sizes without a reader. It then also meets such nodes first, from the end."""
     for_constants: ProposeForConstants | None = None
     """Looks at the constants of an outermost graph and its bodies, which no node stands for."""
+    undoes: tuple[str, ...] = ()
+    """The rules that would turn its result back. Naming this one leaves those out."""
 
     @property
     def simplifies(self) -> bool:
@@ -87,6 +89,7 @@ def rule(
     refines_shapes: bool = False,
     sheds_sizes: bool = False,
     for_constants: ProposeForConstants | None = None,
+    undoes: tuple[str, ...] = (),
 ) -> Callable[[Propose], Rule]:
     shown = None if on is None else frozenset([on] if isinstance(on, str) else on)
     listed = tuple(Example(example) if isinstance(example, str) else example for example in examples)
@@ -104,4 +107,5 @@ def rule(
         refines_shapes,
         sheds_sizes,
         for_constants,
+        undoes,
     )

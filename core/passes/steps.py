@@ -11,9 +11,13 @@ from core.graph.shapes import public_dims
 from core.passes.vetting import Place
 
 RAISE_OPSET = "raise-opset"
+LOWER_OPSET = "lower-opset"
+FREEZE_WEIGHTS = "freeze-weights"
 CUT_AT = "cut-at"
 PIN_SHAPES = "pin-shapes"
 """What the report calls the changes that options make, and no rule."""
+DEMANDED = (CUT_AT, PIN_SHAPES, FREEZE_WEIGHTS, LOWER_OPSET)
+"""Those that cannot be taken back."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -15,6 +15,7 @@ from core.targets.profile import Constraint, Target, Test
 Breach = tuple[Constraint, str]
 COMPILER = "compiler"
 """The constraint of a refusal that the profile does not explain."""
+_FREEZING = "Its weights are also listed as inputs. The pass `freeze-weights` makes constants of them."
 
 
 def breaches_of(node: Node, target: Target, dialect: Dialect) -> list[Breach]:
@@ -87,13 +88,14 @@ def node_violations(
     if integers_only and _is_float_model(model) and (floats := dict.fromkeys(filter(_has_floats, found))):
         violations.append(_float_model(list(floats), integers_only, model.dialect))
         found = {node: breaches for node, breaches in found.items() if node not in floats}
-    pinning = pinning_remedy(model)
+    pinning, replaceable = pinning_remedy(model), model.optional_inputs(model.main)
     size_arithmetic = nodes_that_compute_sizes(model) if pinning and found else set()
     for node, breaches in found.items():
         assert node.graph is not None
         place = {"graph": node.graph.name, "node": node.name, "op": model.dialect.op_name(node)}
+        freezing = _FREEZING if any(value.name in replaceable for value in node.operands) else None
         if not breaches:
-            remedy = pinning if node in size_arithmetic or has_dynamic_shapes(node) else None
+            remedy = pinning if node in size_arithmetic or has_dynamic_shapes(node) else freezing
             violations.append(Violation(constraint=COMPILER, message=remarks[node], remedy=remedy, **place))
         for constraint, detail in breaches:
             message = f"{constraint.reason}: {detail}." if detail else f"{constraint.reason}."
@@ -102,7 +104,7 @@ def node_violations(
                 Violation(
                     constraint=constraint.name,
                     message=f"{message} {remarks.get(node, '')}".rstrip(),
-                    remedy=(can_pin and pinning) or constraint.remedy or None,
+                    remedy=(can_pin and pinning) or freezing or constraint.remedy or None,
                     **place,
                 )
             )

@@ -32,6 +32,10 @@ def legality_of(target: Target, dialect: Dialect, asked: Iterable[str]) -> Legal
     return Legality(target.name, objections_to, calls_for, frozenset(cures_of(target).difference(asked)))
 
 
+def highest_opset_of(target: Target) -> int | None:
+    return min((c.limit for c in target.constraints if c.test is Test.MAX_OPSET and c.limit), default=None)
+
+
 def preferences_of(target: Target) -> Preferences:
     limits = [c.limit for c in target.constraints if c.test is Test.MAX_RANK and c.limit and c.cured_by]
     return Preferences(min(limits, default=Preferences.max_rank), frozenset(target.preferred_ops))

@@ -9,7 +9,7 @@ from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.model import Fragment, Model
-from core.graph.op_roles import MOVE, spelling
+from core.graph.op_roles import MOVE, SIZE_PORTS, spelling
 from core.graph.operations import Operation
 from core.graph.proposals import Proposal, Rewire
 from core.graph.shapes import is_static
@@ -69,14 +69,15 @@ def cut_out(node: Node, proposal: Proposal, model: Model) -> CutOut | None:
 
 
 def with_constants(fragment: Fragment, change: Callable[[Array], Array], dialect: Dialect) -> Fragment:
-    """With other numbers in its small constants of floats. An exponent stays, since it must often be whole."""
+    """With other numbers in its small constants of floats. Exponents and a resize's scales stay: they are no terms."""
     powers = [n for n in fragment.nodes if (kind := dialect.elementwise(n)) and kind.operation is Operation.POW]
-    exponents = {node.input(1) for node in powers}
+    stay = {node.input(1) for node in powers}
+    stay.update(value for node in fragment.nodes for value in node.inputs[SIZE_PORTS.get(spelling(node), slice(0))])
     names = {value: value.name for value in _values_of(fragment)}
     changed = _copied(list(fragment.nodes), fragment.outputs, names)
     for old, new in zip(fragment.constants, changed.constants, strict=True):
         tensor = old.constant
-        if tensor and tensor.dtype.kind == "f" and tensor.nbytes <= _MOST_BYTES_CHANGED and old not in exponents:
+        if tensor and tensor.dtype.kind == "f" and tensor.nbytes <= _MOST_BYTES_CHANGED and old not in stay:
             new.constant = Tensor.of(change(tensor.array()))
     return changed
 

@@ -12,7 +12,7 @@ from core.interface import cut_values
 from core.options import Options
 from core.passes.driver import Driver
 from core.passes.history import Recording
-from core.passes.steps import CUT_AT, PIN_SHAPES, RAISE_OPSET, Step
+from core.passes.steps import DEMANDED, RAISE_OPSET, Step
 from core.passes.vetting import Decisions, Trial
 from core.report.model import Fault, Verification
 from core.rewrite import read_and_infer, rewrite
@@ -114,7 +114,7 @@ class VerifiedRewrite:
         """False if what is at fault was asked for by an option, or is no change at all."""
         places = [step.place for step in culprits]
         # The passes make a change again, although it is withdrawn, only if an option demands it.
-        if not places or any(p.pass_name in (CUT_AT, PIN_SHAPES) or self._decisions.why_withdrawn(p) for p in places):
+        if not places or any(p.pass_name in DEMANDED or self._decisions.why_withdrawn(p) for p in places):
             return False
         if places[0].pass_name == RAISE_OPSET:  # A model between two opsets is no model, so the whole move goes.
             self._decisions.banned[RAISE_OPSET] = reason

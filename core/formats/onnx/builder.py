@@ -21,6 +21,7 @@ from core.formats.onnx.quantized import (
     survives_requantizing,
 )
 from core.formats.onnx.reshapes import single_reshape
+from core.formats.onnx.tensors import element_type_of
 from core.graph.builder import Attribute, Builder, is_cheap_to_change, rewritable_constant
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
@@ -28,6 +29,7 @@ from core.graph.operations import MOVING, Cuts, Operation, Reduction
 from core.graph.proposals import Declined, Replace
 from core.graph.quantization import Quantization
 from core.graph.shapes import Shape, inserted_axes, show
+from core.graph.tensor import DType
 
 _FIRST_SLICE_INPUTS_OPSET = 10
 _FIRST_CLIP_INPUTS_OPSET = 11
@@ -74,6 +76,9 @@ class OnnxBuilder(Builder):
             return self.derive_constant(value, tensor.mapped(np.negative), "negated")
         minus_one = self._nodes.constant(np.full((1,) * (value.rank or 0), -1), dtype, f"{name}/minus_one")
         return self._nodes.op("Mul", [value, minus_one], name, like=like)
+
+    def cast(self, value: Value, dtype: DType, name: str) -> Value:
+        return self._nodes.op("Cast", [value], name, to=element_type_of(dtype))
 
     def clip(self, value: Value, low: float, high: float, like: Node, name: str) -> Value | None:
         if (low, high) == (0, math.inf):
@@ -178,11 +183,29 @@ class OnnxBuilder(Builder):
     def restate(
         self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str, **changed: Attribute
     ) -> Value:
-        source = self._nodes.proto(node.op, **changed)
-        source.attribute.extend(attribute for attribute in node.source.attribute if attribute.name not in changed)
-        result = self._nodes.node(source, inputs, name, like=node, shared=True).output
+        result = self._nodes.node(self._call(node, changed), inputs, name, like=node, shared=True).output
         grid = self._dialect.result_quantization(node)
         return rounded(result, grid, name, self._nodes) if grid and survives_requantizing(grid) else result
+
+    def copy(
+        self,
+        node: Node,
+        inputs: Sequence[Value | None],
+        shapes: Sequence[Shape | None],
+        name: str,
+        **changed: Attribute,
+    ) -> list[Value]:
+        made = self._nodes.node(self._call(node, changed), inputs, name, like=node, outputs=len(shapes))
+        for old, new in zip(node.outputs, made.outputs, strict=False):
+            new.name = new.name if old.name else ""  # An output that is left out stays so.
+        return made.outputs
+
+    def _call(self, node: Node, changed: dict[str, Attribute]) -> NodeProto:
+        source = self._nodes.proto(node.op, **changed)
+        source.attribute.extend(attribute for attribute in node.source.attribute if attribute.name not in changed)
+        if node.domain:
+            source.domain = node.domain
+        return source
 
     def op(
         self,

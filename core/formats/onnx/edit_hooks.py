@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from core.formats.onnx.function_copies import FunctionCopies
 from core.formats.onnx.inference.whole_model import ModelInference
+from core.formats.onnx.older_opset import has_op, plan_downgrade
 from core.formats.onnx.opset import plan_upgrade
 from core.graph.builder import Builder
 from core.graph.dialect import Dialect
 from core.graph.edit_hooks import EditHooks
-from core.graph.graph import Graph
+from core.graph.graph import Graph, Node
 from core.graph.proposals import Upgrade
 
 
@@ -28,7 +29,12 @@ class OnnxEditHooks(EditHooks):
         self._copies.split()
 
     def plan_upgrade(self, version: int) -> Upgrade:
+        if version < self._inference.opsets[""]:
+            return plan_downgrade(self._roots, version, self._inference, self._dialect)
         return plan_upgrade(self._roots, version, self._inference, self._dialect, self._build)
+
+    def has_op(self, node: Node, version: int) -> bool:
+        return has_op(node, version)
 
     def set_opset(self, version: int) -> None:
         self._inference.opsets[""] = version

@@ -1,6 +1,6 @@
 """An ONNX file as a `Model`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -76,6 +76,17 @@ class OnnxModel(Model):
         for node, conflict in self._inference.conflicts.items():
             if node not in known and node.graph is self.main:
                 raise InvalidOptionsError(f"The pinned shapes do not fit {node.op} {node.name!r}: {conflict}.")
+
+    def freeze_weights(self, is_kept: Callable[[str], bool]) -> list[Value]:
+        main, frozen = self.main, []
+        for value in [] if self._proto.training_info else main.inputs:
+            default = main.source.fixed.get(value)
+            if default and not is_kept(value.name) and (tensor := self._storage.tensor(default, value.name)):
+                value.constant, value.shape, value.source = tensor, tensor.shape, main.source.fixed.pop(value)
+                frozen.append(main.add_constant(value))
+        main.inputs = [value for value in main.inputs if not value.constant]
+        self.infer_shapes()
+        return frozen
 
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         opset = self._inference.opsets[""]

@@ -53,7 +53,7 @@ def plan_upgrade(
         raise Declined(f"the newest opset known here is {onnx.defs.onnx_opset_version()}")
     nodes = [node for root in roots for graph in root.with_bodies() for node in graph.ordered() if not node.domain]
     proposals = []
-    with _speaking(inference, version):
+    with speaking(inference, version):
         converter = _Converter(NodeFactory(inference), dialect, build, current, version)
         for node in nodes:
             try:
@@ -65,7 +65,7 @@ def plan_upgrade(
 
 
 @contextmanager
-def _speaking(inference: ModelInference, version: int) -> Iterator[None]:
+def speaking(inference: ModelInference, version: int) -> Iterator[None]:
     current, inference.opsets[""] = inference.opsets[""], version
     try:
         yield
@@ -97,7 +97,7 @@ class _Converter:
             and not node.attrs.get("is_test")
         ):
             raise Declined("it is in training mode (is_test is 0)")
-        if _only_takes_more_types(before, after):
+        if only_takes_more_types(before, after):
             return None
         if any(attribute.ref_attr_name for attribute in node.source.attribute):
             raise Declined("an attribute is set by the function's callers")
@@ -192,7 +192,7 @@ def _converted(graph: bytes, old: int, new: int) -> GraphProto:
         raise Declined(f"ONNX's converter says: {str(error).rsplit('failed: ', 1)[-1].strip()}") from error
 
 
-def _only_takes_more_types(before: OpSchema, after: OpSchema) -> bool:
+def only_takes_more_types(before: OpSchema, after: OpSchema) -> bool:
     def meaning(schema: OpSchema) -> object:
         ports = [(port.name, port.option) for port in (*schema.inputs, *schema.outputs)]
         attributes = {name: (given.default_value, given.description) for name, given in schema.attributes.items()}

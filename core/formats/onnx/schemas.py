@@ -22,6 +22,14 @@ def schema_fault(node: Node, inference: NodeInference) -> str | None:
     return next(_faults(node, schema, inference), None)
 
 
+def result_type_fault(node: Node, schema: defs.OpSchema, inference: NodeInference) -> str | None:
+    for port, value in enumerate(node.outputs):
+        spelt = _type_of(value, inference)
+        if spelt and spelt not in schema.outputs[min(port, len(schema.outputs) - 1)].types:
+            return f"gives no {spelt} at the model's opset"
+    return None
+
+
 def why_malformed(node: Node, inference: NodeInference) -> str | None:
     """The same, and whatever else keeps the node from running on operands of these shapes."""
     return schema_fault(node, inference) or _bad_axis(node, inference) or inference.objection_to(node)

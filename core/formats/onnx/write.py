@@ -43,7 +43,11 @@ def to_proto(original: ModelProto, roots: Sequence[Graph], opset: int) -> tuple[
     model.functions.extend(copy.source.proto for copy in roots[1 + len(original.functions) :])
     if opset != opset_of(original):
         needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)
-        model.ir_version = max(model.ir_version, needed)
+        # A tool that reads only older opsets refuses a newer IR version too.
+        floor = (
+            min(model.ir_version, _ir_version_of_features(model)) if opset < opset_of(original) else model.ir_version
+        )
+        model.ir_version = max(floor, needed)
     writer = Writer(model.ir_version)
     writer.fill(model.graph, roots[0])
     for function, graph in zip(model.functions, roots[1:], strict=True):
@@ -55,6 +59,15 @@ def to_proto(original: ModelProto, roots: Sequence[Graph], opset: int) -> tuple[
             model.opset_import.add(domain="")
         _set_opset(opset_imports(model), opset)
     return model, writer.computed
+
+
+def _ir_version_of_features(model: ModelProto) -> int:
+    """Types aside, which come with an opset."""
+    if model.configuration:
+        return 11
+    if model.functions:
+        return 10 if any(function.overload for function in model.functions) else 9
+    return 7 if model.training_info else FIRST_IR_WITH_DEFAULTS
 
 
 def write_model(

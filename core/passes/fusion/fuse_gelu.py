@@ -9,10 +9,10 @@ from core.passes.patterns import Anything, of, product
 from core.passes.rule import ONNX, Example, Stage, rule
 
 _FIRST_OPSET = 20
-_X = Anything()
-_ERF = of(Operation.ERF, _X / math.sqrt(2))
-_TANH = of(Operation.TANH, math.sqrt(2 / math.pi) * (_X + 0.044715 * _X**3))
-GELU = product(_X, 1 + (_ERF | _TANH), 0.5)
+GELU_OPERAND = Anything()
+_ERF = of(Operation.ERF, GELU_OPERAND / math.sqrt(2))
+_TANH = of(Operation.TANH, math.sqrt(2 / math.pi) * (GELU_OPERAND + 0.044715 * GELU_OPERAND**3))
+GELU = product(GELU_OPERAND, 1 + (_ERF | _TANH), 0.5)
 _ERF_EXAMPLE = "x[2, 3] * (1 + erf(x / 1.4142135)) * 0.5"
 
 
@@ -50,7 +50,9 @@ def _fuse(node: Node, ctx: Context) -> Replace | None:
     check_precision(last.output)
     if not ctx.ops.has_opset(_FIRST_OPSET):
         raise NeedsOpset(_FIRST_OPSET)
-    gelu = ctx.build.op("Gelu", [found[_X]], f"{last.name}/Gelu", last, approximate="tanh" if _TANH in found else None)
+    gelu = ctx.build.op(
+        "Gelu", [found[GELU_OPERAND]], f"{last.name}/Gelu", last, approximate="tanh" if _TANH in found else None
+    )
     return Replace([gelu], f"Fused the pattern around {node.op} into Gelu", at=last)
 
 

@@ -97,7 +97,7 @@ def tile(node: Node, views: Views) -> Value:
 def pad(node: Node, views: Views) -> Value:
     data, full = node.operands[0], dims_of(node.output)
     check_one_grid([data, node.output], views)
-    margins = _margins(node, len(full))
+    margins = margins_of(node, len(full))
 
     def step(seen: Value, folding: Folding, axes: list[int]) -> Value:
         placed = {folding.place(axis): margins[axis] for axis in axes}
@@ -112,7 +112,7 @@ def pad(node: Node, views: Views) -> Value:
     return views.axis_by_axis(data, dims_of(data), {a: full[a] for a, pair in margins.items() if any(pair)}, step)
 
 
-def _margins(pad: Node, rank: int) -> dict[int, tuple[int, int]]:
+def margins_of(pad: Node, rank: int) -> dict[int, tuple[int, int]]:
     numbers, axes = ints_given(pad, "pads", 1), ints_given(pad, "axes", 3)
     if not numbers or axes is None or len(numbers) != 2 * (count := len(axes) or rank):
         raise Declined(_NOT_CONSTANT)

@@ -52,7 +52,7 @@ def float_islands(path):
 def test_the_rule_rewrites_its_examples_rightly(rewrite, rule, format_name, is_quantized):
     for example, path in written_examples(rewrite, rule, format_name, is_quantized):
         verdicts = ["identical"] if rule.bound.accuracy == "exact" else ["identical", "close"]
-        result = rewrite(path, rule.name, *example.beside)
+        result = rewrite(path, rule.name, *example.beside, accuracy="approximate")
 
         assert (result.verdict in verdicts, result.report.withdrawn) == (True, []), (
             example,
@@ -103,10 +103,10 @@ def test_each_change_can_be_undone_without_a_trace(rewrite, monkeypatch, rule, f
         return attempt(attempts, *arguments)
 
     for example, path in written_examples(rewrite, rule, format_name, is_quantized):
-        expected = rewrite.unverified(path, rule.name, *example.beside)
+        expected = rewrite.unverified(path, rule.name, *example.beside, accuracy="approximate")
         with monkeypatch.context() as patch:
             patch.setattr(Attempts, "attempt", undo_and_attempt_again)
-            result = rewrite.unverified(path, rule.name, *example.beside)
+            result = rewrite.unverified(path, rule.name, *example.beside, accuracy="approximate")
         assert (result.path.read_bytes(), result.report.changes) == (
             expected.path.read_bytes(),
             expected.report.changes,

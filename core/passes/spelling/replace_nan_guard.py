@@ -1,0 +1,60 @@
+"""PyTorch's attention ends in `Where(IsNaN(p), 0, p)`, for the queries that see no key. The mask tells those too."""
+
+import numpy as np
+
+from core.graph.accuracy import LAST_BITS
+from core.graph.contents import uniform_number
+from core.graph.graph import Node, Value, is_op
+from core.graph.proposals import Replace
+from core.graph.tensor import Array
+from core.passes.context import Context
+from core.passes.matching import can_stand_for, only_reader
+from core.passes.rule import ONNX, rule
+from core.passes.toolkit.formula import Formula, sizes_of, type_of
+from core.passes.toolkit.masks import Switched, scores_and_mask, switched
+
+_SMALL = 16
+"""Adding less than this takes no float16 to infinity."""
+_GUARDED = "p = Softmax(MatMul(q[3, 4], k[4, 3]) + {}); Where(IsNaN(p), 0, p)"
+
+
+@rule(
+    "replace-nan-guard",
+    "The IsNaN after an attention's Softmax goes, where the mask shows which queries see no key.",
+    on="IsNaN",
+    formats=ONNX,
+    bound=LAST_BITS,
+    floats_only=True,
+    examples=[_GUARDED.format(mask) for mask in ("w[3, 3]", "Where(Less(m[3, 3], 0), 0, -3.4e38)")],
+)
+def replace_nan_guard(node: Node, ctx: Context) -> Replace | None:
+    weights, guard = node.operands[0], only_reader(node.output)
+    if guard is None or not is_op(guard, "Where") or guard.operands[2] is not weights:
+        return None
+    found = scores_and_mask(weights.producer, ctx.ops)
+    if found is None or uniform_number(guard.operands[1]) != 0 or guard.output.shape != weights.shape:
+        return None
+    (scores, mask), f = found, Formula(guard, ctx)
+    if mask is None or (mask.constant and _shows_a_key_to_each(mask.constant.array())):
+        result = weights if can_stand_for(weights, guard.output) else f.result(weights)
+        return Replace([result], "Every query sees a key, so there is no NaN to remove", at=guard)
+    if (switch := switched(mask)) is None:
+        return None
+    # The change rests on how the weights are made, so they are part of it.
+    masked = f("Softmax", f("Add", scores, f("Where", *switch.ports(0, switch.fill))), axis=-1)
+    result = f("Where", *switch.ports(masked, _hidden_weight(switch, weights, f)))
+    return Replace([result], "Told the queries that see no key by the mask", at=guard)
+
+
+def _shows_a_key_to_each(mask: Array) -> bool:
+    return bool(mask.size and (np.abs(np.atleast_1d(mask).max(axis=-1)) < _SMALL).all())
+
+
+def _hidden_weight(switch: Switched, weights: Value, f: Formula) -> Value | float:
+    """A finite fill gives no NaN but equal weights. It does overflow on a device, so those must not be computed."""
+    if switch.fill == -np.inf:
+        return 0
+    (keys,) = sizes_of(weights, -1)
+    truths = f.cast(switch.condition, type_of(weights))
+    shown = f.reduce("ReduceSum", f("Sub", 1, truths) if switch.hides_if else truths, [-1])
+    return f("Mul", f("Relu", f("Sub", 1, shown)), 1 / keys)
