@@ -12,7 +12,7 @@ from core.options import Options
 from core.passes.catalog import RULES
 from core.passes.driver import Driver
 from core.passes.history import Recording
-from core.passes.steps import DEMANDED, RAISE_OPSET, Step
+from core.passes.steps import CUT_AT, DEMANDED, PIN_SHAPES, RAISE_OPSET, Step
 from core.passes.vetting import Decisions, Trial
 from core.rewrite import rewrite
 
@@ -37,7 +37,8 @@ class HarmlessRewrite:
         while True:
             driver = rewrite(model, self.options, decisions, trial, recording)
             changes = [step for step in driver.steps if self._is_ours(step)]
-            answer = self.judge.ask(model) if changes or self.options.opset else self.before
+            is_new = any(step.place.pass_name not in (CUT_AT, PIN_SHAPES) for step in driver.steps)
+            answer = self.judge.ask(model) if is_new else self.before
             miscomputed = self._miscomputed(model, changes, answer)
             if not (changes and (fault := shortcoming(answer) if miscomputed else harm(self.before, answer))):
                 return model, driver, answer

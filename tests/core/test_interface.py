@@ -120,7 +120,7 @@ def test_raising_the_opset_restates_what_changed(rewrite, opset):
         ({"dims": {"batch": 1}}, "Known: N, C"),
         ({"dims": {"N": 0}}, "dims.N"),
         ({"cut_at": ["rr"]}, "Did you mean 'r'"),
-        ({"opset": 11}, "cannot be lowered"),
+        ({"opset": 9}, "can be lowered to is 11"),
         ({"opset": 999}, "newest opset"),
     ],
 )
