@@ -174,6 +174,8 @@ class Writer:
             else:
                 buffers.append(old if piece is None else Buffer(piece, is_behind=piece.offset == old.offset))
         model.buffers = (buffers or [schema.BufferT()]) + self._new_buffers
+        if not whole:
+            _drop_unused_buffers(model, used)
         large = [(op, piece) for op in self._operators if (piece := self._container.large_options(op)) is not None]
         return pack(model, large)
 
@@ -265,3 +267,11 @@ def _identity(code: Any) -> tuple[int, bytes | None, int]:
 def _used_buffers(model: Any) -> set[int]:
     tensors = [tensor for subgraph in model.subgraphs for tensor in listed(subgraph.tensors)]
     return {user.buffer for user in (*tensors, *listed(model.metadata))} | set(listed(model.metadataBuffer))
+
+
+def _drop_unused_buffers(fragment: Any, used: set[int]) -> None:
+    """Packing a large model's empty ones would take longer than running its fragment."""
+    moved = {old: new for new, old in enumerate(sorted(used | {0}))}
+    fragment.buffers = [fragment.buffers[old] for old in moved]
+    for tensor in (tensor for subgraph in fragment.subgraphs for tensor in listed(subgraph.tensors)):
+        tensor.buffer = moved[tensor.buffer]

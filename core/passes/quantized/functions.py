@@ -77,25 +77,23 @@ def proposed_function(source: Value, result: Value) -> Function:
 def table_of(function: Function, ctx: Context) -> Array:
     """The result's integer for each of the operand's, from the lowest on."""
     limits = np.iinfo(str(function.source.dtype))
+    places = np.arange(2**limits.bits)
     try:
-        return _run(function, limits.min, ctx)
+        return results_for(function, places, ctx)
     except Declined:
         grid = ctx.ops.quantization(function.source)
         if not grid or not any(is_op(node, *_OF_POSITIVE_NUMBERS) for node in function.nodes):
             raise
         # Some kernels end the run on a negative number, or on 0. Any result will do for those.
-        for lowest in (grid.zero_points[0], grid.zero_points[0] + 1):
+        for first in places[grid.zero_points[0] - limits.min :][:2]:
             with suppress(Declined):
-                return np.pad(_run(function, lowest, ctx), (lowest - limits.min, 0), "edge")
+                return np.pad(results_for(function, places[first:], ctx), (first, 0), "edge")
         raise
 
 
-def _run(function: Function, lowest: int, ctx: Context) -> Array:
+def results_for(function: Function, places: Array, ctx: Context) -> Array:
+    """These entries of its table. The operand gets the shape of `places`."""
     source = function.source
-    integers: Array = np.arange(lowest, np.iinfo(str(source.dtype)).max + 1).astype(source.dtype)
-    if not integers.size:
-        raise Declined("its operand has no positive numbers")
-    if source.shape == (1, len(integers), 1, 1):  # Convolutions need their image.
-        integers = integers.reshape(1, -1, 1, 1)
-    (table,) = ctx.run_alone(Fragment(function.nodes, [source], [function.result]), {source.name: integers})
-    return table.reshape(-1).astype(np.int64)
+    integers = (places + np.iinfo(str(source.dtype)).min).astype(source.dtype)
+    (results,) = ctx.run_alone(Fragment(function.nodes, [source], [function.result]), {source.name: integers})
+    return results.reshape(-1).astype(np.int64)

@@ -5,7 +5,7 @@ the sum is rounded once.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from core.graph.proposals import Declined
 from core.graph.quantization import Quantization
 from core.graph.tensor import Array
 from core.passes.context import Context
-from core.passes.quantized.functions import Function, proposed_function, table_of
+from core.passes.quantized.functions import Function, proposed_function, results_for, table_of
 from core.passes.toolkit.integers import (
     LARGEST_WEIGHT,
     WIDENING,
@@ -36,6 +36,7 @@ _HIGHEST_JUMP = 30_000
 """A slope is the weight times a factor, and kernels take factors below 256."""
 _TOLERANCES = (0.49, 1.3)
 """How far a ramp may be from a table's entry, to be rounded to that entry, and to that or a neighbour."""
+_PLACES_TRIED = 4096
 _MOST_RAMPS = 512
 _MOST_ELEMENTS = 1 << 26
 
@@ -57,18 +58,9 @@ class Ramp:
 def fit(table: Array, tolerance: Array | float, first: int = 0, channel: int = 0) -> list[Ramp]:
     """Chords that stay so near to the table, whose entry 0 is for the step `first`."""
     allowed = np.broadcast_to(tolerance, table.shape)
-
-    def is_near(start: int, end: int) -> bool:
-        chord = np.linspace(table[start], table[end], end - start + 1)
-        rise = abs(table[end] - table[start])
-        # The 8-bit kernels round twice, which can cost as much as the ramp's factor.
-        slack = rise / (end - start) / LARGEST_WEIGHT if len(table) <= 256 else 0
-        is_close = np.all(np.abs(chord - table[start : end + 1]) + slack <= allowed[start : end + 1])
-        return bool(is_close and rise <= _HIGHEST_RISE)
-
     ramps, start = [], 0
     while start < len(table) - 1:
-        end = _furthest(start, len(table) - 1, is_near)
+        end = start + _longest_chord(table[start:], allowed[start:], rounds_twice=len(table) <= 256)
         if rise := int(table[end] - table[start]):
             ramps.append(Ramp(first + start, end - start, rise, channel))
         if len(ramps) > _MOST_RAMPS or abs(rise) > _HIGHEST_JUMP:
@@ -77,18 +69,19 @@ def fit(table: Array, tolerance: Array | float, first: int = 0, channel: int = 0
     return ramps
 
 
-def _furthest(start: int, last: int, is_near: Callable[[int, int], bool]) -> int:
-    """A long chord may fit where a shorter one does not, so a short table is searched in full."""
-    if last < 256:
-        return next((end for end in range(last, start + 1, -1) if is_near(start, end)), start + 1)
-    end = start + 1
-    while end < last:
-        length = end - start
-        longer = (min(last, end + 1 + length * tenths // 10) for tenths in (20, 10, 7, 5, 3, 2, 1))
-        if (further := next((other for other in longer if is_near(start, other)), None)) is None:
+def _longest_chord(table: Array, allowed: Array, rounds_twice: bool) -> int:
+    """From entry 0. It fits if its slope lies between those that each entry on its way allows."""
+    for window in (256, 4096, len(table)):
+        rises, margins = table[1 : window + 1] - table[0], allowed[1 : window + 1]
+        lengths = np.arange(1, len(rises) + 1)
+        # Rounding twice can cost as much as the ramp's factor, which is its slope divided by its weight.
+        slack = np.abs(rises) / lengths / LARGEST_WEIGHT * rounds_twice
+        lowest = np.maximum.accumulate((rises - margins + slack) / lengths)
+        highest = np.minimum.accumulate((rises + margins - slack) / lengths)
+        if lowest[-1] > highest[-1]:
             break
-        end = further
-    return end
+    fits = (lowest <= rises / lengths) & (rises / lengths <= highest) & (np.abs(rises) <= _HIGHEST_RISE)
+    return int(lengths[fits].max(initial=1))
 
 
 def sum_of_ramps(image: Value, ramps: Sequence[Ramp], base: int, on: Quantization, name: str, ctx: Context) -> Value:
@@ -137,7 +130,11 @@ def as_ramps(function: Function, steps: int, name: str, ctx: Context) -> tuple[V
         return typed_like(sum_of_ramps(image, scaled, base, on, name, ctx), result, name, ctx)
 
     proposed = reshaped(apply(as_column(source, name, ctx)), result.shape, name, ctx)
-    every = Value("every", source.dtype, (1, len(table), 1, 1), source=source.source)
-    if np.abs(table_of(proposed_function(every, apply(every)), ctx) - table).max() > steps:
+    # Kernels add their errors to the ramps' own, so they are asked too: at the ends, and all along.
+    ends = [ramp.start - first + offset for ramp in ramps for offset in (0, 1, ramp.length - 1, ramp.length)]
+    places = np.union1d(np.array(ends, int), np.linspace(0, len(table) - 1, _PLACES_TRIED).astype(int))
+    probe = Value("probe", source.dtype, (1, len(places), 1, 1), source=source.source)
+    found = results_for(proposed_function(probe, apply(probe)), places.reshape(1, -1, 1, 1), ctx)
+    if np.abs(found - table[places]).max() > steps:
         raise Declined("LiteRT's convolutions do not follow the function closely enough")
     return proposed, len(ramps)
