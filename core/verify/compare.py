@@ -41,6 +41,10 @@ class Comparison:
         return self.error > max(most, self.allowed)
 
 
+def for_float16(options: VerifyOptions) -> VerifyOptions:
+    return options if options.rtol is not None else options.model_copy(update={"rtol": _RELATIVE_TOLERANCE[2]})
+
+
 def unlike(detail: str) -> Comparison:
     return Comparison(Agreement.DIFFERENT, math.inf, detail)
 

@@ -1,7 +1,7 @@
 """Tells a fault from a last-bit difference that the model itself makes large."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,13 +24,19 @@ class Reach:
     """The tensors that depend on a change that may round in another way."""
     coarse: set[str]
     """Those of them at or after a quantizing node."""
+    halved: set[str] = field(default_factory=set)
+    """Those of them at or after a tensor of float16, whose rounding a cast to a wider type does not undo."""
 
     @classmethod
     def of(cls, steps: Sequence[Step], *models: Model) -> "Reach":
         """Both models are followed, since a change may be to a value that only one of them has."""
         changed = {name for step in steps for name in step.visible}
         found = [cls._from(model, lambda value: value.name in changed) for model in models if changed]
-        return cls(set().union(*(one.inexact for one in found)), set().union(*(one.coarse for one in found)))
+        return cls(
+            set().union(*(one.inexact for one in found)),
+            set().union(*(one.coarse for one in found)),
+            set().union(*(one.halved for one in found)),
+        )
 
     @classmethod
     def everywhere(cls, model: Model) -> "Reach":
@@ -40,13 +46,16 @@ class Reach:
     def _from(cls, model: Model, is_changed: Callable[[Value], bool]) -> "Reach":
         inexact: set[Value] = set()
         coarse: set[Value] = set()
+        halved: set[Value] = set()
         for node in (node for entry in model.entries() for node in entry.ordered()):
             read = node.reads()
             if not inexact.isdisjoint(read) or any(map(is_changed, node.outputs)):
                 inexact.update(node.outputs)
                 if model.dialect.quantizes(node) or not coarse.isdisjoint(read):
                     coarse.update(node.outputs)
-        return cls({value.name for value in inexact}, {value.name for value in coarse})
+                if any(value.dtype == "float16" for value in node.outputs) or not halved.isdisjoint(read):
+                    halved.update(node.outputs)
+        return cls(*({value.name for value in values} for values in (inexact, coarse, halved)))
 
 
 def step_of(value: Value, dialect: Dialect) -> float | None:

@@ -10,7 +10,7 @@ from core.graph.model import Feeds, Model, RunError
 from core.options import VerifyOptions
 from core.sandbox import allowing
 from core.verify.baseline import Baseline, Run
-from core.verify.compare import Agreement, Comparison, compare, unlike
+from core.verify.compare import Agreement, Comparison, compare, for_float16, magnitude_of, unlike
 from core.verify.edges import Edge
 from core.verify.inconclusive import brief
 from core.verify.rounding import Reach, jittered
@@ -106,11 +106,13 @@ class WholeRuns:
     ) -> Comparison:
         if name not in actual:
             return unlike("is missing")
-        found = compare(expected[name], actual[name], self.options, is_coarse)
+        is_widened = name in self.reach.halved and not is_coarse and magnitude_of(expected[name]) > 0
+        options = for_float16(self.options) if is_widened else self.options
+        found = compare(expected[name], actual[name], options, is_coarse)
         if found.agreement is Agreement.DIFFERENT and is_inexact:
             # A tensor that happens to be small in this run has the rounding errors of its usual size.
             usual = self.baseline.magnitudes.get(name, 0)
-            found = compare(expected[name], actual[name], self.options, is_coarse, usual)
+            found = compare(expected[name], actual[name], options, is_coarse, usual)
         if found.agreement is Agreement.DIFFERENT and name in self.may_grow and math.isfinite(found.error):
             return replace(found, agreement=Agreement.CLOSE, allowed=found.error)
         return found

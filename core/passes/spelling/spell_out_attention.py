@@ -50,7 +50,7 @@ def spell_out_attention(node: Node, ctx: Context) -> Replace:
     result = f("MatMul", _weights(scores, node, f), _repeated(v, heads, f))
     if rank_of(node.operands[0]) == 3:
         result = f("Reshape", f.transpose(result, (0, 2, 1, 3)), [0, 0, heads * sizes_of(v, 3)[0]])
-    caches = [f.result(new) if old.uses else None for old, new in zip(node.outputs[1:], (k, v), strict=False)]
+    caches = [f("Identity", new) if old.uses else None for old, new in zip(node.outputs[1:], (k, v), strict=False)]
     return Replace([result, *caches, *[None] * len(node.outputs[3:])], "Spelled Attention out")
 
 
