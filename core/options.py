@@ -1,18 +1,46 @@
 """What the user asks of a run."""
 
 import json
+import re
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field, ValidationError, field_validator
 
 from core.errors import InvalidOptionsError, explain, unknown_name
 from core.graph.accuracy import Accuracy
+from core.graph.shapes import Shape
+from core.graph.tensor import DType
 from core.passes.catalog import check_pass_names
 from core.strict_model import NoUnknownFields
 from core.targets.catalog import built_in_targets
 from core.targets.profile import Target
 
 _Size = Annotated[int, Field(ge=1, lt=2**31)]
+_SizeName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+InputValue = bool | int | float | list[Any]
+THE_ONLY_INPUT = ""
+_TENSOR_TYPE = re.compile(r"\s*(\w+)\s*(?:\[([\w\s,?-]*)\])?\s*")
+_TYPE_NAMES = {
+    **{name: name for name in ("bool", "float16", "float32", "float64")},
+    **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    "float": "float32",
+    "double": "float64",
+}
+
+
+def parse_tensor_type(text: str) -> tuple[DType, Shape | None]:
+    """From `float32[1,N,?]`, or `float32` alone."""
+    if (parts := _TENSOR_TYPE.fullmatch(text)) is None:
+        raise ValueError(f"{text!r} is no type such as float32[1,4].")
+    name, sizes = parts.groups()
+    if name not in _TYPE_NAMES:
+        raise ValueError(unknown_name("element type", name, _TYPE_NAMES))
+    dims = (
+        int(word) if word.isdecimal() else word if word.isidentifier() else None
+        for word in (sizes or "").replace(",", " ").split()
+    )
+    return np.dtype(_TYPE_NAMES[name]), None if sizes is None else tuple(dims)
 
 
 class VerifyOptions(NoUnknownFields):
@@ -49,9 +77,17 @@ class Options(NoUnknownFields):
     )
     skip: list[str] = Field([], description="Passes or groups to leave out.")
     keep: list[str] = Field([], description="Globs of node names to leave untouched.")
-    input_shapes: dict[str, list[_Size]] = Field({}, description="Pins these inputs.")
+    input_shapes: dict[str, list[_Size | Literal[-1] | _SizeName]] = Field(
+        {}, description="Pins these inputs. -1 or a name leaves a size dynamic. The only input may be called ''."
+    )
     dims: dict[str, _Size] = Field({}, description="Pins named dimensions.")
-    cut_at: list[str] = Field([], description="Cuts the model so that these tensors are its outputs.")
+    batch: _Size | _SizeName | None = Field(None, description="A new batch size, or a name for a dynamic one.")
+    cut_at: list[str] = Field([], description="Cuts the model so that these tensors are its outputs. Takes globs.")
+    start_at: list[str] = Field([], description="Cuts the model so that these tensors are its inputs. Takes globs.")
+    input_values: dict[str, InputValue] = Field({}, description="These inputs become constants.")
+    tensor_types: dict[str, str] = Field(
+        {}, description="Types that inference cannot know, such as `float32[1,4]` after a custom op."
+    )
     opset: int | None = Field(None, ge=1, description="Raises or lowers an ONNX model to this opset first.")
     accuracy: Accuracy = Field(
         "rounding",
@@ -72,6 +108,18 @@ class Options(NoUnknownFields):
             raise ValueError(unknown_name("target", given, built_in_targets()))
         # Checked here, so that a fault in a profile is not also reported as "no string".
         return Target.model_validate(given) if isinstance(given, dict) else given
+
+    @field_validator("tensor_types")
+    @classmethod
+    def _known_types(cls, given: dict[str, str]) -> dict[str, str]:
+        for text in given.values():
+            parse_tensor_type(text)
+        return given
+
+    @property
+    def has_edits(self) -> bool:
+        """Those that come before all else."""
+        return bool(self.batch or self.start_at or self.input_values or self.tensor_types)
 
     @property
     def pins_shapes(self) -> bool:

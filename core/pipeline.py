@@ -11,6 +11,7 @@ from typing import Literal
 
 from core.compilers.setup import CompilerSetup
 from core.device.review import DeviceReview, connection_for
+from core.edits.chain import Edits
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.detect import read_model
@@ -27,8 +28,7 @@ from core.stages import Progress, Stages, collecting_garbage
 from core.targets.catalog import built_in_targets
 from core.targets.pinning import pinning_remedy
 from core.targets.profile import Target
-from core.verify.samples import read_samples
-from core.verify.versions import Versions, Written, reference
+from core.verify.versions import Versions, Written
 from core.verify.withdrawal import VerifiedRewrite
 
 
@@ -67,9 +67,11 @@ def optimize(
     with _scratch(out_dir) as scratch, connection_for(options, compilers, scratch) as connection:
         model = read_and_infer(files, stages)
         check_target_fits(model, options.profile)
+        asked, before, companions = options, _size_of(model, files), list(model.companions.values())
+        edits = Edits(files, options, samples or {}, scratch)
+        model, files, options = edits.apply(model, stages), edits.files, edits.options
         model.expect_check()
-        given = read_samples(samples, reference(files, options), files.limits) if samples else {}
-        before, names = _size_of(model, files), model.names()
+        given, names = edits.samples(), model.names()
         if connection:
             with stages("compile"):
                 review = DeviceReview(files, options, connection, given, stages.tell)
@@ -81,10 +83,10 @@ def optimize(
             done = VerifiedRewrite(files, options, given, scratch, recording).run(model, write, stages)
         model, driver, written = done.model, done.driver, done.written.files
         after = ModelSize.of(model, [out_dir / name for name in written])
-        report = _report(files, model, options, summarize(before, after), done.verification)
+        report = _report(files, model, asked, summarize(before, after), edits.joined_with(done.verification))
         report.passes, report.skipped = driver.passes, driver.skipped()
-        report.changes, report.withdrawn = driver.changes(), driver.withdrawn()
-        report.warnings = warnings_for(model, names, options, report.changes)
+        report.changes, report.withdrawn = [*edits.changes, *driver.changes()], driver.withdrawn()
+        report.warnings = list(dict.fromkeys(edits.warnings + warnings_for(model, names, options, report.changes)))
         if jump := driver.vetting.distant_jump():
             report.warnings.append(jump_warning(jump))
         if connection:
@@ -99,7 +101,7 @@ def optimize(
     if failure:
         for name in written:
             (out_dir / name).unlink()
-    return Outcome(report, [] if failure else written, failure, list(model.companions.values()))
+    return Outcome(report, [] if failure else written, failure, companions)
 
 
 def check(
@@ -117,12 +119,15 @@ def check(
             raise InvalidOptionsError("`check` needs a `target`. A survey takes all targets of the model's format.")
         model = read_and_infer(files, stages)
         check_target_fits(model, options.profile)
-        size, names = _size_of(model, files), model.names()
+        size = _size_of(model, files)
         verification = Verification(verdict="skipped", reason="Nothing was rewritten.")
         report = _report(files, model, options, summarize(size, size), verification)
-        report.warnings = warnings_for(model, names, options, [])
+        edits = Edits(files, options, samples or {}, scratch)
+        model, files, options = edits.apply(model, stages), edits.files, edits.options
+        names = model.names()
+        report.warnings = edits.warnings + warnings_for(model, names, options, [])
         with stages("compile"):
-            given = read_samples(samples, reference(files, options), files.limits) if samples else {}
+            given = edits.samples()
             review = DeviceReview(files, options, connection, given, stages.tell)
 
             def find_overflows() -> None:
@@ -146,7 +151,15 @@ def survey(
     """How each target of the model's format takes it, as it is and after `optimize`."""
     if options.target is not None:
         raise InvalidOptionsError("A survey takes all targets of the model's format. For one `target`, use `check`.")
-    model = read_and_infer(files, Stages())
+    with _scratch() as scratch:
+        edits = Edits(files, options, {}, scratch)
+        model = edits.apply(read_and_infer(files, Stages()), Stages())
+        return _survey(model, edits.files, edits.options, progress, compilers)
+
+
+def _survey(
+    model: Model, files: ModelFiles, options: Options, progress: Progress | None, compilers: CompilerSetup | None
+) -> Survey:
     format_name, names = model.format, model.names()
     warnings = warnings_for(model, names, options, [])
     if not options.changes_interface and (remedy := pinning_remedy(model)):

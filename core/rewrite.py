@@ -7,7 +7,7 @@ from core.files import ModelFiles
 from core.formats.detect import read_model
 from core.graph.model import Model
 from core.graph.operands import check_broadcasts
-from core.interface import cut_values, pinned_shapes
+from core.interface import check_indices_fit, cut_values, pinned_shapes
 from core.options import Options
 from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, RULES, SPELLINGS, expand, select_rules
 from core.passes.driver import Driver
@@ -77,7 +77,14 @@ def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
     if options.cut_at:
         driver.history.cut(cut_values(model, options.cut_at))
     if shapes := {value: shape for value, shape in shapes.items() if value.graph}:
-        driver.history.pin(shapes)
+        batches = [new[0] for v, new in shapes.items() if v.shape and v.shape[0] != new[0] and new[0] != 1]
+        try:
+            driver.history.pin(shapes)
+        except InvalidOptionsError as error:
+            if batches and "reshape" in str(error).lower():
+                hint = f"If the exporter has baked another batch into it, set `batch` to {batches[0]} instead."
+                raise InvalidOptionsError(f"{str(error).rstrip('.')}. {hint}") from error
+            raise
         check_broadcasts(model)
 
 
@@ -102,6 +109,8 @@ def _run_passes(model: Model, options: Options, driver: Driver, decisions: Decis
     if 0 < len(first) < len(rules):
         driver.run(first)
     driver.run(rules, decisions.chosen)
+    if options.pins_shapes:
+        check_indices_fit(model)
 
 
 def _settle_opset(model: Model, options: Options, driver: Driver, rules: Sequence[Rule]) -> None:

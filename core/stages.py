@@ -8,8 +8,17 @@ from contextlib import contextmanager
 Progress = Callable[[str, float], None]
 """Is told the stage that begins, and the share of the whole run that is done."""
 
-_STARTS = {"read": 0.0, "infer": 0.1, "compile": 0.15, "passes": 0.2, "write": 0.35, "verify": 0.45, "assess": 0.9}
-_RUN_MODELS = ("compile", "verify", "assess")
+_STARTS = {
+    "read": 0.0,
+    "infer": 0.1,
+    "edit": 0.12,
+    "compile": 0.15,
+    "passes": 0.2,
+    "write": 0.35,
+    "verify": 0.45,
+    "assess": 0.9,
+}
+_RUN_MODELS = ("edit", "compile", "verify", "assess")
 """These leave garbage."""
 
 

@@ -22,6 +22,18 @@ _CutAt = Annotated[
     list[str] | None,
     typer.Option(metavar="TENSOR", help="Make this tensor an output, and drop what follows. Repeatable."),
 ]
+_Batch = Annotated[str | None, typer.Option(metavar="4|N", help="A new batch size, or a name for a dynamic one.")]
+_StartAt = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TENSOR", help="Make this tensor an input, and drop what precedes it. Repeatable."),
+]
+_InputValues = Annotated[
+    list[str] | None, typer.Option("--input-value", metavar="NAME=1", help="Make an input a constant. Repeatable.")
+]
+_TensorTypes = Annotated[
+    list[str] | None,
+    typer.Option("--tensor-type", metavar="NAME=float32[1,4]", help="State a type that is not known. Repeatable."),
+]
 _Report = Annotated[Path | None, typer.Option(metavar="FILE.json|FILE.html", help="Write the full report here.")]
 _Server = Annotated[str | None, typer.Option(metavar="URL", help="Have this server do the work.")]
 _Compiler = Annotated[
@@ -111,9 +123,13 @@ def optimize(
     server: _Server = None,
     compiler: _Compiler = "auto",
     max_compiles: _MaxCompiles = None,
+    batch: _Batch = None,
+    start_at: _StartAt = None,
+    input_values: _InputValues = None,
+    tensor_types: _TensorTypes = None,
 ) -> None:
     """Rewrite a model, and verify the result."""
-    from app.cli.flags import compiler_options, device_options
+    from app.cli.flags import compiler_options, device_options, edit_options
     from app.cli.optimize import run_optimize
     from app.cli.task import Task
     from core.files import ModelFiles
@@ -124,6 +140,7 @@ def optimize(
             {
                 **device_options(target, input_shapes, dims, cut_at),
                 **compiler_options(compiler, max_compiles),
+                **edit_options(batch, start_at, input_values, tensor_types),
                 "opset": opset,
                 "passes": passes or None,
                 "skip": skip or [],
@@ -151,10 +168,14 @@ def check(
         typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Run on these inputs. Repeatable."),
     ] = None,
     max_compiles: _MaxCompiles = None,
+    batch: _Batch = None,
+    start_at: _StartAt = None,
+    input_values: _InputValues = None,
+    tensor_types: _TensorTypes = None,
 ) -> None:
     """Say what a target will refuse in a model, and what would cure it. Without --target, survey all targets."""
     from app.cli.check import run_check
-    from app.cli.flags import compiler_options, device_options
+    from app.cli.flags import compiler_options, device_options, edit_options
     from app.cli.survey import run_survey
     from app.cli.task import Task
     from core.files import ModelFiles
@@ -162,7 +183,11 @@ def check(
 
     with exit_on_error():
         options = parse_options(
-            {**device_options(target, input_shapes, dims, cut_at), **compiler_options(compiler, max_compiles)}
+            {
+                **device_options(target, input_shapes, dims, cut_at),
+                **compiler_options(compiler, max_compiles),
+                **edit_options(batch, start_at, input_values, tensor_types),
+            }
         )
         run = run_survey if target is None else run_check
         run(Task(ModelFiles(model, model.name), samples or [], options, None), report, server)

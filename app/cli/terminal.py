@@ -1,5 +1,6 @@
 """Writing to the terminal."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,10 +8,26 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 ShowProgress = Callable[[str, float], None]
+_FLAGS = {
+    **{
+        name: f"--{name}"
+        for name in ("accuracy", "batch", "compiler", "keep", "opset", "samples", "skip", "strict", "target")
+    },
+    **{name: f"--{name.replace('_', '-')}" for name in ("cut_at", "max_compiles", "start_at")},
+    **{f"verify.{name}": f"--{name}" for name in ("atol", "rtol", "runs", "seed")},
+    "dims": "--dim",
+    "input_shapes": "--input-shape",
+    "input_values": "--input-value",
+    "passes": "--pass",
+    "tensor_types": "--tensor-type",
+}
+_NAMES = "|".join(map(re.escape, _FLAGS))
+# In backticks, or as the place at which a fault in the options lies.
+_OPTION = re.compile(rf"`({_NAMES})`|(?:(?<=^Error: )|(?<=; ))({_NAMES})(?:\.\S*)?(?=: )")
 
 
 def say(line: str, style: str | None = None, *, stderr: bool = False) -> None:
-    Console(stderr=stderr).out(_inert(line), style=style, highlight=False)
+    Console(stderr=stderr).out(_inert(_with_flags(line)), style=style, highlight=False)
 
 
 @contextmanager
@@ -21,6 +38,11 @@ def progress_bar() -> Iterator[ShowProgress]:
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("start", total=1)
         yield lambda stage, fraction: bar.update(task, description=_inert(stage), completed=fraction)
+
+
+def _with_flags(text: str) -> str:
+    """Messages name options as JSON has them."""
+    return _OPTION.sub(lambda found: _FLAGS[found[1] or found[2]], text)
 
 
 def _inert(text: str) -> str:

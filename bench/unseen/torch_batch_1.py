@@ -1,4 +1,3 @@
-
 from bench.unseen.torch_parts import (
     PIXELS,
     SMALL,

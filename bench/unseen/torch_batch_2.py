@@ -20,8 +20,13 @@ _BACKBONE = {
     "out_features": ["stage1", "stage2", "stage3", "stage4"],
 }
 _DETR = {
-    "backbone_config": _BACKBONE, "d_model": 64, "num_queries": 10,
-    "encoder_layers": 1, "decoder_layers": 2, "encoder_ffn_dim": 64, "decoder_ffn_dim": 64,
+    "backbone_config": _BACKBONE,
+    "d_model": 64,
+    "num_queries": 10,
+    "encoder_layers": 1,
+    "decoder_layers": 2,
+    "encoder_ffn_dim": 64,
+    "decoder_ffn_dim": 64,
 }
 _SPEECH = {**SMALL, "conv_dim": [16] * 7, "num_conv_pos_embeddings": 16}
 _DECODER = {**WORDS, "num_key_value_heads": 2, "head_dim": 16, "use_cache": False, "pad_token_id": 0}

@@ -14,8 +14,13 @@ from bench.unseen.torch_parts import (
 
 _BACKBONE = {"model_type": "resnet", "embedding_size": 8, "hidden_sizes": [8, 16, 24, 32], "depths": [1, 1, 1, 1]}
 _DETR = {
-    "backbone_config": _BACKBONE, "d_model": 64, "num_queries": 10,
-    "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 64, "decoder_ffn_dim": 64,
+    "backbone_config": _BACKBONE,
+    "d_model": 64,
+    "num_queries": 10,
+    "encoder_layers": 1,
+    "decoder_layers": 1,
+    "encoder_ffn_dim": 64,
+    "decoder_ffn_dim": 64,
 }
 _SPEECH = {**SMALL, "conv_dim": [16] * 7, "num_conv_pos_embeddings": 16}
 _DECODER = {**WORDS, "use_cache": False, "pad_token_id": 0}

@@ -156,6 +156,25 @@ class Builder(ABC):
     def concat(self, values: Sequence[Value], axis: int, name: str) -> Value:
         raise _not_in_this_format("a concatenation")
 
+    # Sizes that are known only at run time
+
+    size_type: DType = np.dtype(np.int64)
+
+    def first_size(self, value: Value, dtype: DType, name: str) -> Value:
+        """A list of one number."""
+        raise _not_in_this_format("a computed size")
+
+    def on_sizes(self, operation: Operation, a: Value, b: Value, name: str) -> Value:
+        """Adds, multiplies or divides lists of sizes. The first may have just one."""
+        raise _not_in_this_format("a computed size")
+
+    def tile_by(self, value: Value, multiples: Value, shape: Shape, name: str) -> Value:
+        raise _not_in_this_format("a tiling")
+
+    def reshape_to(self, node: Node, sizes: Sequence[int], shape: Shape) -> Value:
+        """Stands for this Reshape, with a constant target that may have one -1."""
+        return self.reshape_node(node.operands[0], shape, node.name)
+
     # Any op
 
     def rebuild(self, node: Node, inputs: Sequence[Value | None], shape: Shape | None, name: str) -> Value:

@@ -69,6 +69,10 @@ class Dialect(ABC):
         """The lowest version of its op that takes the node's own operands, where each op has one and that is known."""
         return None
 
+    def callees(self, node: Node) -> list[Graph]:
+        """Its bodies, or the graphs that it calls."""
+        return node.subgraphs
+
     def called_graph(self, node: Node, attribute: str) -> Graph:
         """The graph that this attribute names, in a format where nodes call graphs that they do not own."""
         raise Declined("the graph that it calls is not known")

@@ -1,6 +1,8 @@
 """What a format must do to its own records when the editor changes the graph."""
 
-from core.graph.graph import Node
+from copy import copy
+
+from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, Upgrade
 from core.graph.shapes import Broadcast
 
@@ -8,6 +10,13 @@ from core.graph.shapes import Broadcast
 class EditHooks:
     def begin_editing(self) -> None:
         """Parts what the file shares between uses that a rule must be able to treat differently."""
+
+    def note_new_input(self, value: Value, unread: Value) -> None:
+        """The value was computed, and its node now gives `unread`."""
+        unread.source = copy(value.source)
+
+    def note_removed_input(self, value: Value) -> None:
+        """Called while the value is still in its graph."""
 
     def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:
         """Makes the node state this rule, if it has a field for one. It may change `attrs` and fields of `source`."""

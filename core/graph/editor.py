@@ -46,7 +46,7 @@ class Edit:
 class Editor:
     def __init__(self, model: Model, keep: Sequence[str] = ()) -> None:
         self.journal = Journal()
-        """While it records, all but `cut` can be undone."""
+        """While it records, all can be undone but changes to inputs and outputs."""
         self._dialect, self._hooks = model.dialect, model.edit_hooks
         self._hooks.begin_editing()
         self._keep = keep
@@ -85,14 +85,16 @@ class Editor:
         self._name_constants(edit, gone)
         return edit
 
-    def cut(self, graph: Graph, outputs: Sequence[Value]) -> Edit:
-        """Makes these the graph's outputs, and removes what only the old ones needed."""
+    def cut(self, graph: Graph, outputs: Sequence[Value], inputs: Sequence[Value] = ()) -> Edit:
+        """Makes these the graph's outputs, makes inputs of those computed values, and removes what is idle then."""
         edit = Edit(graph, len(graph.nodes))
         read_inputs = {value for value in graph.inputs if value.uses}
         # What keeps a stateful model's state has no reader either, and stays.
         needed = {node for node in graph.nodes if not any(value.uses for value in node.outputs)}
         needed = {node for node in needed if self._dialect.has_side_effects(node)}
         graph.sink.set_inputs(outputs)
+        for value in inputs:
+            self._make_input(value)
         for node in reversed(graph.ordered()):
             if node not in needed and not any(value.uses for value in node.outputs):
                 self._remove_node(node, edit)
@@ -104,6 +106,26 @@ class Editor:
         edit.removed += [value.name for value in graph.inputs if value.graph is None]
         graph.inputs = [value for value in graph.inputs if value.graph]
         return edit
+
+    def _make_input(self, value: Value) -> None:
+        """Its node gets another result in its place, which nobody reads."""
+        graph, producer = value.graph, value.producer
+        assert graph is not None and producer is not None
+        unread = Value(self._names.unique(value.name), value.dtype, value.shape, graph=graph, producer=producer)
+        producer.outputs[producer.outputs.index(value)] = unread
+        value.producer = value.contents = None
+        self._hooks.note_new_input(graph.add_input(value), unread)
+
+    def remove_input(self, value: Value, constant: Value | None = None) -> None:
+        """Its readers, if it has any, read the constant."""
+        graph = value.graph
+        assert graph is not None
+        if constant and value.uses:
+            constant.name = self._names.unique(constant.name)
+            self._redirect(value, self._add_constant(graph, constant), Edit(graph, -1), record=False)
+        self._hooks.note_removed_input(value)
+        graph.inputs.remove(value)
+        value.graph = None
 
     def set_opset(self, version: int) -> None:
         self.journal.on_undo(partial(self._hooks.set_opset, self._dialect.opset or 0))

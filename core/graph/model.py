@@ -89,6 +89,17 @@ class Model(ABC):
         """Makes constants of the inputs that have a default in the file, and returns those."""
         return []
 
+    def restate(self, values: Sequence[Value]) -> None:  # noqa: B027 - most formats write each value as it is
+        """The file is to state the types and shapes that these values of the main graph have been given."""
+
+    def aliases(self, value: Value) -> Sequence[str]:
+        """The other names by which users know it."""
+        return ()
+
+    def stale_descriptions(self) -> list[str]:
+        """Warnings about what in the file describes its inputs and outputs, for when those have changed."""
+        return []
+
     @abstractmethod
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         """Writes the model as it now is, and returns the files' names, the model's first."""

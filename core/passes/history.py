@@ -10,8 +10,9 @@ from core.graph.graph import Node, Value
 from core.graph.model import Model
 from core.graph.proposals import DropConstants, Proposal
 from core.graph.shapes import Shape, show
+from core.graph.tensor import Array, Tensor
 from core.passes.pictures import PictureTaker
-from core.passes.steps import CUT_AT, FREEZE_WEIGHTS, LOWER_OPSET, PIN_SHAPES, RAISE_OPSET, Step
+from core.passes.steps import CUT_AT, FIX_INPUT, FREEZE_WEIGHTS, LOWER_OPSET, PIN_SHAPES, RAISE_OPSET, START_AT, Step
 
 _MOST_PICTURES = 5000
 
@@ -79,11 +80,32 @@ class History:
             description = f"Took {len(names)} weights off the list of inputs"
             self.steps.append(Step.note(FREEZE_WEIGHTS, self._model.main, names[0], description, modified=names))
 
+    def start(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+        main, names = self._model.main, [value.name for value in inputs]
+        removed = self.editor.cut(main, outputs, inputs).removed
+        self.steps.append(Step.note(START_AT, main, names[0], f"Started the model at {names}", removed))
+
+    def drop_inputs(self, unread: Sequence[Value]) -> None:
+        for value in unread:
+            self.steps.append(Step.note(START_AT, self._model.main, value.name, "Nothing reads it now", [value.name]))
+            self.editor.remove_input(value)
+
+    def fix_input(self, value: Value, array: Array) -> None:
+        assert value.graph is not None
+        graph, constant = value.graph, self._model.builder.derive_constant(value, Tensor.of(array), "value")
+        constant.derived_from = None
+        self.editor.remove_input(value, constant)
+        said = array.item() if array.size == 1 else f"a constant of {show(array.shape)}"
+        description = f"Fixed the input to {said}"
+        self.steps.append(Step.note(FIX_INPUT, graph, value.name, description, [value.name], [constant.name]))
+
+    def note(self, pass_name: str, value: Value, description: str) -> None:
+        assert value.graph is not None
+        self.steps.append(Step.note(pass_name, value.graph, value.name, description, modified=[value.name]))
+
     def pin(self, shapes: Mapping[Value, Shape]) -> None:
         for value, shape in shapes.items():
-            assert value.graph is not None
-            description = f"Pinned the input from {show(value.shape)} to {show(shape)}"
-            self.steps.append(Step.note(PIN_SHAPES, value.graph, value.name, description, modified=[value.name]))
+            self.note(PIN_SHAPES, value, f"Pinned the input from {show(value.shape)} to {show(shape)}")
         self._model.pin(shapes)
 
     @contextmanager

@@ -40,7 +40,7 @@ def explain(doubts: dict[str, Inconclusive], changes: int, checked: int) -> str:
     """The causes by their entries' labels, then whether the model can be used, then what to do next."""
     causes = " ".join(f"{label}{doubt.cause}" for label, doubt in doubts.items())
     if not changes:
-        return f"{causes} The model can be used as the original is: nothing was changed, so nothing more is needed."
+        return f"{causes} The model can be used as the original is: nothing was rewritten, so nothing more is needed."
     if checked == changes:
         usable = "The model can be used: each change was run as before and after fragments, and they agree"
     elif checked:

@@ -70,6 +70,12 @@ class GraphJsonBuilder(Builder):
 
 
 class GraphJsonEditHooks(EditHooks):
+    def note_new_input(self, value: Value, unread: Value) -> None:
+        assert unread.producer is not None
+        value.position, unread.producer.name = unread.producer.position, unread.name
+        fields = {"name": value.name, "type": "Input", "shape": written(value.shape or ()), "dtype": str(value.dtype)}
+        value.source = Record(fields)
+
     def set_broadcast(self, node: Node, broadcast: Broadcast) -> None:
         params = {key: value for key, value in node.source.layer["params"].items() if key != "axis"}
         node.source.layer = node.source.layer | {"params": params | {"auto_broadcast": str(broadcast.rule)}}

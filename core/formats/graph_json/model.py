@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from core.files import ModelFiles
-from core.formats.graph_json.builder import GraphJsonBuilder, GraphJsonEditHooks
+from core.formats.graph_json.builder import GraphJsonBuilder, GraphJsonEditHooks, written
 from core.formats.graph_json.dialect import GraphJsonDialect
 from core.formats.graph_json.infer import infer, put_sizes
 from core.formats.graph_json.read import doubts_about, parse, read_graph
@@ -35,6 +35,11 @@ class GraphJsonModel(Model):
         for node in self.main.ordered():
             put_sizes(node, sizes)
             infer(node)
+
+    def restate(self, values: Sequence[Value]) -> None:
+        for value in values:
+            if value.producer is None:
+                value.source.layer = value.source.layer | {"shape": written(value.shape or ())}
 
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         write_graph(self._document, self.main, folder / name)

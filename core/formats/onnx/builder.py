@@ -142,6 +142,23 @@ class OnnxBuilder(Builder):
         tiled = self._nodes.op("Tile", [value, self._list(multiples, f"{name}/multiples")], name, shared=True)
         return self._rounded_like(value, tiled, name)
 
+    def tile_by(self, value: Value, multiples: Value, shape: Shape, name: str) -> Value:
+        return self._rounded_like(value, self._nodes.op("Tile", [value, multiples], name), name)
+
+    def first_size(self, value: Value, dtype: DType, name: str) -> Value:
+        sizes = self._nodes.op("Shape", [value], f"{name}/Shape", shared=True)
+        first = self._nodes.op("Gather", [sizes, self._list([0], f"{name}/axis")], name, shared=True)
+        return first if dtype == first.dtype else self._nodes.op("Cast", [first], name, to=element_type_of(dtype))
+
+    def on_sizes(self, operation: Operation, a: Value, b: Value, name: str) -> Value:
+        self._nodes.need_opset(FIRST_NUMPY_OPSET)
+        return self._nodes.op(operation.value.capitalize(), [a, b], name, shared=True)
+
+    def reshape_to(self, node: Node, sizes: Sequence[int], shape: Shape) -> Value:
+        return self._nodes.op(
+            "Reshape", [node.operands[0], self._list(sizes, f"{node.name}/shape")], node.name, like=node
+        )
+
     def transpose(self, value: Value, permutation: Sequence[int], name: str) -> Value:
         moved = self._nodes.op("Transpose", [value], name, shared=True, perm=list(permutation))
         return self._rounded_like(value, moved, name)

@@ -88,6 +88,18 @@ class OnnxModel(Model):
         self.infer_shapes()
         return frozen
 
+    def restate(self, values: Sequence[Value]) -> None:
+        body = self.main.source
+        types = {value: value_info(value).type for value in values if value.dtype is not None}
+        known = {value: _how_much_is_known(value) for value in types}
+        chosen = [value for value in types if value.name in body.declared]
+        # Beyond those, only what inference does not find by itself is worth the room in the file.
+        for _ in range(2 if types else 0):
+            for value in chosen:
+                body.declared[value.name] = body.restated[value.name] = types[value]
+            self.infer_shapes()
+            chosen = [value for value in types if _how_much_is_known(value) < known[value]]
+
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         opset = self._inference.opsets[""]
         self._copies.join()
@@ -169,3 +181,7 @@ class OnnxModel(Model):
 
     def input_hint(self, value: Value) -> InputHint:
         return find_hint(value, _PASSES_VALUES_ON, {"Gather": 1}, "Equal")
+
+
+def _how_much_is_known(value: Value) -> tuple[bool, bool, int]:
+    return value.dtype is not None, value.shape is not None, sum(isinstance(dim, int) for dim in value.shape or ())

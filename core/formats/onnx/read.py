@@ -41,6 +41,8 @@ class Body:
     """The names of the values that it had when it was read."""
     fixed: dict[Value, TensorProto] = field(default_factory=dict)
     """Initializers that are no constants to us: defaults of inputs, trained variables, strings."""
+    restated: dict[str, TypeProto] = field(default_factory=dict)
+    """Declarations that the user has given or changed. They are believed whole, and written."""
     is_pinned: bool = False
     """Whether its declared shapes are to say what inference now knows."""
 

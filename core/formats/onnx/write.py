@@ -136,7 +136,7 @@ class Writer:
             self._hoisted = []
         alive = {value.name: value for value in graph.values()} | {value.name: value for value in body.fixed}
         del proto.value_info[:]
-        proto.value_info.extend(_still_true(body.proto.value_info, alive, body))
+        proto.value_info.extend(_still_true(_inner_declarations(graph), alive, body))
         if isinstance(proto, GraphProto):
             assert isinstance(body.proto, GraphProto)
             self._fill_initializers(proto, body, as_initializers)
@@ -144,6 +144,8 @@ class Writer:
             # From IR version 4 on, a constant that stayed listed would become an input that can be overridden.
             inputs = {value.name for value in graph.inputs}
             listed = [info for info in body.proto.input if self._lists_initializers or info.name in inputs]
+            were_listed = {info.name for info in listed}
+            listed += [value_info(value) for value in graph.inputs if value.name not in were_listed]
             proto.input.extend(_still_true(listed, alive, body))
             # A body may leave an output's type open, but not that of an initializer.
             stored = {value.name for value in as_initializers if value.source is None}
@@ -226,16 +228,25 @@ class Writer:
         proto.dims[:] = tensor.shape
 
 
+def _inner_declarations(graph: Graph) -> list[ValueInfoProto]:
+    """The file's, and new ones for what the user has stated."""
+    body: Body = graph.source
+    declared = {info.name for info in body.proto.value_info}
+    made = (value for node in graph.nodes for value in node.outputs) if body.restated else ()
+    added = [value_info(v) for v in made if v.name in body.restated and v.name not in declared and not v.is_output]
+    return [*body.proto.value_info, *added]
+
+
 def _still_true(infos: Iterable[ValueInfoProto], alive: dict[str, Value], body: Body) -> list[ValueInfoProto]:
     """Leaves out the declarations of removed values, and corrects those of changed constants."""
     sparse = {tensor.values.name for tensor in getattr(body.proto, "sparse_initializer", ())}
     kept = []
     for info in infos:
         value = alive.get(info.name)
-        if value is not None and value.derived_from is not None:
+        if value is not None and (value.derived_from is not None or info.name in body.restated):
             corrected = ValueInfoProto()
             corrected.CopyFrom(info)
-            corrected.type.CopyFrom(value_info(value).type)
+            corrected.type.CopyFrom(body.restated.get(info.name) or value_info(value).type)
             kept.append(corrected)
         elif value is not None and body.is_pinned:
             kept.append(_with_sizes(info, value))

@@ -18,6 +18,7 @@ from core.graph.builder import (
 )
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
+from core.graph.operations import Operation
 from core.graph.proposals import Declined
 from core.graph.shapes import (
     Shape,
@@ -26,7 +27,7 @@ from core.graph.shapes import (
     same_shape,
     show,
 )
-from core.graph.tensor import Tensor
+from core.graph.tensor import DType, Tensor
 
 
 class OpenVinoBuilder(Builder):
@@ -111,6 +112,24 @@ class OpenVinoBuilder(Builder):
             return self._converted(value, tensor.mapped(np.negative), "negated")
         minus_one = constant(np.full((1,) * (value.rank or 0), -1, dtype), f"{name}/minus_one")
         return layer("Multiply", [value, minus_one], Value(name, dtype, value.shape), {RULE: "numpy"})
+
+    def tile_by(self, value: Value, multiples: Value, shape: Shape, name: str) -> Value:
+        return layer("Tile", [value, multiples], typed_like(value, name, shape), {})
+
+    def first_size(self, value: Value, dtype: DType, name: str) -> Value:
+        if dtype != self.size_type:
+            raise Declined(f"its sizes are {dtype}, and a shape's are {self.size_type}")
+        first, axis = constant(np.array([0]), f"{name}/first"), constant(np.array(0), f"{name}/axis")
+        output = Value(name, dtype, (1,))
+        return layer("Gather", [_shape_of(value, name), first, axis], output, {"batch_dims": "0"}, 8, shared_as=0)
+
+    def on_sizes(self, operation: Operation, a: Value, b: Value, name: str) -> Value:
+        op = {Operation.ADD: "Add", Operation.MUL: "Multiply", Operation.DIV: "Divide"}[operation]
+        return layer(op, [a, b], Value(name, b.dtype, b.shape), {RULE: "numpy"})
+
+    def reshape_to(self, node: Node, sizes: Sequence[int], shape: Shape) -> Value:
+        inputs = [node.operands[0], constant(np.array(sizes, np.int64), f"{node.name}/shape")]
+        return layer_like(node, node.op, inputs, node.name, shape).output
 
     def add(self, a: Value, b: Value, like: Node, name: str) -> Value:
         return layer_like(like, "Add", [a, b], successor_name(like, name), like.output.shape).output

@@ -3,7 +3,7 @@
 from core.formats.openvino.ops import AXIS, RULE, can_say_none, states_rule
 from core.formats.openvino.runtime_info import copy_runtime_info, hints_of
 from core.graph.edit_hooks import EditHooks
-from core.graph.graph import Node
+from core.graph.graph import Node, Value
 from core.graph.shapes import (
     NUMPY,
     Broadcast,
@@ -12,6 +12,11 @@ from core.graph.shapes import (
 
 
 class OpenVinoEditHooks(EditHooks):
+    def note_new_input(self, value: Value, unread: Value) -> None:
+        """The port, which has the tensor's names, goes to the input alone."""
+        assert unread.producer is not None
+        value.position = unread.producer.position
+
     def inherit(self, new: Node, origin: Node) -> None:
         if not new.source.element.get("id"):  # Any other is modelled on a layer of the file, and has that one's.
             copy_runtime_info(origin.source.element, new.source.element)

@@ -29,7 +29,7 @@ from core.formats.openvino.write import Writer, address_of, edge_element
 from core.graph.graph import Graph, Value
 from core.graph.hints import InputHint, find_hint
 from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
-from core.graph.shapes import Shape, is_static
+from core.graph.shapes import Shape, is_static, show
 from core.sandbox import FRESH
 
 _PASSES_VALUES_ON = ("Convert", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "StridedSlice", "Broadcast")
@@ -70,6 +70,8 @@ class OpenVinoModel(Model):
     def pin(self, shapes: Mapping[Value, Shape]) -> None:
         if not self.runtimes():
             raise InvalidOptionsError(f"Shapes are carried through IR by OpenVINO itself. {self.why_no_runtime()}")
+        for value, pin in shapes.items():
+            _check_bounds(value, pin)
         dynamic = [value for node in self.main.nodes for value in node.outputs if not is_static(value.shape)]
         pins = {index: shapes[value] for index, value in enumerate(self._parameters) if value in shapes}
         try:
@@ -79,6 +81,15 @@ class OpenVinoModel(Model):
         for value, shape in (*shapes.items(), *zip(dynamic, found[len(found) - len(dynamic) :], strict=True)):
             value.shape = shape
         self.infer_shapes()
+
+    def aliases(self, value: Value) -> Sequence[str]:
+        if value.source is None:
+            return ()
+        layer = value.source.layer if value.producer is None else None
+        return [
+            *split_names(value.source.element.get("names")),
+            *([layer.get("name", "")] if layer is not None else []),
+        ]
 
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         """The `.bin` is always named after the `.xml`, since OpenVINO finds it by nothing else."""
@@ -159,6 +170,21 @@ class OpenVinoModel(Model):
 
     def input_hint(self, value: Value) -> InputHint:
         return find_hint(value, _PASSES_VALUES_ON, {"Gather": 1}, "Equal")
+
+
+def _check_bounds(value: Value, shape: Shape) -> None:
+    """OpenVINO itself reshapes a model past the bounds that it states, such as `1..8`."""
+    stated = child(value.source.layer, "data").get("shape", "").split(",")
+    for axis, (bounds, size) in enumerate(zip(stated, shape, strict=False)):
+        low, dots, high = bounds.strip(" []").partition("..")
+        if (
+            dots
+            and isinstance(size, int)
+            and ((low.isdecimal() and size < int(low)) or (high.isdecimal() and size > int(high)))
+        ):
+            raise InvalidOptionsError(
+                f"{value.name!r} cannot be pinned to {show(shape)}: its axis {axis} is bounded to {bounds.strip()}."
+            )
 
 
 def _names(values: Sequence[Value]) -> list[str]:

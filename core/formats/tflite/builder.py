@@ -9,7 +9,7 @@ from core.formats.tflite.negation import check_can_add
 from core.formats.tflite.nodes import copy_of, operator
 from core.formats.tflite.ops import ACTIVATION, CLIPS, ELEMENTWISE
 from core.formats.tflite.pitfalls import check_can_change_shapes, check_can_restate
-from core.formats.tflite.tensors import new_record, quantization_of, record_for, record_like, signature_of
+from core.formats.tflite.tensors import TENSOR_TYPES, new_record, quantization_of, record_for, record_like, signature_of
 from core.graph.builder import Attribute, Builder, is_cheap_to_change, rewritable_constant
 from core.graph.graph import Node, Value, is_op
 from core.graph.operations import Cuts, Operation, Reduction
@@ -134,6 +134,23 @@ class TfliteBuilder(Builder):
         pairs = zip(value.shape or (), multiples, strict=True)
         shape = tuple(dim * times if isinstance(dim, int) else dim if times == 1 else None for dim, times in pairs)
         return operator("TILE", [value, self._list(multiples, f"{name}/multiples")], name, shape, value, shared=True)
+
+    size_type = np.dtype(np.int32)
+
+    def tile_by(self, value: Value, multiples: Value, shape: Shape, name: str) -> Value:
+        return operator("TILE", [value, multiples], name, shape, value)
+
+    def first_size(self, value: Value, dtype: DType, name: str) -> Value:
+        typed = Value(name, dtype, source=new_record(dtype))
+        sizes = operator(
+            "SHAPE", [value], f"{name}/Shape", (value.rank,), typed, shared=True, outType=TENSOR_TYPES[dtype]
+        )
+        inputs = [sizes, self._list([0], f"{name}/begin"), self._list([1], f"{name}/size")]
+        return operator("SLICE", inputs, name, (1,), typed, shared=True)
+
+    def on_sizes(self, operation: Operation, a: Value, b: Value, name: str) -> Value:
+        op = "FLOOR_DIV" if operation is Operation.DIV else operation.value.upper()
+        return operator(op, [a, b], name, b.shape, b, shared=True)
 
     def transpose(self, value: Value, permutation: Sequence[int], name: str) -> Value:
         shape = value.shape and tuple(value.shape[axis] for axis in permutation)

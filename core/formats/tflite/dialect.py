@@ -88,6 +88,9 @@ class TfliteDialect(Dialect):
     def needed_version(self, node: Node) -> int | None:
         return needed_version(node)
 
+    def callees(self, node: Node) -> list[Graph]:
+        return [self._subgraphs[index] for index in called_subgraphs(node.attrs) if 0 <= index < len(self._subgraphs)]
+
     def called_graph(self, node: Node, attribute: str) -> Graph:
         index = node.attrs.get(attribute, 0)
         return self._subgraphs[index] if 0 < index < len(self._subgraphs) else super().called_graph(node, attribute)

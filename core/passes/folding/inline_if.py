@@ -4,7 +4,8 @@ from core.graph.contents import ints_given, ints_in
 from core.graph.graph import Node, Value
 from core.graph.proposals import Replace
 from core.passes.context import Context
-from core.passes.rule import ONNX, Stage, rule
+from core.passes.control.inlining import Inliner
+from core.passes.rule import ONNX_AND_TFLITE, Stage, rule
 
 # By op and port: the only ranks that it takes. onnxruntime's Gemm also takes a vector as its first operand.
 _NEEDED_RANKS: dict[str, dict[int, list[int]]] = {op: {0: [3], 5: [3], 6: [3]} for op in ("LSTM", "GRU", "RNN")}
@@ -16,8 +17,8 @@ _NEEDED_RANKS["Gemm"] = {0: [1, 2], 1: [2]}
     "An If becomes one of its branches if its condition is known, or if the other branch's result could only "
     "make the model fail.",
     stage=Stage.FOLD,
-    on="If",
-    formats=ONNX,
+    on=("If", "IF"),
+    formats=ONNX_AND_TFLITE,
     refines_shapes=True,
     floats_only=True,
     examples=[
@@ -27,6 +28,8 @@ _NEEDED_RANKS["Gemm"] = {0: [1, 2], 1: [2]}
     ],
 )
 def inline_if(node: Node, ctx: Context) -> Replace | None:
+    if not node.subgraphs:
+        return _inline_call(node, ctx)
     if known := ints_in(node.input(0)):
         condition, why = bool(known[0]), f"Its condition is always {str(bool(known[0])).lower()}"
     else:
@@ -39,6 +42,15 @@ def inline_if(node: Node, ctx: Context) -> Replace | None:
     branch = ctx.ops.branch(node, condition)
     results = [stand_in(old, new, ctx) for old, new in zip(node.outputs, branch.outputs, strict=True)]
     return Replace(results, why, inlines=branch)
+
+
+def _inline_call(node: Node, ctx: Context) -> Replace | None:
+    """TFLite's branches are subgraphs of their own, which take the operands after the condition."""
+    if not (known := ints_in(node.input(0))):
+        return None
+    branch, inliner = ctx.ops.called_graph(node, f"{'then' if known[0] else 'else'}SubgraphIndex"), Inliner(ctx)
+    results = inliner.handed_back(inliner.call(branch, node.operands[1:], node.name), node)
+    return Replace(results, f"Its condition is always {str(bool(known[0])).lower()}")
 
 
 def stand_in(old: Value, new: Value, ctx: Context) -> Value:

@@ -83,7 +83,7 @@ class ModelInference(NodeInference):
             self._node(node, bindings)
 
     def _node(self, node: Node, bindings: _Bindings) -> None:
-        function = self.function_called_by(node)
+        function, restated = self.function_called_by(node), self._main.source.restated
         if node.subgraphs or function:
             found = self._through_bodies(node, function, bindings)
             for port, output in enumerate(node.outputs):
@@ -93,7 +93,7 @@ class ModelInference(NodeInference):
             if node.graph is self._main and node.outputs:
                 self.learn_from(node)
         for output in node.outputs:
-            if output.shape is not None and output.dtype is not None:
+            if output.shape is not None and output.dtype is not None and not (restated and output.name in restated):
                 continue
             # A Squeeze without axes drops whichever dynamic dimensions happen to be 1.
             varies = is_op(node, "Squeeze") and node.operands and node.operands[0].shape is not None
@@ -243,6 +243,10 @@ class ModelInference(NodeInference):
         if value.dtype is None:
             value.dtype = dtype_of(declared.tensor_type.elem_type)
         shape = shape_in(declared)
+        if shape is not None and value.producer and value.name in value.graph.source.restated:
+            known = value.shape if value.rank == len(shape) else shape
+            value.shape = tuple(a if isinstance(a, int) else b for a, b in zip(shape, known or (), strict=True))
+            self.name_dims(value)
         if value.shape is None and shape is not None and value not in self._rank_varies:
             value.shape = tuple(
                 d if with_sizes and (isinstance(d, int) or d in self._input_dims) else None for d in shape

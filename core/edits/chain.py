@@ -1,0 +1,239 @@
+"""The edits that change what a model takes. Each is written, and held to the model before it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from core.change import Change
+from core.edits.batch.rebatch import Rebatch, batched_inputs
+from core.edits.evidence import Case, Witness
+from core.edits.start import start_at
+from core.edits.values import fixed_inputs, stated_types
+from core.errors import InvalidOptionsError, InvalidSamplesError
+from core.files import ModelFiles
+from core.graph.model import Feeds, Model
+from core.graph.shapes import show
+from core.interface import computed_values, dimension_names, inputs_called, pinned_shapes
+from core.options import Options
+from core.passes.catalog import AFTER_PINNING, select_rules
+from core.passes.driver import Driver
+from core.passes.steps import STATE_TYPE
+from core.report.model import Verification
+from core.rewrite import read_and_infer, reshape_interface
+from core.stages import Stages
+from core.verify.baseline import Baseline
+from core.verify.inconclusive import Inconclusive
+from core.verify.samples import Samples, read_samples
+from core.verify.versions import Written, reference
+
+_VERDICTS = ("identical", "close", "inconclusive", "different")
+_DONE: dict[str, object] = {"input_values": {}, "tensor_types": {}, "start_at": [], "cut_at": [], "batch": None}
+
+
+class Edits:
+    """Afterwards `files` are the edited model, and `options` what is left to do to it."""
+
+    def __init__(self, files: ModelFiles, options: Options, samples: Mapping[str, Path], scratch: Path) -> None:
+        self.files, self.options = files, options
+        self.changes: list[Change] = []
+        self.warnings: list[str] = []
+        self._sample_files, self._scratch = samples, scratch
+        self._samples: Mapping[str, Feeds] = {}
+        self._witness = Witness(options.verify, scratch)
+        self._findings: list[Verification] = []
+
+    def apply(self, model: Model, stages: Stages) -> Model:
+        """Takes the model as it was read, and gives the edited one."""
+        if self.options.has_edits:
+            with stages("edit"):
+                self._apply()
+                return self._read()
+        return model
+
+    def _apply(self) -> None:
+        asked = self.options
+        if asked.input_values:
+            self._fix_inputs()
+        self._move_ends()
+        if asked.batch is not None:
+            self._set_batch(asked.batch)
+        left = self.options.model_copy(update=_DONE)
+        # The passes that follow a pin still have to run, so a pin that changes nothing takes the place of those made.
+        if (asked.pins_shapes or isinstance(asked.batch, int)) and not left.pins_shapes:
+            inputs = [value for value in self._read().main.inputs if value.shape is not None][:1]
+            left.input_shapes = {v.name: [d if isinstance(d, int) else -1 for d in v.shape or ()] for v in inputs}
+        self.options = left
+
+    def samples(self) -> Samples:
+        """For the edited model. The user's may be for it, or for the original."""
+        if self._samples:
+            return {"main": self._samples}
+        if not self._sample_files:
+            return {}
+        return read_samples(self._sample_files, reference(self.files, self.options), self.files.limits)
+
+    def joined_with(self, later: Verification) -> Verification:
+        """The verdict on the edits and the passes together."""
+        for found in self._findings if later.verdict != "skipped" else ():
+            later.runs += found.runs
+            if _VERDICTS.index(found.verdict) >= _VERDICTS.index(later.verdict):
+                later.verdict, later.reason = found.verdict, _both(found, later)
+            later.reason = later.reason or found.reason
+        return later
+
+    def _fix_inputs(self) -> None:
+        model = self._read()
+        driver, fixed = Driver(model, self.options.keep), fixed_inputs(model, self.options)
+        shapes = {
+            n: s for n, s in self.options.input_shapes.items() if fixed.keys().isdisjoint(inputs_called(model, n))
+        }
+        self._take_samples(model)
+        for value, array in fixed.items():
+            driver.history.fix_input(value, array)
+        model.infer_shapes()
+        self._fold(model, driver)
+        original, edited = self._read(), self._write(driver, model)
+        gone = set(dimension_names(original)) - set(dimension_names(edited))
+        dims = {name: size for name, size in self.options.dims.items() if name not in gone}
+        self.options = self.options.model_copy(update={"input_shapes": shapes, "dims": dims})
+        arrays = {value.name: array for value, array in fixed.items()}
+        self._samples = {label: _for(edited, feeds) for label, feeds in self._samples.items()}
+        # The other way round, so that the made-up inputs are just those that are left.
+        if baseline := self._record(self._as_pinned(edited), _output_names(edited)):
+            self._findings.append(self._witness.hold(original, _cases(baseline, original, arrays), baseline))
+
+    def _move_ends(self) -> None:
+        """States types, cuts, pins and starts."""
+        model, original = self._read(), self._read()
+        driver, now = Driver(model, self.options.keep), self._take_pins(model)
+        for value, shape in pinned_shapes(original, now).items():
+            value.shape = shape
+        self._take_samples(original)
+        for value in (stated := stated_types(model, self.options)):
+            driver.history.note(STATE_TYPE, value, f"Stated its type: {value.dtype} {show(value.shape)}")
+        model.restate(stated)
+        starts = computed_values(model, self.options.start_at, "start_at")
+        names = [value.name for value in starts]
+        reshape_interface(model, now, driver)
+        if now.pins_shapes:
+            model.dialect.settle_sizes()
+        if gone := [value.name for value in starts if value.graph is None]:
+            raise InvalidOptionsError(f"`start_at`: {gone[0]!r} does not come before `cut_at`.")
+        if starts:
+            # Unless sizes are folded, the later part keeps the old inputs only to ask how large they are.
+            fold = partial(self._fold, model, driver) if now.pins_shapes else None
+            self.warnings += start_at(model, starts, driver.history, fold)
+        if not driver.steps:
+            return
+        edited = self._write(driver, model)
+        self.warnings += model.stale_descriptions() if starts or now.cut_at else []
+        baseline = self._record(original, [*_output_names(edited), *names], must_run=False)
+        cases = list(_cases(baseline, edited, {})) if baseline else []
+        if baseline:
+            self._findings.append(self._witness.hold(edited, cases, baseline))
+        # Made-up values may suit no inner tensor that holds sizes or indices.
+        needs_real_values = any(not model.dialect.is_quantized(v) and str(v.dtype)[0] != "f" for v in starts)
+        self._samples = {case.label: case.feeds for case in cases if self._samples or needs_real_values}
+
+    def _take_pins(self, model: Model) -> Options:
+        """The options for the model as it is. Leaves in `self.options` the pins of inputs that are yet to come."""
+        options, known = self.options, dimension_names(model)
+        later = {n: s for n, s in options.input_shapes.items() if options.start_at and not inputs_called(model, n)}
+        later_dims = {name: size for name, size in options.dims.items() if options.start_at and name not in known}
+        shapes = {name: shape for name, shape in options.input_shapes.items() if name not in later}
+        dims = {name: size for name, size in options.dims.items() if name not in later_dims}
+        self.options = options.model_copy(update={"input_shapes": later, "dims": later_dims})
+        now = options.model_copy(update={"input_shapes": shapes, "dims": dims})
+        return now if options.batch is None else _with_old_batch(model, now)
+
+    def _set_batch(self, batch: int | str) -> None:
+        model = self._read()
+        self._take_samples(model)
+        rebatch, driver = Rebatch(model, batch, self._samples, self._witness), Driver(model)
+        self.warnings += rebatch.apply(driver.history)
+        self._findings.append(rebatch.verify(self._write(driver, model)))
+        self._samples = rebatch.samples() if self._samples else {}
+
+    def _fold(self, model: Model, driver: Driver) -> None:
+        driver.run(select_rules(AFTER_PINNING, self.options.skip, model.format))
+
+    def _read(self) -> Model:
+        model = read_and_infer(self.files, Stages())
+        if compiler := model.compiled_by():
+            raise InvalidOptionsError(
+                f"{compiler} has compiled this file, and an edit would lose its memory plan. "
+                f"Give the model that went into {compiler}."
+            )
+        return model
+
+    def _as_pinned(self, model: Model) -> Model:
+        with suppress(InvalidOptionsError):  # Some pins are for inputs that a later edit makes.
+            for value, shape in pinned_shapes(model, self.options).items():
+                value.shape = shape
+        return model
+
+    def _write(self, driver: Driver, model: Model) -> Model:
+        folder = self._scratch / f"edit{len(self.changes)}"
+        folder.mkdir()
+        written = Written.of(model, folder, self.files.name, rename_companions=False)
+        if fault := written.why_invalid():
+            raise InvalidOptionsError(f"The edited model would be invalid. {fault}")
+        self.changes += driver.changes()
+        self.warnings += model.warnings
+        self.files = ModelFiles(folder / written.files[0], self.files.name, limits=self.files.limits)
+        written.model.infer_shapes()
+        return written.model
+
+    def _take_samples(self, model: Model) -> None:
+        if not self._samples:
+            with suppress(InvalidSamplesError):  # They may be for the edited model.
+                self._samples = read_samples(self._sample_files, model, self.files.limits).get(model.main.name, {})
+
+    def _record(self, model: Model, names: Sequence[str], must_run: bool = True) -> Baseline | None:
+        if not self.options.verify.enabled:
+            return None
+        try:
+            return self._witness.record(model, names, self._samples)
+        except Inconclusive as inconclusive:
+            if must_run:
+                reason = f"{inconclusive.cause} {inconclusive.next_step}"
+                self._findings.append(Verification(verdict="inconclusive", reason=reason))
+            else:  # What was cut off may be the very thing that cannot run.
+                reason = "The original cannot run whole, so it was compared as cut."
+                self._findings.append(Verification(verdict="identical", reason=reason))
+            return None
+
+
+def _both(found: Verification, later: Verification) -> str | None:
+    reasons = (found.reason, later.reason if later.verdict == found.verdict else None)
+    return " ".join(dict.fromkeys(filter(None, reasons))) or later.reason
+
+
+def _with_old_batch(model: Model, options: Options) -> Options:
+    """A dynamic batch is first pinned to the size that the model is sure to work with: the one given, or else 1."""
+    shapes = dict(options.input_shapes)
+    for value in batched_inputs(model):
+        assert value.shape
+        name = next((name for name in shapes if value in inputs_called(model, name)), value.name)
+        held = [dim if isinstance(dim, int) else -1 for dim in value.shape]
+        first, *others = shapes.get(name) or held
+        if first == options.batch or not isinstance(first, int) or first < 0:
+            first = held[0] if held[0] > 0 else options.dims.get(str(value.shape[0]), 1)
+        shapes[name] = [first, *others]
+    return options.model_copy(update={"input_shapes": shapes})
+
+
+def _cases(baseline: Baseline, other: Model, fixed: Feeds) -> Iterator[Case]:
+    """The other model's inputs are the baseline's, tensors from inside it, or fixed."""
+    for run in baseline.runs:
+        feeds, results = run.load()
+        yield Case(run.label, _for(other, {**feeds, **results, **fixed}), results, run)
+
+
+def _for(model: Model, arrays: Feeds) -> Feeds:
+    return {value.name: arrays[value.name] for value in model.main.inputs if value.name in arrays}
+
+
+def _output_names(model: Model) -> list[str]:
+    return [value.name for value in model.main.outputs]

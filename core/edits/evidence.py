@@ -1,0 +1,59 @@
+"""Runs a model before and after an edit of its interface, and compares what both give."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from core.graph.model import Feeds, Model, RunError
+from core.options import VerifyOptions
+from core.report.model import Verification
+from core.sandbox import allowing
+from core.verify.baseline import Baseline, Run, record_baseline
+from core.verify.compare import Agreement, compare
+from core.verify.inconclusive import brief
+
+
+@dataclass(frozen=True)
+class Case:
+    """Inputs for one of the two models, and what the other says that it must give."""
+
+    label: str
+    feeds: Feeds
+    expected: Mapping[str, Any]
+    run: Run
+
+
+@dataclass(frozen=True)
+class Witness:
+    options: VerifyOptions
+    scratch: Path
+
+    def record(self, model: Model, names: Sequence[str], samples: Mapping[str, Feeds], runs: int = 0) -> Baseline:
+        """Runs the model, and keeps these tensors. Raises `Inconclusive`."""
+        options = self.options.model_copy(update={"runs": runs or self.options.runs})
+        return record_baseline(model, model.main, names, (), samples, options, self.scratch, with_extras=False)
+
+    def hold(self, model: Model, cases: Iterable[Case], baseline: Baseline, is_coarse: bool = False) -> Verification:
+        """`is_coarse` allows steps of a quantization grid."""
+        found = Verification(verdict="identical", runtime=baseline.setup.runtime)
+        label = "loading"
+        try:
+            session = model.open(model.main, replace(baseline.setup, watch=()))
+            for case in cases:
+                label = case.label
+                with allowing(case.run.allowance):
+                    results = session.run(case.feeds)
+                found.runs += 1
+                for name in filter(results.__contains__, case.expected):
+                    compared = compare(case.expected[name], results[name], self.options, is_coarse)
+                    if compared.agreement is Agreement.DIFFERENT:
+                        return _different(found, f"the output {name!r} {compared.detail}, on {label}")
+                    found.verdict = "close" if compared.agreement is Agreement.CLOSE else found.verdict
+        except RunError as error:
+            return _different(found, f"only one of the models runs, on {label}: {brief(error)}")
+        return found
+
+
+def _different(found: Verification, cause: str) -> Verification:
+    return found.model_copy(update={"verdict": "different", "reason": f"After the edit, {cause}."})
