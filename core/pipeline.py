@@ -9,15 +9,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
+from core.comparing.nodes import note_node_differences
+from core.comparing.tensors import TensorComparer
 from core.compilers.setup import CompilerSetup
 from core.device.review import DeviceReview, connection_for
 from core.edits.chain import Edits
-from core.errors import InvalidOptionsError
+from core.errors import InvalidModelError, InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.detect import read_model
 from core.graph.model import Model
+from core.interface import pinned_shapes
 from core.options import Options
 from core.passes.history import Recording
+from core.report.comparison import Comparison
 from core.report.describe import describe
 from core.report.description import Description
 from core.report.model import Report, Summary, Survey, TargetInfo, TargetSurvey, Verification
@@ -28,7 +32,8 @@ from core.stages import Progress, Stages, collecting_garbage
 from core.targets.catalog import built_in_targets
 from core.targets.pinning import pinning_remedy
 from core.targets.profile import Target
-from core.verify.versions import Versions, Written
+from core.verify.samples import read_samples
+from core.verify.versions import Versions, Written, reference
 from core.verify.withdrawal import VerifiedRewrite
 
 
@@ -181,9 +186,42 @@ def _survey(
     return Survey(model=files.name, format=format_name, targets=lines, warnings=warnings)
 
 
-def inspect(files: ModelFiles) -> Description:
+def inspect(files: ModelFiles, options: Options | None = None) -> Description:
+    """Of the options, the pins count."""
     model = read_and_infer(files, Stages())
+    if options and (shapes := pinned_shapes(model, options)):
+        model.pin(shapes)
     return describe(model, _size_of(model, files))
+
+
+def compare(
+    files: ModelFiles,
+    other: ModelFiles,
+    options: Options,
+    *,
+    samples: Mapping[str, Path] | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Of the options, the pins and `verify` count."""
+    stages = Stages(progress)
+    first, second = reference(files, options), read_and_infer(other, stages)
+    if first.format != second.format:
+        raise InvalidModelError(
+            f"{files.name} is {first.format} and {other.name} is {second.format}. Give two of one format."
+        )
+    found = Comparison(model=files.name, other=other.name, format=first.format, verdict="inconclusive")
+    note_node_differences(first, second, found)
+    if len(first.entries()) > 1:
+        found.warnings.append("Only the first signature was run.")
+    given = read_samples(samples or {}, first, files.limits).get(first.main.name, {})
+    with stages("verify"), _scratch() as scratch:
+        TensorComparer(first, second, options.verify).run(given, scratch, found)
+    return found
+
+
+def rename(files: ModelFiles, out_dir: Path, name: str) -> list[str]:
+    """Writes the model as it is, with its companions named after it."""
+    return read_model(files).write(out_dir, name, rename_companions=True)
 
 
 def companions_of(files: ModelFiles) -> dict[str, Path]:

@@ -5,8 +5,9 @@ from fastapi import APIRouter, Request, Response
 from app.api.access import Owner
 from app.api.dependencies import Jobs
 from app.api.results import result_response
-from app.api.upload import UPLOAD_OPENAPI, submit_upload
+from app.api.upload import COMPARISON_OPENAPI, UPLOAD_OPENAPI, submit_upload
 from app.api.waiting import JOB_ID_HEADER, wait_for_success
+from core.report.comparison import Comparison
 from core.report.description import Description
 from core.report.model import Report, Survey
 
@@ -32,3 +33,10 @@ async def survey(request: Request, jobs: Jobs, owner: Owner) -> Response:
     """How each target of the model's format takes it, as it is and after `optimize`."""
     job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "survey"), owner)
     return await result_response(jobs, job, "survey.json", "application/json", {JOB_ID_HEADER: job.id})
+
+
+@router.post("/compare", response_model=Comparison, openapi_extra=COMPARISON_OPENAPI)
+async def compare(request: Request, jobs: Jobs, owner: Owner) -> Response:
+    """Runs `model` and `other` on the same inputs, and compares them tensor by tensor and node by node."""
+    job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "compare"), owner)
+    return await result_response(jobs, job, "report.json", "application/json", {JOB_ID_HEADER: job.id})

@@ -20,6 +20,7 @@ from app.jobs.model import Job
 from app.jobs.service import JobService
 from app.problems import ProblemError, problem
 from core.errors import unknown_name
+from core.report.comparison import Comparison
 from core.report.model import Report
 
 router = APIRouter(prefix=JOBS_PATH, tags=["jobs"])
@@ -96,9 +97,9 @@ async def get_bundle(job: OwnJob, jobs: Jobs) -> Response:
     return await bundle_response(jobs, job)
 
 
-@router.get("/{job_id}/report", response_model=Report)
+@router.get("/{job_id}/report", response_model=Report | Comparison)
 async def get_report(job: OwnJob, jobs: Jobs) -> Response:
-    """A job that failed its verification has one too."""
+    """A job that failed its verification has one too. That of `compare` is a comparison."""
     _require_report(job)
     return await result_response(jobs, job, "report.json", "application/json")
 

@@ -1,5 +1,6 @@
 """The upload form: its fields, and the job that they make."""
 
+from collections.abc import Collection
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -12,7 +13,7 @@ from app.api.dependencies import settings_of
 from app.api.errors import SUBMISSION_RESPONSES
 from app.api.multipart import Part, receive_parts
 from app.api.request_log import note_job
-from app.jobs.model import Action, Inputs, Job
+from app.jobs.model import Action, Inputs, Job, OtherModel
 from app.jobs.service import JobService
 from app.jobs.store import JobFolder
 from app.problems import InvalidRequestError
@@ -30,16 +31,22 @@ _FIELDS = {
     "output_name": {"type": "string", "description": "Renames the model, and its companions after it.", "default": ""},
 }
 
-# The routes read their own bodies, so FastAPI cannot work this out.
-UPLOAD_OPENAPI: dict[str, Any] = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "multipart/form-data": {"schema": {"type": "object", "required": ["model"], "properties": _FIELDS}}
-        },
-    },
-    "responses": SUBMISSION_RESPONSES,
+_FIELDS_OF_A_COMPARISON = {
+    **{name: field for name, field in _FIELDS.items() if name != "output_name"},
+    "other": {**_FILE, "description": "The second model, of the same format."},
+    "other_files": {"type": "array", "items": _FILE, "description": "Its companions, unless they are among `files`."},
 }
+
+
+def _openapi(fields: dict[str, Any], *required: str) -> dict[str, Any]:
+    """The routes read their own bodies, so FastAPI cannot work this out."""
+    schema = {"type": "object", "required": list(required), "properties": fields}
+    body = {"required": True, "content": {"multipart/form-data": {"schema": schema}}}
+    return {"requestBody": body, "responses": SUBMISSION_RESPONSES}
+
+
+UPLOAD_OPENAPI = _openapi(_FIELDS, "model")
+COMPARISON_OPENAPI = _openapi(_FIELDS_OF_A_COMPARISON, "model", "other")
 
 
 async def submit_upload(request: Request, jobs: JobService, owner: str | None, action: Action = "optimize") -> Job:
@@ -49,17 +56,17 @@ async def submit_upload(request: Request, jobs: JobService, owner: str | None, a
     # Removing a refused upload of gigabytes would hold up every other request.
     async with contextmanager_in_threadpool(jobs.receiving()) as folder:
         parts = await receive_parts(request, folder, settings)
-        model_name, inputs, options = await to_thread.run_sync(_read_form, parts, folder, settings.limits)
+        model_name, inputs, options = await to_thread.run_sync(_read_form, parts, folder, settings.limits, action)
         job = await to_thread.run_sync(jobs.submit, folder, model_name, inputs, options, action, owner)
     note_job(request, job)
     return job
 
 
 class _Form:
-    def __init__(self, parts: list[Part], folder: JobFolder) -> None:
+    def __init__(self, parts: list[Part], folder: JobFolder, fields: Collection[str]) -> None:
         for part in parts:
-            if part.field_name not in _FIELDS:
-                raise InvalidRequestError(unknown_name("form field", part.field_name, _FIELDS))
+            if part.field_name not in fields:
+                raise InvalidRequestError(unknown_name("form field", part.field_name, fields))
         self._folder = folder
         # Browsers send a field that was left blank as an empty part with no file name.
         self._parts = [part for part in parts if part.file_name or self._size(part)]
@@ -90,19 +97,26 @@ class _Form:
         return self._folder.upload(part.number).stat().st_size
 
 
-def _read_form(parts: list[Part], folder: JobFolder, limits: Limits) -> tuple[str, Inputs, Options]:
-    form = _Form(parts, folder)
-    models = form.files("model")
+def _read_form(parts: list[Part], folder: JobFolder, limits: Limits, action: Action) -> tuple[str, Inputs, Options]:
+    form = _Form(parts, folder, _FIELDS_OF_A_COMPARISON if action == "compare" else _FIELDS)
+    model_name, model = _model(form, "model")
+    options, companions = _options(form, limits), _companions(form, "files")
+    inputs = Inputs(model=model, companions=companions, samples=_samples(form), output_name=_output_name(form))
+    if action == "compare":
+        name, other = _model(form, "other")
+        inputs.other = OtherModel(name=name, model=other, companions=companions | _companions(form, "other_files"))
+    return model_name, inputs, options
+
+
+def _model(form: _Form, field: str) -> tuple[str, int]:
+    models = form.files(field)
     if len(models) != 1:
         raise InvalidRequestError(
-            f"Send one file as `model`, not {len(models)}: -F model=@FILE. Its companions go in `files`."
+            f"Send one file as `{field}`, not {len(models)}: -F {field}=@FILE. Its companions go in `files`."
         )
-    [(sent_name, model)] = models
-    options = _options(form, limits)
-    inputs = Inputs(model=model, companions=_companions(form), samples=_samples(form), output_name=_output_name(form))
+    [(sent_name, number)] = models
     # Some clients send the folder too, with either kind of slash.
-    model_name = relative_name(PureWindowsPath(sent_name).name) or "model"
-    return model_name, inputs, options
+    return relative_name(PureWindowsPath(sent_name).name) or field, number
 
 
 def _options(form: _Form, limits: Limits) -> Options:
@@ -116,15 +130,15 @@ def _options(form: _Form, limits: Limits) -> Options:
     return storable_options(text) if text else Options()
 
 
-def _companions(form: _Form) -> dict[str, int]:
+def _companions(form: _Form, field: str) -> dict[str, int]:
     companions: dict[str, int] = {}
-    for sent_name, number in form.files("files"):
+    for sent_name, number in form.files(field):
         name = relative_name(sent_name)
         if name is None:
-            raise InvalidRequestError(f"{sent_name!r} in `files` is not a name inside the model's folder.")
+            raise InvalidRequestError(f"{sent_name!r} in `{field}` is not a name inside the model's folder.")
         if name in companions:
             raise InvalidRequestError(
-                f"Two of `files` are called {name!r}. Give each the name that the model uses for it: "
+                f"Two of `{field}` are called {name!r}. Give each the name that the model uses for it: "
                 "-F 'files=@FILE;filename=FOLDER/NAME'."
             )
         companions[name] = number

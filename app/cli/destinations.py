@@ -5,7 +5,8 @@ from pathlib import Path
 
 from app.cli.task import Task
 from app.problems import InvalidRequestError
-from core.report.html import render_html
+from core.report.comparison import Comparison
+from core.report.html import render_comparison, render_html
 from core.report.model import Report
 
 
@@ -21,12 +22,15 @@ def check_destinations(paths: list[Path], task: Task, companions: Collection[Pat
     for path in filter(Path.exists, paths):
         if not path.is_file():
             raise InvalidRequestError(f"{path} is a folder or a device. Name a file to write.")
-        companions = task.companions.values() if companions is None else companions
+        companions = task.inputs if companions is None else companions
         if any(map(path.samefile, [task.model.path, *task.samples, *companions])):
             raise InvalidRequestError(f"Writing {path} would overwrite an input. Choose another name.")
 
 
-def write_report(report: Report, path: Path) -> None:
+def write_report(report: Report | Comparison, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    text = render_html(report) if path.suffix.lower() == ".html" else report.model_dump_json(indent=2)
+    if path.suffix.lower() != ".html":
+        text = report.model_dump_json(indent=2)
+    else:
+        text = render_html(report) if isinstance(report, Report) else render_comparison(report)
     path.write_text(text, encoding="utf-8")

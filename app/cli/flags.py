@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from app.problems import InvalidRequestError
 from core.options import THE_ONLY_INPUT
-from core.targets.catalog import built_in_targets, read_profile
+from core.targets.catalog import target_or_profile
 
 _Parsed = TypeVar("_Parsed")
 _SIZE = r"\d+|-1|\?|[A-Za-z_]\w*"
@@ -17,12 +16,9 @@ _SIZE = r"\d+|-1|\?|[A-Za-z_]\w*"
 def device_options(
     target: str | None, input_shapes: list[str] | None, dims: list[str] | None, cut_at: list[str] | None
 ) -> dict[str, Any]:
-    is_file = (
-        target is not None and target not in built_in_targets() and (Path(target).suffix or Path(target).is_file())
-    )
     shapes = [text if "=" in text else f"{THE_ONLY_INPUT}={text}" for text in input_shapes or ()]
     return {
-        "target": read_profile(Path(target)) if target and is_file else target,
+        "target": target and target_or_profile(target),
         "input_shapes": _assignments("--input-shape", shapes, _shape, "positive sizes", "image=1,3,224,224"),
         "dims": _assignments("--dim", dims, _size, "one size", "batch=1"),
         "cut_at": cut_at or [],

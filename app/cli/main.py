@@ -34,6 +34,14 @@ _TensorTypes = Annotated[
     list[str] | None,
     typer.Option("--tensor-type", metavar="NAME=float32[1,4]", help="State a type that is not known. Repeatable."),
 ]
+_Samples = Annotated[
+    list[Path] | None,
+    typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Run on these inputs. Repeatable."),
+]
+_Runs = Annotated[int, typer.Option(metavar="N", help="Run on so many made-up input sets.")]
+_Seed = Annotated[int, typer.Option(metavar="N", help="Seeds those inputs, and the model's random ops.")]
+_Rtol = Annotated[float | None, typer.Option(help="Allowed error, as a share of a tensor's magnitude.")]
+_Atol = Annotated[float | None, typer.Option(help="Allowed error on top of that.")]
 _Report = Annotated[Path | None, typer.Option(metavar="FILE.json|FILE.html", help="Write the full report here.")]
 _Server = Annotated[str | None, typer.Option(metavar="URL", help="Have this server do the work.")]
 _Compiler = Annotated[
@@ -107,15 +115,12 @@ def optimize(
     accuracy: Annotated[
         str, typer.Option(metavar="exact|rounding|approximate", help="How far a change may move a result.")
     ] = "rounding",
-    samples: Annotated[
-        list[Path] | None,
-        typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Verify on these inputs. Repeatable."),
-    ] = None,
+    samples: _Samples = None,
     no_verify: Annotated[bool, typer.Option("--no-verify", help="Do not run and compare the two models.")] = False,
-    runs: Annotated[int, typer.Option(metavar="N", help="Verify on so many made-up input sets.")] = 3,
-    seed: Annotated[int, typer.Option(metavar="N", help="Seeds those inputs, and the model's random ops.")] = 0,
-    rtol: Annotated[float | None, typer.Option(help="Allowed error, as a share of a tensor's magnitude.")] = None,
-    atol: Annotated[float | None, typer.Option(help="Allowed error on top of that.")] = None,
+    runs: _Runs = 3,
+    seed: _Seed = 0,
+    rtol: _Rtol = None,
+    atol: _Atol = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail unless the results agree and no violation is left.")
     ] = False,
@@ -163,10 +168,7 @@ def check(
     report: _Report = None,
     server: _Server = None,
     compiler: _Compiler = "auto",
-    samples: Annotated[
-        list[Path] | None,
-        typer.Option(exists=True, dir_okay=False, metavar="FILE.npz", help="Run on these inputs. Repeatable."),
-    ] = None,
+    samples: _Samples = None,
     max_compiles: _MaxCompiles = None,
     batch: _Batch = None,
     start_at: _StartAt = None,
@@ -194,13 +196,44 @@ def check(
 
 
 @cli.command()
-def inspect(model: _Model, as_json: _Json = False) -> None:
-    """Describe a model: its inputs and outputs, its ops, and how many of them broadcast implicitly."""
+def inspect(model: _Model, as_json: _Json = False, input_shapes: _InputShapes = None, dims: _Dims = None) -> None:
+    """Describe a model: its inputs and outputs, its size and work, its ops, and how many of them broadcast."""
+    from app.cli.flags import device_options
     from app.cli.inspect import run_inspect
     from core.files import ModelFiles
+    from core.options import parse_options
 
     with exit_on_error():
-        run_inspect(ModelFiles(model, model.name), as_json)
+        options = parse_options(device_options(None, input_shapes, dims, None))
+        run_inspect(ModelFiles(model, model.name), options, as_json)
+
+
+@cli.command()
+def compare(
+    model: _Model,
+    other: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="OTHER", help="Of the same format.")],
+    input_shapes: _InputShapes = None,
+    dims: _Dims = None,
+    samples: _Samples = None,
+    runs: _Runs = 3,
+    seed: _Seed = 0,
+    rtol: _Rtol = None,
+    atol: _Atol = None,
+    report: _Report = None,
+    server: _Server = None,
+) -> None:
+    """Run two models on the same inputs, and compare them tensor by tensor and node by node."""
+    from app.cli.compare import run_compare
+    from app.cli.flags import device_options
+    from app.cli.task import Task
+    from core.files import ModelFiles
+    from core.options import parse_options
+
+    with exit_on_error():
+        verify = {"runs": runs, "seed": seed, "rtol": rtol, "atol": atol}
+        options = parse_options({**device_options(None, input_shapes, dims, None), "verify": verify})
+        first, second = (ModelFiles(path, path.name) for path in (model, other))
+        run_compare(Task(first, samples or [], options, None, second), report, server)
 
 
 _compilers = typer.Typer(invoke_without_command=True)

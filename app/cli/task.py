@@ -16,18 +16,32 @@ class Task:
     samples: list[Path]
     options: Options
     output: Path | None
-    """None for `check`."""
+    """None for `check` and `compare`."""
+    other: ModelFiles | None = None
 
     @property
     def named_samples(self) -> dict[str, Path]:
         return {str(path): path for path in self.samples}
 
+    @property
+    def options_text(self) -> str:
+        return self.options.model_dump_json(exclude_defaults=True)
+
     @cached_property
-    def companions(self) -> dict[str, Path]:
-        """Reads the model, so it is found only when it is needed."""
+    def uploads(self) -> list[tuple[str, str, Path]]:
+        """Each file with its form field and its name. Reads the models, so it is found only when it is needed."""
         from core.pipeline import companions_of
 
-        return companions_of(self.model)
+        found = []
+        for model, own_field, field in ((self.model, "model", "files"), (self.other, "other", "other_files")):
+            if model:
+                found.append((own_field, model.name, model.path))
+                found += [(field, name, path) for name, path in companions_of(model).items()]
+        return found + [("samples", path.name, path) for path in self.samples]
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [path for _, _, path in self.uploads]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from app.problems import Problem
 from core.options import Options
 from core.report.model import Verdict
 
-Action = Literal["optimize", "check", "survey", "inspect"]
+Action = Literal["optimize", "check", "survey", "inspect", "compare"]
 
 
 class Job(BaseModel):
@@ -36,6 +36,14 @@ class Job(BaseModel):
         return self.state in ("succeeded", "failed")
 
 
+class OtherModel(BaseModel):
+    """The second model of a comparison."""
+
+    name: str
+    model: int
+    companions: dict[str, int] = {}
+
+
 class Inputs(BaseModel):
     """A job's uploads. Each is stored under a number, so that no name from a user becomes a path."""
 
@@ -43,6 +51,7 @@ class Inputs(BaseModel):
     companions: dict[str, int] = {}
     samples: dict[str, int] = {}
     output_name: str | None = None
+    other: OtherModel | None = None
 
 
 class StoredJob(BaseModel):

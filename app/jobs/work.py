@@ -19,7 +19,7 @@ from app.problems import problem, problem_from
 from core.compilers.setup import CompilerSetup
 from core.files import ModelFiles
 from core.limits import Limits
-from core.report.html import render_html
+from core.report.html import render_comparison, render_html
 from core.report.model import Report, Verdict
 
 
@@ -78,20 +78,29 @@ def _limit_memory(memory_bytes: int) -> None:
 
 def _run(assignment: Assignment, supervisor: Connection) -> Ending:
     # The API's process imports this module too, and must not load parsers or runtimes.
-    from core.pipeline import check, inspect, optimize, survey
+    from core.pipeline import check, compare, inspect, optimize, survey
 
     job, inputs, results = assignment.stored.job, assignment.stored.inputs, assignment.results
     upload = assignment.uploads.upload
     companions = {name: upload(number) for name, number in inputs.companions.items()}
     files = ModelFiles(upload(inputs.model), job.model, companions, limits=assignment.limits)
     if job.action == "inspect":
-        (results / "description.json").write_text(inspect(files).model_dump_json(indent=2), encoding="utf-8")
+        (results / "description.json").write_text(
+            inspect(files, job.options).model_dump_json(indent=2), encoding="utf-8"
+        )
         return Ending()
 
     def progress(stage: str, fraction: float) -> None:
         supervisor.send((stage, fraction))
 
     samples, compilers = {name: upload(number) for name, number in inputs.samples.items()}, assignment.compilers
+    if other := inputs.other:
+        companions = {name: upload(number) for name, number in other.companions.items()}
+        second = ModelFiles(upload(other.model), other.name, companions, limits=assignment.limits)
+        comparison = compare(files, second, job.options, samples=samples, progress=progress)
+        (results / "report.json").write_text(comparison.model_dump_json(indent=2), encoding="utf-8")
+        (results / "report.html").write_text(render_comparison(comparison), encoding="utf-8")
+        return Ending(verdict=comparison.verdict)
     if job.action == "survey":
         found = survey(files, job.options, progress=progress, compilers=compilers)
         (results / "survey.json").write_text(found.model_dump_json(indent=2), encoding="utf-8")

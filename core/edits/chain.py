@@ -124,6 +124,8 @@ class Edits:
             # Unless sizes are folded, the later part keeps the old inputs only to ask how large they are.
             fold = partial(self._fold, model, driver) if now.pins_shapes else None
             self.warnings += start_at(model, starts, driver.history, fold)
+        if now.batch is not None:  # Indices that pick every element have the batch baked in, and a reshape is mended.
+            driver.run(select_rules(["gather-to-reshape"], self.options.skip, model.format))
         if not driver.steps:
             return
         edited = self._write(driver, model)
@@ -206,7 +208,7 @@ class Edits:
 
 
 def _both(found: Verification, later: Verification) -> str | None:
-    reasons = (found.reason, later.reason if later.verdict == found.verdict else None)
+    reasons = (later.reason if later.verdict == found.verdict else None, found.reason)
     return " ".join(dict.fromkeys(filter(None, reasons))) or later.reason
 
 

@@ -92,6 +92,10 @@ class Model(ABC):
     def restate(self, values: Sequence[Value]) -> None:  # noqa: B027 - most formats write each value as it is
         """The file is to state the types and shapes that these values of the main graph have been given."""
 
+    def producer(self) -> str | None:
+        """The tool that wrote the file, if it says."""
+        return None
+
     def aliases(self, value: Value) -> Sequence[str]:
         """The other names by which users know it."""
         return ()

@@ -7,10 +7,11 @@ from core.graph.proposals import Declined
 from core.graph.shapes import BroadcastRule, public_dims, same_shape
 from core.report.description import Broadcasts, Description, TensorInfo
 from core.report.summary import ModelSize
+from core.report.workload import multiply_accumulates, quantization_of
 
 
 def describe(model: Model, size: ModelSize) -> Description:
-    entries = model.entries()
+    entries, work, quantization = model.entries(), multiply_accumulates(model), quantization_of(model)
     return Description(
         format=model.format,
         bytes=size.bytes,
@@ -19,6 +20,12 @@ def describe(model: Model, size: ModelSize) -> Description:
         nodes=size.ops.total(),
         ops=dict(size.ops.most_common()),
         broadcasts=_count_broadcasts(model),
+        opset=model.dialect.opset,
+        producer=model.producer(),
+        parameters=sum(quantization.weights.values()),
+        multiply_accumulates=sum(filter(None, work)),
+        uncounted_nodes=work.count(None),
+        quantization=quantization,
         warnings=model.warnings,
     )
 

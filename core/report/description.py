@@ -21,6 +21,12 @@ class Broadcasts(BaseModel):
     undecided: int = Field(description="Those with an operand whose rank cannot be known.")
 
 
+class Quantized(BaseModel):
+    weights: dict[str, int] = Field(description="Parameters by the type that they are stored in.")
+    activations: dict[str, int] = Field(description="Computed tensors that are quantized, by type.")
+    per_channel: bool = Field(description="Whether any tensor has several scales.")
+
+
 class Description(BaseModel):
     """A model's interface and what it is made of. Counts take in subgraphs and leave out constants."""
 
@@ -32,4 +38,14 @@ class Description(BaseModel):
     nodes: int
     ops: dict[str, int] = Field(description="Most frequent first.")
     broadcasts: Broadcasts
+    opset: int | None = Field(default=None, description="For ONNX.")
+    producer: str | None = Field(default=None, description="The tool that wrote the file, if it says.")
+    parameters: int | None = Field(default=None, description="Stored numbers, without sizes, indices and scales.")
+    multiply_accumulates: int | None = Field(
+        default=None, description="Of convolutions, matrix products and recurrent layers. A dynamic batch counts as 1."
+    )
+    uncounted_nodes: int = Field(
+        default=0, description="Such nodes with other dynamic sizes, or in a body, and Einsum and fused attention."
+    )
+    quantization: Quantized | None = None
     warnings: list[str] = []

@@ -1,5 +1,6 @@
 """The report as one page that opens offline."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from core.change import Change, Sketch, Skipped, Withdrawn
+from core.report.comparison import Comparison
 from core.report.device_words import cost_in_words, figures, finding
 from core.report.layout import lay_out
 from core.report.model import Report, Violation
@@ -24,6 +26,8 @@ _TEMPLATES.filters["with_code"] = _with_code
 _TEMPLATES.globals.update(figures=figures, cost_in_words=cost_in_words, finding=finding)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _PAGE = _TEMPLATES.get_template("report.html")
+_COMPARISON = _TEMPLATES.get_template("comparison.html")
+_PLOT_LEFT, _PLOT_WIDTH = 70, 910
 for _included in ("report.css", "report.js"):
     _TEMPLATES.get_template(_included)  # Compiled once, before jobs are forked.
 
@@ -48,6 +52,21 @@ def render_html(report: Report) -> str:
         withdrawn=_by_reason(report.withdrawn),
         data=_changes(report.changes),
     )
+
+
+def render_comparison(found: Comparison) -> str:
+    step = _PLOT_WIDTH / max(len(found.tensors) - 1, 1)
+    points = [
+        (pair, round(_PLOT_LEFT + place * step, 1), _height_of(float(pair.relative_error)))
+        for place, pair in enumerate(found.tensors)
+    ]
+    ticks = [(f"{error:g}", _height_of(error)) for error in (0, 1e-8, 1e-6, 1e-4, 1e-2, 1)]
+    return _COMPARISON.render(found=found, points=points, ticks=ticks)
+
+
+def _height_of(error: float) -> float:
+    """On a scale of powers of ten, from 1e-9 to 10, with 0 below them."""
+    return round(35 - 20 * min(max(math.log10(error), -9), 1), 1) if error else 235
 
 
 def _by_reason(entries: Sequence[Skipped | Withdrawn]) -> dict[tuple[str, str], list[str]]:

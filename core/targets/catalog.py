@@ -28,3 +28,9 @@ def read_profile(path: Path) -> dict[str, Any]:
         return {"name": path.stem, **tomllib.loads(path.read_text("utf-8-sig"))}
     except (ValueError, TypeError) as error:
         raise InvalidOptionsError(f"{path} is no target profile in UTF-8 TOML, or JSON: {error}.") from error
+
+
+def target_or_profile(given: str) -> str | dict[str, Any]:
+    """A name stays a name, and a file is read."""
+    is_file = given not in built_in_targets() and (Path(given).suffix or Path(given).is_file())
+    return read_profile(Path(given)) if is_file else given

@@ -37,7 +37,12 @@ def test_from_a_wheel(tmp_path):
     subprocess.run([*PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
     [wheel] = tmp_path.glob("*.whl")
 
-    sources = [path for package in ("app", "core") for path in (ROOT / package).rglob("*.*") if path.suffix != ".pyc"]
+    sources = [
+        path
+        for package in ("app", "core", "shapewright")
+        for path in (ROOT / package).rglob("*.*")
+        if path.suffix != ".pyc"
+    ]
     with ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert packed == {str(path.relative_to(ROOT)) for path in sources}

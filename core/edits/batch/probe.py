@@ -240,9 +240,9 @@ class Probe:
         fragment = Fragment([node], list(runs[0]), [value for value in node.outputs if value.name in names])
         session = self._model.open_fragment(fragment, feeds[0], self._runtime)
         results = [[found[name] for name in names] for found in map(session.run, feeds)]
-        if not all(isinstance(result, np.ndarray) for result in results[0]):
+        if not all(isinstance(result, np.ndarray | np.generic) for result in results[0]):
             raise RunError("its result is no tensor")
-        return results
+        return [list(map(np.asarray, found)) for found in results]
 
 
 def _results(node: Node) -> list[Value]:

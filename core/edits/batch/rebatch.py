@@ -1,6 +1,7 @@
 """`batch`: gives a model another batch size, or a dynamic one, and holds the result to the original row by row."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import cycle, islice
 
 from core.edits.batch.layout import BATCHES, Layout
@@ -21,7 +22,9 @@ from core.verify.values import Values, make_inputs
 
 _DYNAMIC_SIZES_TRIED = (2, 1, 5)
 _MOST_DIFFERENT_BATCHES = 6
-_NODE_BY_NODE = "Each node that it can run was run alone on several batches, and follows the new batch."
+_TOLERANCES = {False: 1e-3, True: 1e-2}
+"""By whether the model computes in float16."""
+_NODE_BY_NODE = "Each node that the runtime has was run alone, and follows the new batch."
 
 
 def batched_inputs(model: Model) -> list[Value]:
@@ -120,10 +123,15 @@ class Rebatch:
 
     def verify(self, edited: Model) -> Verification:
         if isinstance(self._baseline, Inconclusive):
-            return Verification(verdict="inconclusive", reason=f"{self._baseline.cause} {_NODE_BY_NODE}")
+            return Verification(verdict="inconclusive", reason=_NODE_BY_NODE)
         sizes = [self._batch] if isinstance(self._batch, int) else _DYNAMIC_SIZES_TRIED
         is_quantized = any(map(edited.dialect.quantizes, edited.nodes()))
-        return self._witness.hold(edited, self._cases(sizes), self._baseline, is_quantized)
+        # Runtimes add up a larger batch in another order.
+        is_half = any(value.dtype == "float16" and not value.constant for value in edited.main.values())
+        options = self._witness.options
+        rtol = options.rtol if options.rtol is not None or is_quantized else _TOLERANCES[is_half]
+        witness = replace(self._witness, options=options.model_copy(update={"rtol": rtol}))
+        return witness.hold(edited, self._cases(sizes), self._baseline, is_quantized)
 
     def samples(self) -> dict[str, Feeds]:
         """The inputs that were run, as batches of the new size."""

@@ -88,6 +88,9 @@ class OnnxModel(Model):
         self.infer_shapes()
         return frozen
 
+    def producer(self) -> str | None:
+        return f"{self._proto.producer_name} {self._proto.producer_version}".strip() or None
+
     def restate(self, values: Sequence[Value]) -> None:
         body = self.main.source
         types = {value: value_info(value).type for value in values if value.dtype is not None}

@@ -82,6 +82,11 @@ class OpenVinoModel(Model):
             value.shape = shape
         self.infer_shapes()
 
+    def producer(self) -> str | None:
+        paths = ("rt_info/info[@name='OpenVINO Runtime']", "rt_info/Runtime_version", "*/MO_version")
+        versions = (entry.get("value") for path in paths for entry in self._net.iterfind(path))
+        return next((f"OpenVINO {version}" for version in versions if version), None)
+
     def aliases(self, value: Value) -> Sequence[str]:
         if value.source is None:
             return ()

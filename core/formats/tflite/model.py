@@ -64,6 +64,9 @@ class TfliteModel(Model):
             except RunError as error:
                 raise InvalidOptionsError(f"The model does not run with the pinned shapes: {error}") from error
 
+    def producer(self) -> str | None:
+        return text(self._container.model.description) or None
+
     def aliases(self, value: Value) -> Sequence[str]:
         """Its keys in its graph's signatures."""
         if not (value.graph and value.source):

@@ -1,0 +1,66 @@
+"""The child process of `import shapewright`. It reads `request.json` in its folder, and writes `answer.json`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from app.cli.task import Task
+from app.problems import problem, problem_from
+from app.settings import read_compiler_setup
+from core.errors import InputError
+from core.files import ModelFiles
+from core.options import parse_options
+from core.pipeline import check, compare, inspect, optimize, rename, survey
+from core.report.html import render_comparison, render_html
+from core.targets.catalog import target_or_profile
+
+
+def main(folder_name: str) -> None:
+    folder = Path(folder_name)
+    try:
+        answer = _answer(json.loads((folder / "request.json").read_bytes()), folder / "out")
+    except (InputError, MemoryError, OSError) as error:
+        answer = {"problem": problem_from(error)}
+    (folder / "answer.json").write_text(json.dumps(answer, default=_plain), encoding="ascii")
+
+
+def _answer(request: dict[str, Any], out: Path) -> dict[str, Any]:
+    out.mkdir()
+    action, model = request["action"], _files(request["model"])
+    if action == "rename":
+        return {"files": rename(model, out, request["output_name"])}
+    given, other = request["options"], _files(request["other"]) if "other" in request else None
+    target = {"target": target_or_profile(given["target"])} if isinstance(given.get("target"), str) else {}
+    task = Task(model, list(map(Path, request["samples"])), parse_options(given | target), None, other)
+    options, samples = task.options, task.named_samples
+    match action:
+        case "prepare":
+            return {"uploads": task.uploads, "options": task.options_text, "inputs": task.inputs}
+        case "inspect":
+            return {"report": inspect(model, options), "page": None}
+        case "survey":
+            return {"report": survey(model, options, compilers=read_compiler_setup()), "page": None}
+        case "check":
+            report = check(model, options, samples=samples, compilers=read_compiler_setup())
+            return {"report": report, "page": render_html(report)}
+        case "compare" if other:
+            comparison = compare(model, other, options, samples=samples)
+            return {"report": comparison, "page": render_comparison(comparison)}
+    outcome = optimize(model, options, out, samples=samples, compilers=read_compiler_setup())
+    return {
+        "report": outcome.report,
+        "page": render_html(outcome.report),
+        "files": outcome.files,
+        "inputs": [model.path, *task.samples, *outcome.companions],
+        "problem": outcome.failure and problem(outcome.failure.kind, outcome.failure.detail),
+    }
+
+
+def _files(path: str) -> ModelFiles:
+    return ModelFiles(Path(path), Path(path).name)
+
+
+def _plain(item: BaseModel | Path) -> Any:
+    return json.loads(item.model_dump_json()) if isinstance(item, BaseModel) else str(item)
