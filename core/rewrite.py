@@ -13,7 +13,7 @@ from core.passes.catalog import AFTER_PINNING, DEFAULT_PASSES, RULES, SPELLINGS,
 from core.passes.driver import Driver
 from core.passes.history import Recording
 from core.passes.rule import Rule, Stage
-from core.passes.steps import FREEZE_WEIGHTS
+from core.passes.steps import FREEZE_WEIGHTS, STRIP_METADATA
 from core.passes.vetting import Decisions, Trial, Vetting
 from core.stages import Stages
 from core.targets.legality import cures_of, highest_opset_of, legality_of, preferences_of
@@ -72,8 +72,11 @@ def reshape_interface(model: Model, options: Options, driver: Driver) -> None:
             f"{compiler} has compiled this file, and pinning or cutting it would lose its memory plan. "
             f"Give the model that went into {compiler}."
         )
-    if FREEZE_WEIGHTS in set(options.passes or ()) - set(options.skip):
+    named = set(options.passes or ()) - set(options.skip)
+    if FREEZE_WEIGHTS in named:
         driver.history.freeze_weights()
+    if STRIP_METADATA in named and not model.compiled_by():
+        driver.history.strip_metadata()
     if options.cut_at:
         driver.history.cut(cut_values(model, options.cut_at))
     if shapes := {value: shape for value, shape in shapes.items() if value.graph}:

@@ -30,7 +30,7 @@ def _ops(constraint: Constraint) -> str:
 
 
 def _example(rule: Rule) -> str:
-    return f"`{' '.join(rule.examples[0].text.split())}`"
+    return f"`{' '.join(rule.examples[0].text.split())}`" if rule.examples else ""
 
 
 def _target(target: Target) -> str:

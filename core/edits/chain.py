@@ -146,7 +146,7 @@ class Edits:
         shapes = {name: shape for name, shape in options.input_shapes.items() if name not in later}
         dims = {name: size for name, size in options.dims.items() if name not in later_dims}
         self.options = options.model_copy(update={"input_shapes": later, "dims": later_dims})
-        now = options.model_copy(update={"input_shapes": shapes, "dims": dims})
+        now = options.model_copy(update={"input_shapes": shapes, "dims": dims, "passes": None})
         return now if options.batch is None else _with_old_batch(model, now)
 
     def _set_batch(self, batch: int | str) -> None:

@@ -92,6 +92,10 @@ class Model(ABC):
     def restate(self, values: Sequence[Value]) -> None:  # noqa: B027 - most formats write each value as it is
         """The file is to state the types and shapes that these values of the main graph have been given."""
 
+    def strip_metadata(self) -> int:
+        """From now on the file is written without its exporter's debug notes. Returns how many it has."""
+        return 0
+
     def producer(self) -> str | None:
         """The tool that wrote the file, if it says."""
         return None
@@ -188,6 +192,10 @@ class Model(ABC):
     def can_watch(self, value: Value) -> bool:
         """Whether a session can give this inner value back."""
         return value.dtype is not None and value.dtype.kind in "fiub"
+
+    def default_of(self, value: Value) -> Array | None:
+        """What one of the `optional_inputs` holds if it is not given."""
+        return None
 
     def optional_inputs(self, entry: Graph) -> set[str]:
         """Inputs that have a default in the file."""

@@ -12,7 +12,17 @@ from core.graph.proposals import DropConstants, Proposal
 from core.graph.shapes import Shape, show
 from core.graph.tensor import Array, Tensor
 from core.passes.pictures import PictureTaker
-from core.passes.steps import CUT_AT, FIX_INPUT, FREEZE_WEIGHTS, LOWER_OPSET, PIN_SHAPES, RAISE_OPSET, START_AT, Step
+from core.passes.steps import (
+    CUT_AT,
+    FIX_INPUT,
+    FREEZE_WEIGHTS,
+    LOWER_OPSET,
+    PIN_SHAPES,
+    RAISE_OPSET,
+    START_AT,
+    STRIP_METADATA,
+    Step,
+)
 
 _MOST_PICTURES = 5000
 
@@ -79,6 +89,11 @@ class History:
         if names := [value.name for value in self._model.freeze_weights(self.editor.is_kept)]:
             description = f"Took {len(names)} weights off the list of inputs"
             self.steps.append(Step.note(FREEZE_WEIGHTS, self._model.main, names[0], description, modified=names))
+
+    def strip_metadata(self) -> None:
+        if removed := self._model.strip_metadata():
+            main = self._model.main
+            self.steps.append(Step.note(STRIP_METADATA, main, main.name, f"Removed {removed:,} debug notes and names"))
 
     def start(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
         main, names = self._model.main, [value.name for value in inputs]

@@ -13,6 +13,7 @@ from core.passes.vetting import Place
 RAISE_OPSET = "raise-opset"
 LOWER_OPSET = "lower-opset"
 FREEZE_WEIGHTS = "freeze-weights"
+STRIP_METADATA = "strip-metadata"
 CUT_AT = "cut-at"
 PIN_SHAPES = "pin-shapes"
 START_AT = "start-at"
@@ -20,7 +21,7 @@ FIX_INPUT = "fix-input"
 STATE_TYPE = "state-type"
 SET_BATCH = "set-batch"
 """What the report calls the changes that options make, and no rule."""
-DEMANDED = (CUT_AT, PIN_SHAPES, FREEZE_WEIGHTS, LOWER_OPSET)
+DEMANDED = (CUT_AT, PIN_SHAPES, FREEZE_WEIGHTS, STRIP_METADATA, LOWER_OPSET)
 """Those that cannot be taken back."""
 
 

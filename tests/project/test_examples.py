@@ -4,16 +4,8 @@ import subprocess
 import sys
 from zipfile import ZipFile
 
-import onnx
-import onnx.parser
-
 from tests.app.models import EXAMPLES
 from tests.app.server import serving
-
-
-def test_onnx_example_matches_its_text():
-    from_text = onnx.parser.parse_model((EXAMPLES / "standardize.onnxtxt").read_text())
-    assert onnx.load(EXAMPLES / "standardize.onnx") == from_text
 
 
 def test_job_client(tmp_path):

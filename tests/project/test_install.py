@@ -1,5 +1,7 @@
 """The project runs when it is installed elsewhere."""
 
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("package_index")
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
-def verdict_when_installed(requirement, folder):
+def verdict_when_installed(requirement, folder, runs_the_manual=False):
     """Borrows this environment's dependencies. The Dockerfile's test installs those afresh."""
     home = folder / "venv"
     venv.create(home, symlinks=True)
@@ -29,7 +31,20 @@ def verdict_when_installed(requirement, folder):
 
     origin = subprocess.check_output([python, "-c", "import core; print(core.__file__)"], cwd=folder, text=True)
     assert origin.startswith(str(home))
-    with serving(folder / "data", program=home / "bin/shapewright", cwd=folder) as server:
+    # A user's project, with packages that are called as ours are.
+    project = folder / "project"
+    for name in ("app", "core"):
+        (project / name).mkdir(parents=True)
+        (project / name / "__init__.py").write_text("IS_THEIRS = True")
+    (project / "examples").symlink_to(ROOT / "examples")
+    env = os.environ | {"PYTHONPATH": str(project)}
+    if runs_the_manual:
+        (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/edits.md").read_text(), re.DOTALL)
+        (project / "script.py").write_text(f"{example}import app, core\nassert app.IS_THEIRS and core.IS_THEIRS")
+        printed = subprocess.check_output([python, "script.py"], cwd=project, env=env, text=True).splitlines()
+        assert printed[:4] == ["identical", "9", "whole", "identical"]
+        assert printed[4].startswith("urn:shapewright:problem:invalid-options `cut_at`: Unknown")
+    with serving(folder / "data", program=home / "bin/shapewright", cwd=project, env=env) as server:
         return verdict_from(server)
 
 
@@ -46,7 +61,7 @@ def test_from_a_wheel(tmp_path):
     with ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert packed == {str(path.relative_to(ROOT)) for path in sources}
-    assert verdict_when_installed(wheel, tmp_path) == "identical"
+    assert verdict_when_installed(wheel, tmp_path, runs_the_manual=True) == "identical"
 
 
 def test_from_a_git_url(tmp_path):

@@ -70,6 +70,9 @@ class Probe:
             self._note(
                 value, _Followed(singles, joined, Layout(0)) if value in batched else _Followed([joined], joined)
             )
+        for value in (value for value in main.inputs if value not in self._known):
+            if (default := self._model.default_of(value)) is not None:
+                self._note(value, _Followed([default], default))
         nodes = main.ordered()
         readers_left = Counter(value for node in nodes for value in node.reads())
         for node in nodes:
@@ -129,7 +132,9 @@ class Probe:
 
     def _operand(self, value: Value, reader: Node) -> _Followed:
         if value not in self._known:
-            raise cannot_follow(reader, f"it reads {value.name!r}, which is state or has a default")
+            raise cannot_follow(
+                reader, f"it reads {value.name!r}, which is state, or is stored in a way that cannot be read"
+            )
         return self._known[value]
 
     def _through_reshape(

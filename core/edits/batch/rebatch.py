@@ -83,6 +83,7 @@ class Rebatch:
         """Returns warnings."""
         model = self._model
         runtime, feeds = self._for_the_probe()
+        model.restate(self._batched)  # Bodies may state the old batch, and a runtime would hold them to it.
         found = Probe(model, runtime, self._old).follow(feeds, self._batched)
         self._layouts = {v.name: found.layouts[v] for v in (*self._batched, *model.main.outputs) if v in found.layouts}
         new = NewBatch(self._old, self._batch, self._batched[0], model.builder)

@@ -11,6 +11,7 @@ from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.onnx.builder import OnnxBuilder
 from core.formats.onnx.checker import begin_full_check, new_checker_error
+from core.formats.onnx.debug_notes import strip_debug_notes
 from core.formats.onnx.dialect import OnnxDialect
 from core.formats.onnx.edit_hooks import OnnxEditHooks
 from core.formats.onnx.function_copies import FunctionCopies
@@ -18,13 +19,23 @@ from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
 from core.formats.onnx.scopes import without_shadowing
 from core.formats.onnx.tensors import Storage
-from core.formats.onnx.write import Writer, opset_imports, opset_of, restore_computed, to_proto, value_info, write_model
+from core.formats.onnx.write import (
+    Writer,
+    forget_sizes,
+    opset_imports,
+    opset_of,
+    restore_computed,
+    to_proto,
+    value_info,
+    write_model,
+)
 from core.graph.contents import ints_in
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.hints import InputHint, find_hint
 from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
 from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape, show
+from core.graph.tensor import Array
 from core.sandbox import FORKED, Call
 
 _PASSES_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Slice", "Expand")
@@ -36,6 +47,7 @@ class OnnxModel(Model):
     def __init__(self, files: ModelFiles) -> None:
         self._proto = parse(files)
         self._storage = Storage(files, self._proto)
+        self._is_stripped = False
         self._check_of_original: Call[None] | None = None
         self._unshadowed = without_shadowing(self._proto)
         reader = Reader(self._unshadowed, self._storage, files.limits)
@@ -88,11 +100,18 @@ class OnnxModel(Model):
         self.infer_shapes()
         return frozen
 
+    def strip_metadata(self) -> int:
+        self._is_stripped, copy = True, ModelProto()
+        copy.CopyFrom(self._proto)
+        return strip_debug_notes(copy)
+
     def producer(self) -> str | None:
         return f"{self._proto.producer_name} {self._proto.producer_version}".strip() or None
 
     def restate(self, values: Sequence[Value]) -> None:
         body = self.main.source
+        for inner in list(self.main.with_bodies())[1:] if any(value.producer is None for value in values) else ():
+            forget_sizes(inner)
         types = {value: value_info(value).type for value in values if value.dtype is not None}
         known = {value: _how_much_is_known(value) for value in types}
         chosen = [value for value in types if value.name in body.declared]
@@ -113,6 +132,8 @@ class OnnxModel(Model):
         model, computed = to_proto(self._unshadowed, self.roots, opset)
         if self._unshadowed is not self._proto and model == self._unshadowed:
             model.CopyFrom(self._proto)  # Nothing was rewritten, so its bodies can keep their names.
+        if self._is_stripped:
+            strip_debug_notes(model)
         return write_model(model, computed, self._storage, folder / name, rename_companions)
 
     def expect_check(self) -> None:
@@ -178,6 +199,10 @@ class OnnxModel(Model):
             assert value.constant is not None
             writer.fill_tensor(model.graph.initializer.add(), value.constant, value.name)
         return model, writer
+
+    def default_of(self, value: Value) -> Array | None:
+        tensor = (stored := self.main.source.fixed.get(value)) and self._storage.tensor(stored, value.name)
+        return tensor.array() if tensor else None
 
     def optional_inputs(self, entry: Graph) -> set[str]:
         return {value.name for value in entry.source.fixed}

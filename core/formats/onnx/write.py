@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 
 from onnx import (
@@ -35,6 +36,16 @@ def value_info(value: Value) -> ValueInfoProto:
     assert value.dtype is not None
     dims = None if value.shape is None else public_dims(value.shape)
     return helper.make_tensor_value_info(value.name, element_type_of(value.dtype), dims)
+
+
+def forget_sizes(body: Graph) -> None:
+    """For a body whose declared sizes no longer hold. A loop's counter and condition keep theirs."""
+    counters = {value.name for value in body.inputs[:2] if value.rank in (0, 1)}
+    for name, declared in body.source.declared.items():
+        if declared.tensor_type.shape.dim and name not in counters:
+            vague = body.source.restated[name] = deepcopy(declared)
+            for dim in vague.tensor_type.shape.dim:
+                dim.Clear()
 
 
 def to_proto(original: ModelProto, roots: Sequence[Graph], opset: int) -> tuple[ModelProto, _Computed]:

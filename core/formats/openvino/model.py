@@ -23,7 +23,7 @@ from core.formats.openvino.names import split_names, value_names
 from core.formats.openvino.ops import places_off_the_right
 from core.formats.openvino.read import Reader
 from core.formats.openvino.resizing import Dependences
-from core.formats.openvino.runtime_info import lost_hint
+from core.formats.openvino.runtime_info import lost_hint, strip_tracing, tracing_entries
 from core.formats.openvino.weights import Layout, Weights, bin_name, references
 from core.formats.openvino.write import Writer, address_of, edge_element
 from core.graph.graph import Graph, Value
@@ -43,6 +43,7 @@ class OpenVinoModel(Model):
         self._version = number(self._net, "version")
         self._legacy = self._version < FIRST_OPSET_VERSION
         self._weights = Weights(files, self._net)
+        self._is_stripped = False
         self._written_names: dict[Value, str] = {}
         reader = Reader(self._net, self._weights)
         companions = {self._weights.name: self._weights.path} if self._weights.path else {}
@@ -82,6 +83,10 @@ class OpenVinoModel(Model):
             value.shape = shape
         self.infer_shapes()
 
+    def strip_metadata(self) -> int:
+        self._is_stripped = True
+        return len(tracing_entries(self._net))
+
     def producer(self) -> str | None:
         paths = ("rt_info/info[@name='OpenVINO Runtime']", "rt_info/Runtime_version", "*/MO_version")
         versions = (entry.get("value") for path in paths for entry in self._net.iterfind(path))
@@ -103,6 +108,8 @@ class OpenVinoModel(Model):
         writer = Writer(self._version, layout)
         writer.fill_graph(net, self.main)
         chunks = layout.place(net)
+        if self._is_stripped:
+            strip_tracing(net)
         names = value_names(net)
         self._written_names = {value: names[port] for value, port in writer.ports.items()}
         etree.indent(net, "\t")

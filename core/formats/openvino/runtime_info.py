@@ -17,6 +17,20 @@ def hints_of(layer: Element | None) -> frozenset[Hint]:
     return frozenset(tuple(sorted(entry.items())) for entry in entries if entry.get("name") != _ONLY_FOR_TRACING)
 
 
+def tracing_entries(net: Element) -> list[Element]:
+    """They name the exporter's nodes that each layer was made from."""
+    return net.findall(f".//layer/rt_info/*[@name='{_ONLY_FOR_TRACING}']")
+
+
+def strip_tracing(net: Element) -> None:
+    for entry in tracing_entries(net):
+        info = entry.getparent()
+        assert info is not None
+        info.remove(entry)
+        if not len(info) and (layer := info.getparent()) is not None:
+            layer.remove(info)
+
+
 def copy_runtime_info(origin: Element, new: Element) -> None:
     if (info := origin.find("rt_info")) is not None and new.find("rt_info") is None:
         new.append(deepcopy(info))

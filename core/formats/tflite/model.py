@@ -10,6 +10,7 @@ from core.files import ModelFiles
 from core.formats.tflite.aborts import refuse_aborting
 from core.formats.tflite.builder import TfliteBuilder
 from core.formats.tflite.container import Container
+from core.formats.tflite.debug_notes import count_debug_notes
 from core.formats.tflite.dialect import TfliteDialect
 from core.formats.tflite.infer import refine_shapes
 from core.formats.tflite.ops import called_subgraphs
@@ -32,6 +33,7 @@ class TfliteModel(Model):
 
     def __init__(self, files: ModelFiles) -> None:
         self._path, self._container = files.path, Container(files)
+        self._is_stripped = False
         self._names_in_file: dict[Value, str] = {}
         subgraphs = read_graphs(self._container)
         dialect = TfliteDialect(subgraphs)
@@ -64,6 +66,10 @@ class TfliteModel(Model):
             except RunError as error:
                 raise InvalidOptionsError(f"The model does not run with the pinned shapes: {error}") from error
 
+    def strip_metadata(self) -> int:
+        self._is_stripped = True
+        return count_debug_notes(self._container.model)
+
     def producer(self) -> str | None:
         return text(self._container.model.description) or None
 
@@ -89,7 +95,7 @@ class TfliteModel(Model):
         if self.compiled_by():  # Nothing may edit it, and its memory plan is safest untouched.
             shutil.copyfile(self._path, folder / name)
             return [name]
-        writer = Writer(self._container)
+        writer = Writer(self._container, self._is_stripped)
         writer.write(list(self.graphs()), folder / name)
         self._names_in_file = writer.names
         self.warnings += writer.warnings

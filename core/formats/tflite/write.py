@@ -9,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from core.formats.byte_ranges import Chunk, Computed, write_chunks
 from core.formats.tflite.container import Container
+from core.formats.tflite.debug_notes import drop_debug_metadata, shorten_names
 from core.formats.tflite.ops import builtin_number, called_subgraphs
 from core.formats.tflite.pack import Buffer, append_directory, pack
 from core.formats.tflite.read import unique_names
@@ -27,8 +28,8 @@ _EMPTY_SUBGRAPH = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=
 class Writer:
     """Good for one file."""
 
-    def __init__(self, container: Container) -> None:
-        self._container = container
+    def __init__(self, container: Container, is_stripped: bool = False) -> None:
+        self._container, self._is_stripped = container, is_stripped
         self._original = container.model
         self._codes = listed(self._original.operatorCodes)
         self._operators: list[Any] = []
@@ -54,6 +55,8 @@ class Writer:
             ]
         if any(map(_is_changed, graphs)):
             self._drop_positional_metadata(model)
+        if self._is_stripped:
+            drop_debug_metadata(model)
         archive = self._container.archive
         write_chunks(path, self._pack(model) + ([archive.members] if archive else []))
         if archive:
@@ -108,6 +111,8 @@ class Writer:
                 tensor.quantization.details = copy(tensor.quantization.details)
                 for field, old in referred.items():
                     setattr(tensor.quantization.details, field, moved.get(old, ABSENT))
+        if self._is_stripped:
+            shorten_names(tensors, [index[value] for value in (*graph.inputs, *graph.outputs)])
         self.names.update(zip(index, unique_names([text(tensor.name) for tensor in tensors], "tensor"), strict=True))
         _set_vector(subgraph, "tensors", tensors)
         _set_vector(subgraph, "inputs", [index[value] for value in graph.inputs])

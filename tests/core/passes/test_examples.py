@@ -16,6 +16,7 @@ from tests.support.openvino_oracle import openvino
 CASES = [
     pytest.param(rule, format_name, is_quantized, id=f"{rule.name}-{format_name}{'-quantized' * is_quantized}")
     for rule in RULES
+    if rule.name != "strip-metadata"  # An example has no way to spell metadata.
     for format_name in rule.formats or get_args(FormatName)
     for is_quantized in (False, True)
     if not is_quantized or (format_name in models.CAN_BE_QUANTIZED and not rule.floats_only)

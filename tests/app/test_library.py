@@ -1,0 +1,118 @@
+"""`import shapewright`, here and through a server, and the command line's part in the edits."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from typer.testing import CliRunner
+
+import shapewright
+from app.cli.main import cli
+from tests.app.models import EXAMPLES
+from tests.support.harness import onnx_model
+
+CLASSIFIER = EXAMPLES / "classifier.onnx"
+
+
+@pytest.fixture(params=["here", "remote"])
+def where(request):
+    return {"server": request.getfixturevalue("pool_server").url} if request.param == "remote" else {}
+
+
+def with_external_data(folder, scale=1):
+    model = onnx_model("g (float[2,1024] x) => (float[2,1024] y) { y = Sub(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full((2, 1024), scale, np.float32), "w"))
+    folder.mkdir(exist_ok=True)
+    onnx.save(model, folder / "m.onnx", save_as_external_data=True, location="m.onnx.data")
+    return folder / "m.onnx"
+
+
+def test_a_model_in_memory_with_arrays_as_samples(where, tmp_path):
+    sample = {"image": np.ones((1, 2, 3, 4)), "softmax": np.array(True)}
+    result = shapewright.optimize(onnx.load(CLASSIFIER), samples=[sample], dims={"height": np.int64(3)}, **where)
+    assert result.save(tmp_path / "new" / "out.onnx") == [tmp_path / "new" / "out.onnx"]
+    assert (result.report["verification"]["verdict"], result["verification"]["runs"]) == ("identical", 1)
+    assert onnx.load(tmp_path / "new" / "out.onnx").graph.input[0].type.tensor_type.shape.dim[2].dim_value == 3
+    assert "Verdict: identical" in result._repr_html_() and "<script" not in result._repr_html_()
+
+
+def test_companions_are_named_after_the_output_and_no_input_is_overwritten(where, tmp_path):
+    source = with_external_data(tmp_path)
+    data, result = (tmp_path / "m.onnx.data").read_bytes(), shapewright.optimize(source, **where)
+    assert [path.name for path in result.save(tmp_path / "new.onnx")] == ["new.onnx", "new.onnx.data"]
+    assert onnx.numpy_helper.to_array(onnx.load(tmp_path / "new.onnx").graph.initializer[0]).max() == -1
+    with pytest.raises(shapewright.Error, match="overwrite an input"):
+        result.save(source)
+    assert (tmp_path / "m.onnx.data").read_bytes() == data
+
+
+def test_models_whose_companions_share_a_name_are_compared(where, tmp_path):
+    found = shapewright.compare(with_external_data(tmp_path / "a"), with_external_data(tmp_path / "b", 3), **where)
+    assert (found["verdict"], found["changed"][0]["what"]) == ("different", ["weights"])
+    assert "<circle" in found.html
+
+
+def test_a_failure_has_its_type_and_its_report(where):
+    with pytest.raises(shapewright.Error) as raised:
+        shapewright.optimize(CLASSIFIER.read_bytes(), strict=True, verify={"enabled": False}, **where)
+    assert raised.value.type == "urn:shapewright:problem:strict-not-met"
+    assert (raised.value.report["verification"]["verdict"], str(raised.value)) == ("skipped", raised.value.detail)
+
+
+def test_check_and_inspect_on_a_server(pool_server):
+    assert shapewright.inspect(CLASSIFIER, server=pool_server.url)["opset"] == 17
+    assert shapewright.check(CLASSIFIER, target="tidl", server=pool_server.url)["target"]["name"] == "tidl"
+
+
+@pytest.mark.parametrize(("model", "kind"), [("no such file", "missing-file"), (3, "invalid-request")])
+def test_what_is_no_model(model, kind):
+    with pytest.raises(shapewright.Error) as raised:
+        shapewright.inspect(model)
+    assert raised.value.type.endswith(kind)
+
+
+def test_a_crash_is_an_error(monkeypatch):
+    monkeypatch.setattr("shapewright._child._START", "import os; os.abort()")
+    with pytest.raises(shapewright.Error, match="Aborted"):
+        shapewright.inspect(CLASSIFIER)
+
+
+def test_the_import_brings_in_nothing_else():
+    loaded = subprocess.check_output([sys.executable, "-c", "import sys, shapewright; print(*sys.modules)"], text=True)
+    assert {"app", "core", "onnx", "numpy", "httpx"}.isdisjoint(loaded.split())
+
+
+def command(*words):
+    return CliRunner().invoke(cli, list(map(str, words)))
+
+
+def test_the_command_compares(where, tmp_path):
+    first, second = with_external_data(tmp_path / "a"), with_external_data(tmp_path / "b", 3)
+    done = command(
+        "compare", first, second, "--report", tmp_path / "r.html", *(f"--server={url}" for url in where.values())
+    )
+    assert (done.exit_code, "First to go wrong: 'y', of Sub: largest error 2" in done.output) == (1, True)
+    assert "<circle" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.parametrize("shape", ["2x3", "2,3", "x=[2, 3]", "x=2,-1", "2,frames", "x=2x?"])
+def test_shapes_as_people_type_them(tmp_path, shape):
+    onnx.save(onnx_model("g (float[N,T] x) => (float[N,T] y) { y = Relu(x) }"), tmp_path / "m.onnx")
+    done = command("inspect", tmp_path / "m.onnx", f"--input-shape={shape}")
+    assert f"y  float32 [2, {'3' if '3' in shape else 'T'}]" in done.output
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--cut-at=shares"], "--cut-at: 'shares' is in a branch of If 'scores'. Fix 'softmax' with --input-value"),
+        (["--dim=width=3"], "--dim: Unknown dimension"),
+        (["--runs=0"], "--runs: Input should be"),
+        (["--input-value=softmax=maybe"], "as in --input-value rate=16000"),
+    ],
+)
+def test_messages_name_flags(tmp_path, flags, words):
+    done = command("optimize", CLASSIFIER, "-o", tmp_path / "out.onnx", *flags)
+    assert (done.exit_code, words in " ".join(done.output.split())) == (2, True), done.output

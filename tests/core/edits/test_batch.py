@@ -1,0 +1,131 @@
+"""`batch`, judged by running both models here, row by row."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+from core.errors import InvalidOptionsError
+from tests.core.test_interface import interface
+from tests.support import openvino_oracle
+from tests.support.harness import EDITS
+from tests.support.tflite_models import Net
+
+MODELS = {
+    "a flatten": "g (float[B,2,3] x) => (float[B,6] y) <int64[2] s = {B, -1}> { y = Reshape(x, s) }",
+    "heads merged with the batch": """g (float[B,4,6] x) => (float[B,4,6] y)
+        <int64[4] split = {B, 4, 2, 3}, int64[3] merged = {-1, 4, 3}, int64[4] apart = {B, 2, 4, 3}, int64[3] s = {B, 4, 6}> {
+        a = Reshape(x, split)  b = Transpose<perm = [0, 2, 1, 3]>(a)  q = Reshape(b, merged)
+        k = Transpose<perm = [0, 2, 1]>(q)  w = MatMul(q, k)  p = Softmax(w)  v = MatMul(p, q)
+        c = Reshape(v, apart)  d = Transpose<perm = [0, 2, 1, 3]>(c)  y = Reshape(d, s) }""",
+    "the sequence first": """g (float[B,4,2] x) => (float[B,4,2] y)
+        <int64[2] flat = {-1, 2}, int64[3] s = {4, B, 2}, float[2,2] w = {1, 2, 3, 4}> {
+        t = Transpose<perm = [1, 0, 2]>(x)  f = Reshape(t, flat)  g = Gemm(f, w)  r = Reshape(g, s)
+        y = Transpose<perm = [1, 0, 2]>(r) }""",
+    "a class token": """g (float[B,2,2] x) => (float[B,3,2] y) <float[1,1,2] token = {5, 7}, int64[3] s = {B, 1, 2}> {
+        t = Expand(token, s)  y = Concat<axis = 1>(t, x) }""",
+    "a slice and a resize": """g (float[B,1,4,2] x) => (float[B,1,4,4] y)
+        <int64[2] from = {0, 0}, int64[2] to = {B, 2}, int64[2] axes = {0, 2}, int64[4] sizes = {B, 1, 4, 4}> {
+        s = Slice(x, from, to, axes)  y = Resize<mode = "nearest">(s, "", "", sizes) }""",
+    "a dynamic length": """g (float[B,T,4] x) => (float[B,T,2,2] y) <int64[1] b = {B}, int64[2] rest = {2, 2}, int64[1] one = {1}> {
+        s = Shape(x)  t = Gather(s, one)  target = Concat<axis = 0>(b, t, rest)  y = Reshape(x, target) }""",
+}
+
+
+def run_onnx(path, x):
+    return onnxruntime.InferenceSession(path).run(None, {"x": x})[0]
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, 4), (1, "N"), (2, 3), (2, "N")])
+@pytest.mark.parametrize("name", MODELS)
+def test_onnx(rewrite, name, old, new):
+    result = rewrite(MODELS[name].replace("B", str(old)), batch=new, skip=["normalize"], strict=True)
+    [[given], [made]] = (list(shapes.values()) for shapes in interface(result))
+    assert (result.failure, given[0], made[0]) == (None, new, new)
+
+    size = new if isinstance(new, int) else 7
+    rows = np.random.default_rng(0).standard_normal(
+        (size, *(5 if dim == "T" else dim for dim in given[1:])), np.float32
+    )
+    expected = [run_onnx(result.source, np.stack([row] * old))[0] for row in rows]
+    np.testing.assert_allclose(run_onnx(result.path, rows), expected, 1e-4, 1e-6)
+    onnx.checker.check_model(result.onnx, full_check=True)
+
+
+@pytest.mark.parametrize("batch", [3, "N"])
+@pytest.mark.parametrize(("dtype", "q"), [("float32", None), ("int8", (0.1, 3))])
+def test_tflite(rewrite, batch, dtype, q):
+    net = Net()
+    ints = lambda name, data: net.constant(name, data, "int32")  # noqa: E731
+    x = net.input("x", [1, 4, 2], dtype, q)
+    cut = net.op("SLICE", [x, ints("begin", [0, 1, 0]), ints("size", [1, 2, 2])], "cut", [1, 2, 2], dtype, q)
+    token = net.constant("token", [[[5, 7]]], dtype, q)
+    both = net.op("CONCATENATION", [token, cut], "both", [1, 3, 2], dtype, q, axis=1)
+    result = rewrite(net.finish(net.op("RESHAPE", [both, ints("flat", [1, 6])], "y", [1, 6], dtype, q)), batch=batch)
+    assert result.verdict == "identical"
+
+    rows, interpreter = np.arange(24).reshape(3, 4, 2).astype(dtype), Interpreter(str(result.path))
+    [given], [made] = interpreter.get_input_details(), interpreter.get_output_details()
+    interpreter.resize_tensor_input(given["index"], rows.shape, strict=True)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(given["index"], rows)
+    interpreter.invoke()
+    assert interpreter.get_tensor(made["index"]).tolist() == [[5, 7, *row[1:3].flat] for row in rows]
+
+
+@pytest.mark.parametrize("batch", [3, "N"])
+def test_openvino(rewrite, batch):
+    ops = openvino_oracle.openvino().opset13
+    x = openvino_oracle.parameter("x", [1, 2, 3])
+    y = ops.reshape(ops.concat([ops.constant(np.ones((1, 1, 3), np.float32)), x], 1), [1, 9], False)
+    result = rewrite(openvino_oracle.save(rewrite.new_folder(), [y], [x]), batch=batch)
+    assert (result.verdict, list(interface(result)[1].values())) == ("identical", [[3 if batch == 3 else None, 9]])
+
+
+def test_graph_json(rewrite):
+    graph = {
+        "layers": [
+            {"name": "x", "type": "Input", "shape": [1, 2, 3]},
+            {"name": "flat", "type": "Reshape", "params": {"shape": [1, 6]}},
+        ],
+        "edges": [{"from_layer": "x", "to_layer": "flat", "to_port": 0}],
+    }
+    result = rewrite(graph, batch=4)
+    assert (result.verdict, interface(result)) == ("identical", [{"x": [4, 2, 3]}, {"flat": [4, 6]}])
+
+
+@pytest.mark.parametrize("node", ["Softmax<axis = 0>(x)", "ReduceMax<axes = [0]>(x)", "CumSum(x, zero)"])
+def test_a_node_that_mixes_rows_is_named_and_can_be_cut_off(rewrite, node):
+    model = f"g (float[1,3] a) => (float[1,3] y) <int64 zero = {{0}}> {{ x = Tanh(a)  [mixer] y = {node} }}"
+    with pytest.raises(InvalidOptionsError, match=r"'mixer': its result mixes.*`cut_at`"):
+        rewrite(model, batch=2)
+    assert interface(rewrite(model, batch=2, cut_at=["x"]))[1] == {"x": [2, 3]}
+
+
+def test_a_pin_that_a_reshape_contradicts_suggests_it(rewrite):
+    path = EDITS / "batch_baked_in_reshape.onnxtxt"
+    with pytest.raises(InvalidOptionsError, match="set `batch` to 4"):
+        rewrite(path, dims={"N": 4})
+    assert interface(rewrite(path, batch=4, input_shapes={"x": [4, 6, 4, 4]}))[1] == {"y": [4, 2, 3, 4, 4]}
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_samples_may_have_the_old_batch_or_the_new(rewrite, rows):
+    sample = {"x": np.random.default_rng(0).standard_normal((rows, 6, 4, 4))}
+    assert rewrite(EDITS / "batch_fixed_at_one.onnxtxt", batch=3, samples=[sample]).verdict == "identical"
+
+
+def test_a_wrong_mend_is_not_served(rewrite, monkeypatch):
+    monkeypatch.setattr(
+        "core.edits.batch.probe.Probe._located", lambda self, singles, joined, *_: _trusted(singles, joined)
+    )
+    result = rewrite("g (float[2,3] x) => (float[2,3] y) { y = Softmax<axis = 0>(x) }", batch=4)
+    assert (result.failure.kind, result.path) == ("results-differ", None)
+
+
+def _trusted(singles, joined):
+    from core.edits.batch.layout import Layout
+    from core.edits.batch.probe import _Followed
+
+    return _Followed(singles, joined, Layout(0))
