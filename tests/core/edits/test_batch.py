@@ -15,7 +15,8 @@ from tests.support.tflite_models import Net
 MODELS = {
     "a flatten": "g (float[B,2,3] x) => (float[B,6] y) <int64[2] s = {B, -1}> { y = Reshape(x, s) }",
     "heads merged with the batch": """g (float[B,4,6] x) => (float[B,4,6] y)
-        <int64[4] split = {B, 4, 2, 3}, int64[3] merged = {-1, 4, 3}, int64[4] apart = {B, 2, 4, 3}, int64[3] s = {B, 4, 6}> {
+        <int64[4] split = {B, 4, 2, 3}, int64[3] merged = {-1, 4, 3},
+        int64[4] apart = {B, 2, 4, 3}, int64[3] s = {B, 4, 6}> {
         a = Reshape(x, split)  b = Transpose<perm = [0, 2, 1, 3]>(a)  q = Reshape(b, merged)
         k = Transpose<perm = [0, 2, 1]>(q)  w = MatMul(q, k)  p = Softmax(w)  v = MatMul(p, q)
         c = Reshape(v, apart)  d = Transpose<perm = [0, 2, 1, 3]>(c)  y = Reshape(d, s) }""",
@@ -28,7 +29,8 @@ MODELS = {
     "a slice and a resize": """g (float[B,1,4,2] x) => (float[B,1,4,4] y)
         <int64[2] from = {0, 0}, int64[2] to = {B, 2}, int64[2] axes = {0, 2}, int64[4] sizes = {B, 1, 4, 4}> {
         s = Slice(x, from, to, axes)  y = Resize<mode = "nearest">(s, "", "", sizes) }""",
-    "a dynamic length": """g (float[B,T,4] x) => (float[B,T,2,2] y) <int64[1] b = {B}, int64[2] rest = {2, 2}, int64[1] one = {1}> {
+    "a dynamic length": """g (float[B,T,4] x) => (float[B,T,2,2] y)
+        <int64[1] b = {B}, int64[2] rest = {2, 2}, int64[1] one = {1}> {
         s = Shape(x)  t = Gather(s, one)  target = Concat<axis = 0>(b, t, rest)  y = Reshape(x, target) }""",
 }
 

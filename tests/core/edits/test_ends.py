@@ -59,8 +59,10 @@ def test_tflite_is_cut_at_either_end_by_a_glob_with_a_warning(rewrite, option):
 def test_ir_and_graph_json_start(rewrite):
     graph = binary([2, 3], [3])
     graph["layers"].append({"name": "last", "type": "Power", "params": {"scale": 2}})
+    graph["edges"][-1]["from_layer"] = "last"
     graph["edges"].append({"from_layer": "op", "to_layer": "last", "to_port": 0})
-    assert interface(rewrite(graph, start_at=["op"])) == [{"op": [2, 3]}, {"last": [2, 3]}]
+    result = rewrite(graph, start_at=["op"])
+    assert (interface(result)[0], result.ops, result.verdict) == ({"op": [2, 3]}, {"Power": 1}, "identical")
     openvino_oracle.openvino()
     result = rewrite(EDITS / "alias.xml", start_at=["a_alias", "b"], input_shapes={"input": [1, 4]})
     assert (result.verdict, set(interface(result)[0])) == ("identical", {"a", "b"})
