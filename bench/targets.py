@@ -1,15 +1,18 @@
-"""Holds the report against the compilers: `python -m bench.targets FOLDER... [--target NAME] [--time-check]`.
+"""How many models each compiler takes whole: `python -m bench.targets RESULTS.json FOLDER... [--target NAME]`.
 
-A folder's `index.json` gives each model's `targets`, and its `input_shapes` if it needs pinning.
+A folder's `index.json` gives each model's `targets`, and its `input_shapes` if it needs pinning. Pairs that
+RESULTS.json already has are not measured again, so a long run can be made in parts.
 """
 
 import argparse
 import json
+import subprocess
+import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -22,26 +25,26 @@ from core.compilers.process import CompilerProcess
 from core.files import ModelFiles
 from core.options import parse_options
 from core.pipeline import check, optimize
-from core.report.model import Device
+from core.report.model import Report
 from core.targets.catalog import built_in_targets
 
 
 @dataclass(frozen=True)
-class Run:
-    device: Device
-    answer: Answer
-    """What the compiler says of the file that came back."""
-
-    @property
-    def is_right(self) -> bool:
-        return (self.device.after.status == "whole") == (self.answer.status == "whole")
-
-
-@dataclass(frozen=True)
 class Row:
-    asked: Run
-    forecast: Run
-    check_overhead: float | None
+    """Each status is the compiler's own, of a file that it was given."""
+
+    target: str
+    exported: str
+    """As pinned."""
+    onnxsim: str | None
+    ours: str
+    reported: str
+    seconds: float
+    left: list[str]
+    without_compiler: str | None = None
+    """Of the file that comes back with `--compiler off`."""
+    forecast: str | None = None
+    check_overhead: float | None = None
     """Seconds that `check` takes beyond one compile, for a model that is whole as it is."""
 
 
@@ -64,62 +67,95 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _run(files: ModelFiles, options: dict[str, Any], answers: dict[bytes, Answer]) -> Run:
+def _optimized(files: ModelFiles, options: dict[str, Any], answers: dict[bytes, str]) -> tuple[Report, str, float]:
+    """The report, what the compiler says of the file that came back, and the seconds that `optimize` took."""
     with TemporaryDirectory() as folder:
-        outcome = optimize(files, parse_options(options), Path(folder))
-        assert outcome.report.device and outcome.files, outcome.failure
+        start = time.perf_counter()
+        outcome = optimize(files, parse_options(options), Path(folder), with_pictures=False)
+        seconds = time.perf_counter() - start
+        assert outcome.files, outcome.failure
         path = Path(folder, outcome.files[0])
         if (content := path.read_bytes()) not in answers:
-            answers[content] = _judge(options["target"]).ask(path)
-        return Run(outcome.report.device, answers[content])
+            answers[content] = _judge(options["target"]).ask(path).status
+        return outcome.report, answers[content], seconds
 
 
-def measure(path: Path, target: str, input_shapes: dict[str, list[int]], times_check: bool) -> Row:
-    files, answers = ModelFiles(path, path.name), dict[bytes, Answer]()
-    options = {"target": target, "input_shapes": input_shapes, "compiler": "required", "verify": {"enabled": False}}
-    asked, forecast = _run(files, options, answers), _run(files, options | {"compiler": "off"}, answers)
-    overhead = None
-    if times_check and asked.device.before.status == "whole":
+def _after_onnxsim(path: Path, target: str, input_shapes: dict[str, list[int]]) -> str:
+    with TemporaryDirectory() as folder:
+        out, pins = Path(folder, "out.onnx"), [f"{n}:{','.join(map(str, shape))}" for n, shape in input_shapes.items()]
+        command = [sys.executable, "-m", "onnxsim", str(path), str(out), *(["--overwrite-input-shape", *pins] * bool(pins))]
+        return "failed" if subprocess.run(command, capture_output=True).returncode else _judge(target).ask(out).status
+
+
+def measure(path: Path, target: str, input_shapes: dict[str, list[int]], given: argparse.Namespace) -> Row:
+    files, answers = ModelFiles(path, path.name), dict[bytes, str]()
+    options = {"target": target, "input_shapes": input_shapes, "compiler": "required"}
+    report, status, seconds = _optimized(files, options, answers)
+    assert report.device
+    left = Counter(f"{v.op} ({v.constraint})" for v in report.violations.after)
+    has_peer = given.onnxsim and path.suffix == ".onnx"
+    row = Row(
+        target,
+        report.device.before.status,
+        _after_onnxsim(path, target, input_shapes) if has_peer else None,
+        status,
+        report.device.after.status,
+        round(seconds, 1),
+        [f"{count} {kind}" for kind, count in left.items()],
+    )
+    if given.forecast:
+        report, status, _ = _optimized(files, options | {"compiler": "off", "verify": {"enabled": False}}, answers)
+        row = replace(row, without_compiler=status, forecast=report.device and report.device.after.status)
+    if given.time_check and row.exported == "whole":
         overhead = _seconds(lambda: check(files, parse_options(options))) - _seconds(lambda: _ask_afresh(target, path))
-    return Row(asked, forecast, overhead)
+        row = replace(row, check_overhead=overhead)
+    return row
+
+
+def _whole(statuses: list[str | None]) -> str:
+    return str(statuses.count("whole")) if any(statuses) else ""
 
 
 def _line(target: str, rows: list[Row]) -> str:
     overheads = [row.check_overhead for row in rows if row.check_overhead is not None]
-    cells = [
-        f"`{target}`",
-        len(rows),
-        sum(row.asked.device.before.status == "whole" for row in rows),
-        sum(row.asked.answer.status == "whole" for row in rows),
-        sum(row.asked.is_right for row in rows),
-        sum(row.forecast.is_right for row in rows),
-        sum(not row.forecast.is_right and row.forecast.device.after.status == "whole" for row in rows),
-        f"{median(overheads):.1f} s" if overheads else "",
-    ]
-    return f"| {' | '.join(map(str, cells))} |"
+    forecasts = [(row.forecast == "whole", row.without_compiler == "whole") for row in rows if row.forecast]
+    cells = {
+        "Target": f"`{target}`",
+        "Models": len(rows),
+        "As exported": _whole([row.exported for row in rows]),
+        "After onnxsim": _whole([row.onnxsim for row in rows]),
+        "After us": _whole([row.ours for row in rows]),
+        "Longest": f"{max(row.seconds for row in rows):.0f} s",
+        "Report right": sum((row.reported == "whole") == (row.ours == "whole") for row in rows),
+        "Without the compiler": _whole([row.without_compiler for row in rows]),
+        "Forecast right": sum(said == found for said, found in forecasts) if forecasts else "",
+        'False "whole"': forecasts.count((True, False)) if forecasts else "",
+        "`check`": f"{median(overheads):.1f} s" if overheads else "",
+    }
+    return ", ".join(f"{title}: {cell}" for title, cell in cells.items() if cell != "")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--target", action="append", help="only this one")
+    parser.add_argument("--onnxsim", action="store_true", help="also ask about what pinned onnxsim makes")
+    parser.add_argument("--forecast", action="store_true", help="also run with `--compiler off`")
     parser.add_argument("--time-check", action="store_true", help="also time `check` beside one compile")
     given = parser.parse_args()
+    known = json.loads(given.results.read_text()) if given.results.exists() else {}
     rows = defaultdict(list)
     for folder in given.folders:
         for name, entry in json.loads((folder / "index.json").read_text()).items():
             for target in (target for target in entry["targets"] if target in (given.target or [target])):
-                row = measure(folder / name, target, entry.get("input_shapes", {}), given.time_check)
-                rows[target].append(row)
-                print(
-                    f"{name} on {target}: {row.asked.device.before.status} -> {row.asked.answer.status}. Forecast:",
-                    f"{row.forecast.device.after.status}, of a result that is {row.forecast.answer.status}",
-                    flush=True,
-                )
-    print(
-        '\n| Target | Models | Whole as it is | Whole after | Report right | Forecast right | False "whole" | `check` |'
-    )
-    print("| --- |" + " ---: |" * 7, *(_line(target, found) for target, found in sorted(rows.items())), sep="\n")
+                if (pair := f"{name} on {target}") not in known:
+                    known[pair] = vars(measure(folder / name, target, entry.get("input_shapes", {}), given))
+                    given.results.write_text(json.dumps(known, indent=1))
+                rows[target].append(row := Row(**known[pair]))
+                print(f"{pair}: {row.exported} -> {row.ours} in {row.seconds} s.", *row.left, flush=True)
+    print("", *(_line(target, found) for target, found in sorted(rows.items())), sep="
+")
 
 
 if __name__ == "__main__":

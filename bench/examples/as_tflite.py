@@ -61,6 +61,10 @@ class TfliteSpeller(Speller):
                     compositeAttributes=[0],
                     decompositionSubgraphIndex=len(self._subgraphs),
                 )
+            case "if_true", (text, x):
+                self._subgraphs.append(_program_of(text))
+                branch, condition = len(self._subgraphs), self.constant(np.array([True]))
+                return self._call("IF", [condition, x], thenSubgraphIndex=branch, elseSubgraphIndex=branch)
             case "repeat", (rounds, text, x):
                 self._subgraphs += loop_subgraphs(rounds, _program_of(text))
                 last, start = len(self._subgraphs), self.constant(np.array(0, np.int32))

@@ -1,4 +1,4 @@
-"""An example's WHILE and composite, whose subgraphs are examples themselves."""
+"""An example's WHILE, IF and composite, whose subgraphs are examples themselves."""
 
 from typing import Any
 

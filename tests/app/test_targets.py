@@ -48,7 +48,7 @@ def test_a_profile_from_a_file(shapewright, dynamic, tmp_path):
     assert (result.exit_code, "No Sub here" in result.stdout) == (1, True)
 
 
-@pytest.mark.parametrize("flags", [["--input-shape", "1,2"], ["--input-shape", "x=1,a"], ["--dim", "B=1,2"]])
+@pytest.mark.parametrize("flags", [["--input-shape", "1,2.5"], ["--input-shape", "x=1,a+b"], ["--dim", "B=1,2"]])
 def test_a_malformed_flag_shows_an_example(dynamic, flags):
     result = CliRunner().invoke(cli, ["check", str(dynamic), "--target", "tosa", *flags])
     assert (result.exit_code, "as in --" in result.stderr) == (2, True)

@@ -24,7 +24,8 @@ _NEEDED_RANKS["Gemm"] = {0: [1, 2], 1: [2]}
     examples=[
         """g (float[2] x) => (float[2] y) <bool yes = {1}> {
         y = If(yes) <then_branch = a () => (t) { t = Exp(x) }, else_branch = b () => (e) { e = Neg(x) }>
-    }"""
+    }""",
+        'if_true("exp(a[2, 3])", x[2, 3])',
     ],
 )
 def inline_if(node: Node, ctx: Context) -> Replace | None:

@@ -64,7 +64,7 @@ def test_ir_and_graph_json_start(rewrite):
     result = rewrite(graph, start_at=["op"])
     assert (interface(result)[0], result.ops, result.verdict) == ({"op": [2, 3]}, {"Power": 1}, "identical")
     openvino_oracle.openvino()
-    result = rewrite(EDITS / "alias.xml", start_at=["a_alias", "b"], input_shapes={"input": [1, 4]})
+    result = rewrite(EDITS / "alias.xml", start_at=["a_alias", "b"], input_shapes={"input": [1, 3, 4]})
     assert (result.verdict, set(interface(result)[0])) == ("identical", {"a", "b"})
 
 
