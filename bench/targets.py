@@ -83,7 +83,14 @@ def _optimized(files: ModelFiles, options: dict[str, Any], answers: dict[bytes, 
 def _after_onnxsim(path: Path, target: str, input_shapes: dict[str, list[int]]) -> str:
     with TemporaryDirectory() as folder:
         out, pins = Path(folder, "out.onnx"), [f"{n}:{','.join(map(str, shape))}" for n, shape in input_shapes.items()]
-        command = [sys.executable, "-m", "onnxsim", str(path), str(out), *(["--overwrite-input-shape", *pins] * bool(pins))]
+        command = [
+            sys.executable,
+            "-m",
+            "onnxsim",
+            str(path),
+            str(out),
+            *(["--overwrite-input-shape", *pins] * bool(pins)),
+        ]
         return "failed" if subprocess.run(command, capture_output=True).returncode else _judge(target).ask(out).status
 
 
@@ -154,8 +161,7 @@ def main() -> None:
                     given.results.write_text(json.dumps(known, indent=1))
                 rows[target].append(row := Row(**known[pair]))
                 print(f"{pair}: {row.exported} -> {row.ours} in {row.seconds} s.", *row.left, flush=True)
-    print("", *(_line(target, found) for target, found in sorted(rows.items())), sep="
-")
+    print("", *(_line(target, found) for target, found in sorted(rows.items())), sep="\n")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replac
 const fileField = (field, name) => `${field}=@${/[,;"]/.test(name) ? JSON.stringify(name) : name}`;
 const asPath = (name) => (name.startsWith("-") ? `./${name}` : name);
 
-function givenOptions({ verify, accuracy, compiler, ...options }) {
+function givenOptions({ verify, accuracy, compiler, max_compiles, ...options }) {
+  if (max_compiles !== 120) options.max_compiles = max_compiles;
   if (compiler !== "auto") options.compiler = compiler;
   if (accuracy !== "rounding") options.accuracy = accuracy;
   const isGiven = (name, value) => value && (name === "passes" || typeof value !== "object" || Object.keys(value).length);
@@ -21,7 +22,7 @@ export function cliCommand({ model, options, samples }) {
     "shapewright", "optimize", asPath(model), "-o", `rewritten-${model}`,
     ...each("--target", options.target ? [options.target.name ? "profile.json" : options.target] : []),
     ...each("--compiler", givenOptions(options).compiler ? [options.compiler] : []),
-    ...each("--max-compiles", options.max_compiles === undefined ? [] : [String(options.max_compiles)]),
+    ...each("--max-compiles", givenOptions(options).max_compiles === undefined ? [] : [String(options.max_compiles)]),
     ...each("--pass", options.passes),
     ...each("--skip", options.passes?.length === 0 && !options.target ? ["normalize"] : options.skip),
     ...each("--keep", options.keep),
