@@ -112,7 +112,8 @@ def measure(path: Path, target: str, input_shapes: dict[str, list[int]], given: 
     )
     if given.forecast:
         report, status, _ = _optimized(files, options | {"compiler": "off", "verify": {"enabled": False}}, answers)
-        row = replace(row, without_compiler=status, forecast=report.device and report.device.after.status)
+        assert report.device
+        row = replace(row, without_compiler=status, forecast=report.device.after.status)
     if given.time_check and row.exported == "whole":
         overhead = _seconds(lambda: check(files, parse_options(options))) - _seconds(lambda: _ask_afresh(target, path))
         row = replace(row, check_overhead=overhead)

@@ -92,8 +92,8 @@ class TfliteSpeller(Speller):
         return with_subgraphs(program, self._subgraphs) if self._subgraphs else program.packed()
 
     def _call(self, op: str, inputs: list[Tensor], **options: Any) -> Tensor:
-        """Its results have the shapes of its operands. Gives the last."""
-        results = [Tensor(tensor.data) for tensor in inputs]
+        """Its results have the shapes of its operands, but for a condition. Gives the last."""
+        results = [Tensor(tensor.data) for tensor in inputs[op == "IF" :]]
         self._steps.append(Step(op, list(inputs), results, options))
         return results[-1]
 
