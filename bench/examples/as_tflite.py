@@ -69,6 +69,8 @@ class TfliteSpeller(Speller):
                 self._subgraphs += loop_subgraphs(rounds, _program_of(text))
                 last, start = len(self._subgraphs), self.constant(np.array(0, np.int32))
                 return self._call("WHILE", [start, x], condSubgraphIndex=last - 1, bodySubgraphIndex=last)
+            case "mask", (rows,):
+                return self.constant(np.array(rows, bool))
             case "cast", (x, dtype):
                 return self._step("CAST", [x], dtype)
             case "dequantize", (x,):

@@ -1,16 +1,14 @@
-from copy import copy
-from dataclasses import replace
-
 import numpy as np
 
 from core.graph.accuracy import Bound
 from core.graph.graph import Node, Value, is_op
-from core.graph.model import Fragment
 from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
 from core.graph.quantization import Quantization
+from core.graph.shapes import NUMPY, output_shape
 from core.graph.tensor import Array
 from core.passes.context import Context
+from core.passes.quantized.functions import computed
 from core.passes.quantized.ramps import as_column, fit, sum_of_ramps
 from core.passes.rule import TFLITE, rule
 from core.passes.toolkit.integers import WIDENING, grid, requantized, scale_and_zero, widened
@@ -23,28 +21,62 @@ _SHARE_OFF = 0.0006
 
 @rule(
     "divide-in-16-bits",
-    "A float DIV of two 8-bit tensors, between DEQUANTIZE and QUANTIZE, multiplies twice by the reciprocal root of the "
-    "divisor, in 16 bits.",
-    on=Operation.QUANTIZE,
+    "A DIV of two 8-bit tensors, also between DEQUANTIZE and QUANTIZE, multiplies twice by the reciprocal root of the "
+    "divisor, in 16 bits, if that stays within one step for every pair.",
+    on=(Operation.QUANTIZE, Operation.DIV),
     formats=TFLITE,
+    after=("replace-div-by-constant", "tabulate-function"),
     bound=Bound(steps=1),
     examples=["quantize(dequantize(quantize(x[2, 3], 0.03)) / dequantize(quantize(y[2, 1], 0.02)), 0.05)"],
     floats_only=True,
 )
 def divide_in_16_bits(node: Node, ctx: Context) -> Replace | None:
-    """The reciprocal itself would have too few digits in 16 bits."""
-    division, name = node.operands[0].producer, node.name
+    division = node if node.op == "DIV" else node.operands[0].producer
     if division is None or not is_op(division, "DIV") or not ctx.ops.is_plain(division):
         return None
-    widenings = [v.producer for v in division.operands if v.producer and ctx.ops.dequantizes(v.producer)]
-    sources = [widening.operands[0] for widening in widenings]
-    if len(set(sources)) != 2 or any(value.dtype not in ("int8", "uint8") for value in (*sources, node.output)):
+    a, b = (v.producer.operands[0] if v.producer and ctx.ops.dequantizes(v.producer) else v for v in division.operands)
+    if not all(value.dtype in ("int8", "uint8") and ctx.ops.is_quantized(value) for value in (a, b, node.output)):
         return None
-    a, b = sources
+    if a is b or (b.constant and b.constant.size == 1) or a.shape is None:
+        return None
+    every = {
+        Value(name, value.dtype, shape, source=value.source): np.arange(256).reshape(shape)
+        + np.iinfo(str(value.dtype)).min
+        for name, value, shape in (("dividend", a, (256, 1)), ("divisor", b, (1, 256)))
+    }
+    dividend, divisor = every
+    table, by_zero = _table(_as_it_is(node, division, dividend, divisor, ctx), every, ctx)
+    found = computed(_quotient(dividend, divisor, by_zero, node, ctx), every, ctx)
+    if np.nanmax(np.abs(found - table)) > 1:
+        raise Declined("for some pairs, LiteRT's DIV is more than a step from what 16 bits give")
+    return Replace([_quotient(a, b, by_zero, node, ctx)], "Divided in 16 bits")
+
+
+def _as_it_is(node: Node, division: Node, a: Value, b: Value, ctx: Context) -> Value:
+    """The same operators on other operands."""
+    if node is division:
+        return ctx.build.typed_op("DIV", [a, b], "quotient", (256, 256), node.output)
+    floats = [ctx.build.typed_op("DEQUANTIZE", [v], "float", v.shape, division.output) for v in (a, b)]
+    return requantized(
+        ctx.build.typed_op("DIV", floats, "float", (256, 256), division.output), node.output, "quotient", ctx
+    )
+
+
+def _table(quotient: Value, every: dict[Value, Array], ctx: Context) -> tuple[Array, int]:
+    """The result for each pair, and its steps for a divisor of 0. NaN where the kernel ends the run instead."""
+    _, divisor = every
+    is_zero = every[divisor] == scale_and_zero(divisor, ctx)[1]
+    if is_op(quotient.producer, "DIV"):
+        others = np.where(is_zero, every[divisor] ^ 1, every[divisor])
+        return np.where(is_zero, np.nan, computed(quotient, every | {divisor: others}, ctx)), 0
+    table = computed(quotient, every, ctx)
+    return table.astype(float), int(table[0, is_zero.argmax()]) - scale_and_zero(quotient, ctx)[1]
+
+
+def _quotient(a: Value, b: Value, by_zero: int, node: Node, ctx: Context) -> Value:
+    """The reciprocal itself would have too few digits in 16 bits."""
     (first, _), (second, zero_point), (result, _) = (scale_and_zero(value, ctx) for value in (a, b, node.output))
-    gain, shape = first / second / result, node.output.shape
-    if not 2**-8 <= gain <= 2**12 or (b.constant and b.constant.size == 1):
-        raise Declined("its scales are too far apart, or its divisor is one number")
+    name, gain, shape = node.name, first / second / result, output_shape([a.shape or (), b.shape or ()], NUMPY)
     lowest = int(np.iinfo(str(b.dtype)).min) - zero_point
     steps, divisor = np.arange(lowest, lowest + 256), as_column(widened(b, name, ctx), name, ctx)
     roots = np.rint(_ONE / np.sqrt(np.maximum(np.abs(steps), 1)))
@@ -53,34 +85,15 @@ def divide_in_16_bits(node: Node, ctx: Context) -> Replace | None:
         ramps = [ramp.stretched(WIDENING) for ramp in fit(table, np.abs(table) * _SHARE_OFF, lowest)]
         return reshaped(sum_of_ramps(divisor, ramps, int(table[0]), on, name, ctx), b.shape, name, ctx)
 
-    # The first product may saturate only where the result does, whose 255 steps are then at most 4096 / gain.
-    halfway = grid("int16", first * min(256, 4200 / gain) / 32767)
-    signed = function(roots * np.sign(steps), grid("int16", 1 / _ONE))
-    half = ctx.build.typed_op("MUL", [widened(a, name, ctx), signed], f"{name}/Mul", shape, halfway)
-    wide = grid("int16", result)
-    inputs = [half, function(roots, grid("int16", 1 / _ONE / second))]
+    # The first product may saturate only where the result does. Up to there it is at most 255 * 16 / gain.
+    halfway, wide = grid("int16", first * min(256, 4200 / gain) / 32767), grid("int16", result)
+    inputs = [widened(a, name, ctx), function(roots * np.sign(steps), grid("int16", 1 / _ONE))]
+    inputs = [
+        ctx.build.typed_op("MUL", inputs, f"{name}/Mul", shape, halfway),
+        function(roots, grid("int16", 1 / _ONE / second)),
+    ]
     quotient = ctx.build.typed_op("MUL", inputs, f"{name}/Mul", shape, wide)
-    by_zero = function(np.where(steps, 0, _divided_by_zero([*widenings, division, node], a, b, ctx)), wide)
-    total = ctx.build.typed_op("ADD", [quotient, by_zero], f"{name}/Add", shape, wide)
-    return Replace([requantized(total, node.output, name, ctx)], "Divided in 16 bits")
-
-
-def _divided_by_zero(nodes: list[Node], a: Value, b: Value, ctx: Context) -> int:
-    """The steps that LiteRT gives for an infinite quotient, or one that is no number."""
-    limits, result = np.iinfo(str(a.dtype)), nodes[-1].output
-    feeds = {
-        a.name: np.arange(limits.min, limits.max + 1).astype(a.dtype),
-        b.name: np.full(256, scale_and_zero(b, ctx)[1], b.dtype),
-    }
-    fed = {value: replace(value, constant=None) for value in (a, b)}  # A constant gets other numbers too.
-    nodes = [_reading(node, fed) for node in nodes]
-    (found,) = ctx.run_alone(Fragment(nodes, list(fed.values()), [result]), feeds)
-    if found.min() != found.max():
-        raise Declined("what LiteRT gives for a divisor of 0 depends on the dividend")
-    return int(found.flat[0]) - scale_and_zero(result, ctx)[1]
-
-
-def _reading(node: Node, others: dict[Value, Value]) -> Node:
-    twin = copy(node)
-    twin.inputs = [value and others.get(value, value) for value in node.inputs]
-    return twin
+    if by_zero:
+        inputs = [quotient, function(np.where(steps, 0, by_zero), wide)]
+        quotient = ctx.build.typed_op("ADD", inputs, f"{name}/Add", shape, wide)
+    return requantized(quotient, node.output, name, ctx)
