@@ -10,12 +10,20 @@ from core.passes.toolkit.formula import Formula, only_first_result
 
 _Range = tuple[int, int]
 _ALL = slice(None)
+_RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _MOVE_THE_FIRST = (
-    *("Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity", "ReduceMax", "ReduceMin", "Reshape"),
-    *("Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
+    "Expand",
+    "Gather",
+    "GatherElements",
+    "GatherND",
+    "ReduceMax",
+    "ReduceMin",
+    "Slice",
+    "Tile",
+    "Transpose",
 )
 _PICKING = {
-    **dict.fromkeys(_MOVE_THE_FIRST, slice(1)),
+    **dict.fromkeys(_RESHAPES + _MOVE_THE_FIRST, slice(1)),
     **dict.fromkeys(("Concat", "Max", "Min"), _ALL),
     **dict.fromkeys(("ScatterElements", "ScatterND"), slice(0, 3, 2)),
     "Where": slice(1, 3),
@@ -30,7 +38,7 @@ _MOST_STEPS_BACK = 12
 @rule(
     "compute-in-int32",
     "An op on booleans, on plain small integers, or on int64 that is known to fit, runs in int32 between casts.",
-    on=_DATA_PORTS,
+    on=_DATA_PORTS.keys() - _RESHAPES,
     formats=ONNX,
     floats_only=True,
     examples=[

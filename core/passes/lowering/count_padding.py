@@ -18,11 +18,11 @@ from core.passes.toolkit.formula import Formula, rank_of, sizes_of, type_of
     examples=["AveragePool(x[1, 2, 5, 6], kernel_shape=[3, 3], pads=[1, 1, 1, 1], strides=[1, 2])"],
 )
 def count_padding(node: Node, ctx: Context) -> Replace | None:
-    is_padded = any(node.attrs.get("pads", ())) or node.attrs.get("auto_pad") in (b"SAME_UPPER", b"SAME_LOWER")
-    if node.attrs.get("count_include_pad") or not is_padded:
+    is_same = node.attrs.get("auto_pad") in (b"SAME_UPPER", b"SAME_LOWER")
+    if node.attrs.get("count_include_pad") or not (is_same or any(node.attrs.get("pads", ()))):
         return None
     f, x, counting = Formula(node, ctx), node.operands[0], node.attrs | {"count_include_pad": 1}
-    if node.attrs.get("ceil_mode"):
+    if node.attrs.get("ceil_mode") or (is_same and max(node.attrs.get("dilations", [1])) > 1):
         raise Declined("runtimes disagree on how much of its last window counts")
     ones = f("AveragePool", np.ones((1, 1, *sizes_of(x, *range(2, rank_of(x)))), np.float32), **counting)
     assert ones.producer is not None

@@ -13,11 +13,11 @@ from core.passes.ranks.folding import Dims, Folding, dims_of, fewest_axes, fold
 
 
 class Views:
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, name: str = "") -> None:
         self.ops, self.build, self.limit = ctx.ops, ctx.build, ctx.preferences.max_rank
         self._preferred_ops = ctx.preferences.ops
         self._lowered: dict[Value, Value] = {}
-        self.name = ""
+        self.name = name
         """For the new nodes."""
 
     def lower(self, node: Node, lowering: "Lowering") -> None:

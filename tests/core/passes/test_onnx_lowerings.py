@@ -23,7 +23,8 @@ def example(text, opset=17):
 def test_a_query_that_sees_no_key_still_gives_zeros(rewrite, name):
     model = onnx_model(
         """g (float[1,2,3,4] q, float[1,1,2,4] k, float[1,1,1,4] past, bool[3,3] m)
-            => (float[1,2,3,4] y, float[1,1,3,4] a, float[1,1,3,4] b) { y, a, b = Attention(q, k, k, m, past, past) }""",
+            => (float[1,2,3,4] y, float[1,1,3,4] a, float[1,1,3,4] b) {
+            y, a, b = Attention(q, k, k, m, past, past) }""",
         23,
     )
     result = rewrite.checked(model, name, verdicts=SAME, verify={"runs": 1})
