@@ -9,7 +9,7 @@ from core.passes.rule import TFLITE, rule
 
 @rule(
     "interpolate-function",
-    "Any function of each element of a 16-bit tensor, in one operator or between DEQUANTIZE and QUANTIZE, becomes two "
+    "Any function of each element of a 16-bit tensor, in one operator or between DEQUANTIZE and QUANTIZE, becomes three "
     "1x1 convolutions that stay within one step of it.",
     on=SHOWN,
     formats=TFLITE,

@@ -1,4 +1,4 @@
-"""Any function of one integer as a sum of ramps, which two 1x1 convolutions and a MINIMUM compute.
+"""Any function of one integer as a sum of ramps, which three 1x1 convolutions compute.
 
 A ramp is 0 up to its start, then rises in a straight line, and then stays level. Only one is on its slope at a time, so
 the sum is rounded once.
@@ -20,8 +20,8 @@ from core.passes.toolkit.integers import (
     LARGEST_WEIGHT,
     WIDENING,
     as_signed,
-    constant_on,
     grid,
+    rectified_differences,
     scale_and_zero,
     signed_grid,
     typed_like,
@@ -94,18 +94,18 @@ def sum_of_ramps(image: Value, ramps: Sequence[Ramp], base: int, on: Quantizatio
     weights = LARGEST_WEIGHT * np.equal.outer([ramp.channel for ramp in ramps], np.arange(sizes[3]))
     lowest = -128 if on.dtype == "int8" else 0
     heights, hidden = np.maximum(np.abs(rises), 1), grid(str(on.dtype), on.scales[0], lowest)
-    slopes = weighted_sums(
+    # Each ReLU levels one end. A MINIMUM would do for the upper one, and takes an NPU several times as long.
+    to_go = weighted_sums(
         image,
-        weights,
+        -weights,
         hidden,
         f"{name}/Slopes",
         ctx,
-        offsets=-LARGEST_WEIGHT * starts,
+        offsets=LARGEST_WEIGHT * (starts + lengths),
         factors=heights / lengths / LARGEST_WEIGHT,
         is_rectified=True,
     )
-    tops = constant_on(hidden, (heights + lowest).reshape(1, 1, 1, -1), f"{name}/tops", ctx)
-    levelled = ctx.build.typed_op("MINIMUM", [slopes, tops], f"{name}/Ramps", slopes.shape, hidden)
+    levelled = rectified_differences(heights, to_go, f"{name}/Ramps", ctx)
     return weighted_sums(levelled, np.sign(rises)[None], on, f"{name}/Sum", ctx, offsets=base)
 
 

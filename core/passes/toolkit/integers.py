@@ -99,6 +99,18 @@ def weighted_sums(
     return ctx.build.typed_op("CONV_2D", inputs, f"{name}/Conv", with_size(image.shape, 3, count), on, **options)
 
 
+def rectified_differences(numbers: Array, image: Value, name: str, ctx: Context) -> Value:
+    """`max(numbers - steps, 0)` with one number for each channel, as a depthwise convolution."""
+    bias_grid = grid("int64" if image.dtype == "int16" else "int32", scale_and_zero(image, ctx)[0])
+    inputs = [
+        image,
+        constant_on(grid("int8", 1), np.full((1, 1, 1, len(numbers)), -1), f"{name}/weights", ctx),
+        constant_on(bias_grid, numbers, f"{name}/bias", ctx),
+    ]
+    options = {"padding": VALID, "strideH": 1, "strideW": 1, "depthMultiplier": 1, "fusedActivationFunction": RELU}
+    return ctx.build.typed_op("DEPTHWISE_CONV_2D", inputs, name, image.shape, image, **options)
+
+
 def shares_of(weights: Array) -> list[Array]:
     """The fewest matrices of 8 bits that add up to this one."""
     count = max(1, -(-int(np.abs(weights).max()) // LARGEST_WEIGHT))
