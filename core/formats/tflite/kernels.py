@@ -21,5 +21,7 @@ def check_has_kernel(node: Node) -> None:
     is_quantized = dtype in _QUANTIZED_TYPES and quantization_of(node.output)
     if not is_quantized and dtype not in _PLAIN_TYPES.get(node.op, (dtype,)):
         raise Declined(f"LiteRT has no {node.op} for {dtype}{' without quantization' * (dtype in _QUANTIZED_TYPES)}")
+    if dtype == "int16" and node.op in ("DEPTH_TO_SPACE", "SPACE_TO_DEPTH"):
+        raise Declined(f"LiteRT has no {node.op} for {dtype}")
     if rank not in _RANKS.get(node.op, (rank,)):
         raise Declined(f"LiteRT has no {node.op} for rank {rank}")

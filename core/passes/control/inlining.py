@@ -8,6 +8,7 @@ import numpy as np
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.model import Fragment
 from core.graph.op_roles import SIZE_PORTS, spelling
+from core.graph.operations import Operation
 from core.graph.proposals import Declined
 from core.graph.shapes import Shape, is_static
 from core.graph.tensor import Array
@@ -16,7 +17,8 @@ from core.passes.control.lists import list_operation
 from core.passes.toolkit.views import reshaped
 
 _MOST_NODES = 10_000
-_SIZED_BY_DATA = ("WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "WHILE", "STABLEHLO_COMPOSITE")
+_CALLS = {"WHILE": ("condSubgraphIndex", "bodySubgraphIndex"), "STABLEHLO_COMPOSITE": ("decompositionSubgraphIndex",)}
+_SIZED_BY_DATA = ("WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", *_CALLS)
 _ON_COUNTERS: dict[str, Callable[..., Any]] = {
     "ADD": np.add,
     "SUB": np.subtract,
@@ -61,6 +63,8 @@ class Inliner:
                 if new.shape is None:
                     raise Declined(f"the rank of {old.name!r} is not known")
                 values.append(self._ctx.build.reshape_node(new, new.shape, f"{caller.name}/Copy"))
+            elif new.constant and old.uses:  # The editor may share this one with other readers.
+                values.append(self._ctx.build.derive_constant(new, new.constant, "result"))
             else:
                 values.append(new if old.uses else None)
         return values
@@ -79,10 +83,7 @@ class Inliner:
 
     def _results(self, node: Node, inputs: list[Value | None], name: str) -> list[Value]:
         ctx, operands = self._ctx, [value for value in inputs if value]
-        if ctx.ops.has_side_effects(node) and not is_op(node, "WHILE", "STABLEHLO_COMPOSITE"):
-            raise Declined(f"its subgraph has the {node.op} {node.name!r}, which may have side effects")
-        if is_op(node, "WHILE", "STABLEHLO_COMPOSITE"):
-            self._check_calls_are_pure(node)
+        self._check_is_pure(node)
         if is_op(node, "SHAPE") and is_static(operands[0].shape):
             return [ctx.build.constant(operands[0].shape, str(node.output.dtype), name)]
         if found := list_operation(node, operands, name, ctx):
@@ -97,19 +98,20 @@ class Inliner:
         self._nodes += 1
         if self._nodes > _MOST_NODES:
             raise Declined(f"it would take more than {_MOST_NODES:,} nodes")
-        if is_op(node, "RESHAPE") and is_static(node.output.shape) and self._keeps_shapes(node, operands):
+        is_reshape = ctx.ops.operation(node) is Operation.RESHAPE
+        if is_reshape and is_static(node.output.shape) and self._keeps_shapes(node, operands):
             return [reshaped(operands[0], node.output.shape, name, ctx)]
         return ctx.build.copy(node, inputs, self._shapes(node, inputs, name), name)
 
-    def _check_calls_are_pure(self, node: Node) -> None:
-        """Side effects keep the order of the file, and copies are ordered only by what they read."""
+    def _check_is_pure(self, node: Node) -> None:
+        """Side effects need the order of the file, and copies are ordered only by what they read."""
         ops = self._ctx.ops
-        for attribute in ("condSubgraphIndex", "bodySubgraphIndex", "decompositionSubgraphIndex"):
-            for inner in ops.called_graph(node, attribute).nodes if attribute in node.attrs else ():
-                if is_op(inner, "WHILE", "STABLEHLO_COMPOSITE"):
-                    self._check_calls_are_pure(inner)
-                elif ops.has_side_effects(inner):
-                    raise Declined(f"it calls the {inner.op} {inner.name!r}, which may have side effects")
+        if is_op(node, *_CALLS):
+            for attribute in _CALLS[node.op]:
+                for inner in ops.called_graph(node, attribute).nodes:
+                    self._check_is_pure(inner)
+        elif ops.has_side_effects(node):
+            raise Declined(f"it calls the {node.op} {node.name!r}, which may have side effects")
 
     def _is_counter(self, value: Value) -> bool:
         return value.dtype is not None and value.dtype.kind in "ib" and not self._ctx.ops.is_quantized(value)

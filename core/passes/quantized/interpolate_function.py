@@ -9,8 +9,8 @@ from core.passes.rule import TFLITE, rule
 
 @rule(
     "interpolate-function",
-    "Any function of each element of a 16-bit tensor, in one operator or between DEQUANTIZE and QUANTIZE, becomes three "
-    "1x1 convolutions that stay within one step of it.",
+    "Any function of each element of a 16-bit tensor, in one operator or between DEQUANTIZE and QUANTIZE, becomes "
+    "three 1x1 convolutions that stay within one step of it.",
     on=SHOWN,
     formats=TFLITE,
     after=("quantize-float-island", "replace-div-by-constant"),

@@ -8,8 +8,8 @@ from core.passes.rule import TFLITE, rule
 
 @rule(
     "tabulate-function",
-    "Any function of each element of an 8-bit tensor, in one operator or between DEQUANTIZE and QUANTIZE, becomes three "
-    "1x1 convolutions that give the same integer for each of the 256.",
+    "Any function of each element of an 8-bit tensor, in one operator or between DEQUANTIZE and QUANTIZE, becomes "
+    "three 1x1 convolutions that give the same integer for each of the 256.",
     on=SHOWN,
     formats=TFLITE,
     after=("quantize-float-island", "requantize-directly", "replace-div-by-constant"),

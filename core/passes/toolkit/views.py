@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from core.graph.graph import Value, is_op
+from core.graph.graph import Value
+from core.graph.operations import Operation
 from core.graph.proposals import Declined
 from core.graph.shapes import Dim, Shape, is_static
 from core.passes.context import Context
@@ -55,7 +56,7 @@ def reshaped(value: Value, shape: Shape | None, name: str, ctx: Context) -> Valu
     """Without a node that would change nothing, or would only follow another that is proposed."""
     if shape is None:
         raise Declined("the rank of its result is not known")
-    if value.graph is None and value.producer and is_op(value.producer, "RESHAPE", "Reshape"):
+    if value.graph is None and value.producer and ctx.ops.operation(value.producer) is Operation.RESHAPE:
         value = value.producer.operands[0]
     if value.shape is not None and _open(value.shape) == _open(shape) and _open(shape).count(None) <= 1:
         return value

@@ -24,6 +24,15 @@ def test_no_violation_is_left_exactly_when_the_compiler_takes_the_result_whole(r
     status = ask(target, result.path).status
     assert result.report.device.after.status == status
     assert (not result.report.violations.after) == (status == "whole")
+    assert status == "whole" or not name.endswith(".tflite")
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [(name, target) for name in INDEX if name.endswith(".tflite") for target in INDEX[name]["targets"]],
+)
+def test_the_profile_alone_cures_every_tflite_case(rewrite, name, target):
+    assert rewrite.unverified(REFUSALS / name, target=target).report.violations.after == []
 
 
 @pytest.mark.parametrize(

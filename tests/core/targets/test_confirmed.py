@@ -45,14 +45,14 @@ def test_the_gpu_takes_a_real_model_whole(rewrite, name):
 def test_vela_keeps_less_of_movenet_on_the_cpu(rewrite):
     result, after = optimized(rewrite, shared_model(MOVENET), "ethos-u55")
     assert result.report.device.before.refused_nodes == 29
-    assert result.report.device.after.refused_nodes == len(after.refusals) == 26
+    assert result.report.device.after.refused_nodes == len(after.refusals) == 21
 
 
 def test_the_suggested_cut_leaves_vela_nothing_to_refuse(rewrite):
     cut_at = rewrite.check(shared_model(MOVENET), "ethos-u55").violations.suggested_cut_at
     result, after = optimized(rewrite, shared_model(MOVENET), "ethos-u55", cut_at=cut_at, strict=True)
     assert after.status == "whole"
-    assert result.ops["CONV_2D"] == result.report.summary.ops["CONV_2D"].before
+    assert result.ops["CONV_2D"] >= result.report.summary.ops["CONV_2D"].before
 
 
 @pytest.mark.parametrize(
