@@ -16,7 +16,7 @@ from core.passes.rule import Rule, Stage
 from core.passes.steps import FREEZE_WEIGHTS, STRIP_METADATA
 from core.passes.vetting import Decisions, Trial, Vetting
 from core.stages import Stages
-from core.targets.legality import cures_of, highest_opset_of, legality_of, preferences_of
+from core.targets.legality import cures_of, highest_opset_of, legality_of, lowest_opset_of, preferences_of
 from core.targets.profile import Target
 
 
@@ -124,7 +124,10 @@ def _settle_opset(model: Model, options: Options, driver: Driver, rules: Sequenc
     spellings = select_rules(SPELLINGS, options.skip, model.format)
     if options.opset is not None:
         driver.move_opset(options.opset, spellings)
-    elif highest is not None:
+        return
+    if options.profile and (lowest := lowest_opset_of(options.profile)):
+        driver.reach_opset(lowest)
+    if highest is not None:
         driver.limit_opset(highest, spellings)
 
 

@@ -18,7 +18,7 @@ from core.passes.cure import Cure, Move, NodeId, passes_of
 from core.passes.history import Enough, History, Recording
 from core.passes.legality import Legality
 from core.passes.rule import Rule
-from core.passes.steps import LOWER_OPSET, Step
+from core.passes.steps import LOWER_OPSET, RAISE_OPSET, Step
 from core.passes.vetting import Place, TakenBack, Vetting
 
 _MOST_ROUNDS = 16
@@ -185,6 +185,13 @@ class Driver:
                     self.history.upgrade(version, self._model.main.name)
         except Declined as declined:
             raise InvalidOptionsError(f"`opset`: the model cannot move to opset {version}: {declined}.") from declined
+
+    def reach_opset(self, version: int) -> None:
+        """As the target needs, so failing leaves a violation."""
+        with suppress(Declined, Enough):
+            if (self._model.dialect.opset or version) < version:
+                self.vetting.check_not_withdrawn(Place(RAISE_OPSET, self._model.main.name, self._model.main.name))
+                self.history.upgrade(version, self._model.main.name)
 
     def limit_opset(self, version: int, spellings: Sequence[Rule]) -> None:
         """As the target needs, so failing leaves a violation, and the node that is in the way is skipped."""

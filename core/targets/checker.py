@@ -75,8 +75,16 @@ def file_violations(model: Model, target: Target) -> list[Violation]:
             remedy=constraint.remedy or None,
         )
         for constraint in target.constraints
-        if constraint.test is Test.MAX_OPSET and model.dialect.has_opset((constraint.limit or 0) + 1)
+        if _is_out_of_range(model.dialect.opset, constraint)
     ]
+
+
+def _is_out_of_range(opset: int | None, constraint: Constraint) -> bool:
+    if opset is None or constraint.limit is None:
+        return False
+    return {Test.MAX_OPSET: opset > constraint.limit, Test.MIN_OPSET: opset < constraint.limit}.get(
+        constraint.test, False
+    )
 
 
 def node_violations(

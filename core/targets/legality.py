@@ -36,6 +36,10 @@ def highest_opset_of(target: Target) -> int | None:
     return min((c.limit for c in target.constraints if c.test is Test.MAX_OPSET and c.limit), default=None)
 
 
+def lowest_opset_of(target: Target) -> int | None:
+    return max((c.limit for c in target.constraints if c.test is Test.MIN_OPSET and c.limit), default=None)
+
+
 def preferences_of(target: Target) -> Preferences:
     limits = [c.limit for c in target.constraints if c.test is Test.MAX_RANK and c.limit and c.cured_by]
     return Preferences(min(limits, default=Preferences.max_rank), frozenset(target.preferred_ops))

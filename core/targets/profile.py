@@ -37,6 +37,7 @@ class Test(StrEnum):
     LAST_AXIS_ONLY = "last-axis-only"
     NOT_LAST_AXIS = "not-last-axis"
     MAX_OPSET = "max-opset"
+    MIN_OPSET = "min-opset"
     TRAITS = "traits"
 
 
@@ -56,6 +57,7 @@ _NEEDS = {
     Test.MAX_DEPTH: "limit",
     Test.MAX_REDUCED: "limit",
     Test.MAX_OPSET: "limit",
+    Test.MIN_OPSET: "limit",
     Test.CONSTANT_OPERANDS: "ports",
     Test.ATTRIBUTES: "attributes",
     Test.TRAITS: "require",

@@ -78,7 +78,8 @@ def test_a_nan_guard_stays_unless_the_mask_explains_it(rewrite, logits):
     ],
 )
 def test_a_loop_is_unrolled_if_integers_decide_when_it_stops(rewrite, start, stop, outcome):
-    text = f"""g (float[2] x) => (float[2] y) <int64 n = {{9}}, int64 two = {{2}}, float limit = {{5}}, bool yes = {{1}}> {{
+    text = f"""g (float[2] x) => (float[2] y)
+        <int64 n = {{9}}, int64 two = {{2}}, float limit = {{5}}, bool yes = {{1}}> {{
         y = Loop(n, {start}, x) <body = b (int64 i, bool c, float[2] a) => (bool more, float[2] b) {{
             b = Add(a, a) {stop} }}> }}"""
     result = rewrite.checked(text, "unroll-onnx-loop", verify={"runs": 1})

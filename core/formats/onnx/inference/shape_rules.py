@@ -11,7 +11,7 @@ from core.formats.onnx.inference.reshape_rule import reshaped
 from core.formats.onnx.inference.symbols import Symbols
 from core.formats.onnx.inference.window_rules import POOLS, WEIGHTS_PORTS, convolved, deconvolved, pooled, resized
 from core.formats.onnx.ops import ELEMENTWISE
-from core.graph.contents import dims_in, ints_given
+from core.graph.contents import dims_in, ints_given, ints_in
 from core.graph.graph import Node
 from core.graph.shapes import NUMPY, Dim, Shape, align, is_static
 
@@ -63,6 +63,18 @@ def _elementwise(node: Node, symbols: Symbols) -> Shape | None:
     if node.attrs.get("broadcast"):
         return _first(node)
     return _stretch([value.shape for value in node.operands], symbols)
+
+
+@_shape_of("STFT")
+def _stft(node: Node, symbols: Symbols) -> Shape | None:
+    signal, window, step = _first(node), node.input(2), ints_in(node.input(1))
+    length = window.shape if window else ints_in(node.input(3))
+    if not signal or len(signal) < 2 or not step or not is_static(length) or len(length) != 1:
+        return None
+    if not isinstance(samples := signal[1], int) or step[0] < 1 or not 0 < length[0] <= samples:
+        return None
+    bins = length[0] // 2 + 1 if node.attrs.get("onesided", 1) else length[0]
+    return signal[0], (samples - length[0]) // step[0] + 1, bins, 2
 
 
 @_shape_of("Expand")

@@ -23,7 +23,7 @@ _REDUCING = (
 )
 _LAYERS = ("Gemm", "MatMulInteger", "QLinearMatMul", "RNN", "GRU", "LSTM", "Attention", "NonMaxSuppression")
 _UNPACKING = ("SequenceAt", "ConcatFromSequence", "OptionalGetElement", "SequenceLength", "OptionalHasElement")
-_SIGNALS = ("DFT", "STFT", "HannWindow", "HammingWindow", "BlackmanWindow", "MelWeightMatrix")
+_SIGNALS = ("DFT", "HannWindow", "HammingWindow", "BlackmanWindow", "MelWeightMatrix")
 
 SIZED_BY_ONNX = frozenset(
     (*POINTWISE, *SEEDED, *_LIKE_AN_OPERAND, *_REARRANGING, *_REDUCING, *_LAYERS, *_UNPACKING, *_SIGNALS, "Constant")

@@ -5,7 +5,7 @@ import pytest
 
 from core.errors import InvalidOptionsError
 from tests.support.compilers import ask
-from tests.support.harness import REFUSALS, onnx_model
+from tests.support.harness import CASES, REFUSALS, onnx_model
 
 CONSTANTS = """int64[1] last = {-1}, int64[2] pair = {1, 2}, int64[2] flat = {-1, 4}, int64[2] sizes = {6, 5},
     float step = {0.1}, float[3] three = {1, 2, 3}, float[4] four = {1, 2, 3, 4}"""
@@ -67,6 +67,12 @@ def test_a_target_leaves_a_model_whose_opset_cannot_be_lowered_as_it_is(rewrite)
 def test_no_pass_raises_a_lowered_opset_again(rewrite):
     result = rewrite.unverified(model("y = Gelu(x)", 20), "erf-to-gelu", opset=17)
     assert (result.onnx.opset_import[0].version, "is to stay at 17" in result.reasons) == (17, True)
+
+
+def test_a_target_raises_an_opset_that_is_too_old_for_it(rewrite):
+    result = rewrite(CASES / "opset6_axis.onnxtxt", target="qnn-htp")
+    assert [violation.constraint for violation in result.report.violations.before] == ["min-opset"]
+    assert (result.onnx.opset_import[0].version, result.report.violations.after) == (7, [])
 
 
 def test_rockchips_compiler_reads_the_result(rewrite):
