@@ -6,7 +6,7 @@ from core.graph.proposals import Replace
 from core.passes.context import Context
 from core.passes.rule import ONNX, rule
 from core.passes.toolkit.formula import Formula
-from core.passes.toolkit.masks import scores_and_mask, switched
+from core.passes.toolkit.masks import Switched, scores_and_mask
 
 _LOWEST_HALF = float(np.finfo(np.float16).min)
 
@@ -22,9 +22,8 @@ _LOWEST_HALF = float(np.finfo(np.float16).min)
     examples=["Softmax(MatMul(q[3, 4], k[4, 3]) + Where(Less(m[3, 3], 0), 0, -3.4e38))"],
 )
 def narrow_mask(node: Node, ctx: Context) -> Replace | None:
-    scores, mask = scores_and_mask(node, ctx.ops) or (None, None)
-    switch = mask and switched(mask)
-    if scores is None or not switch or switch.fill == -np.inf:
+    scores, switch = scores_and_mask(node, ctx.ops) or (None, None)
+    if scores is None or not isinstance(switch, Switched) or switch.fill == -np.inf:
         return None
     f = Formula(node, ctx)
     # Chosen, not added: the sum would overflow again, and would no longer hide the scores of such a query.

@@ -11,11 +11,11 @@ from core.passes.context import Context
 from core.passes.matching import can_stand_for, only_reader
 from core.passes.rule import ONNX, rule
 from core.passes.toolkit.formula import Formula, sizes_of, type_of
-from core.passes.toolkit.masks import Switched, scores_and_mask, switched
+from core.passes.toolkit.masks import Switched, scores_and_mask
 
 _SMALL = 16
 """Adding less than this takes no float16 to infinity."""
-_GUARDED = "p = Softmax(MatMul(q[3, 4], k[4, 3]) + {}); Where(IsNaN(p), 0, p)"
+_GUARDED = "p = Softmax({}); Where(IsNaN(p), 0, p)"
 
 
 @rule(
@@ -25,7 +25,11 @@ _GUARDED = "p = Softmax(MatMul(q[3, 4], k[4, 3]) + {}); Where(IsNaN(p), 0, p)"
     formats=ONNX,
     bound=LAST_BITS,
     floats_only=True,
-    examples=[_GUARDED.format(mask) for mask in ("w[3, 3]", "Where(Less(m[3, 3], 0), 0, -3.4e38)")],
+    examples=[
+        _GUARDED.format("MatMul(q[3, 4], k[4, 3]) + w[3, 3]"),
+        _GUARDED.format("MatMul(q[3, 4], k[4, 3]) + Where(Less(m[3, 3], 0), 0, -3.4e38)"),
+        _GUARDED.format("Where(Less(m[3, 3], 0), -1e999, MatMul(q[3, 4], k[4, 3]))"),
+    ],
 )
 def replace_nan_guard(node: Node, ctx: Context) -> Replace | None:
     weights, guard = node.operands[0], only_reader(node.output)
@@ -35,14 +39,14 @@ def replace_nan_guard(node: Node, ctx: Context) -> Replace | None:
     if found is None or uniform_number(guard.operands[1]) != 0 or guard.output.shape != weights.shape:
         return None
     (scores, mask), f = found, Formula(guard, ctx)
-    if mask is None or (mask.constant and _shows_a_key_to_each(mask.constant.array())):
+    if not isinstance(mask, Switched):
+        if not _shows_a_key_to_each(mask):
+            return None
         result = weights if can_stand_for(weights, guard.output) else f.result(weights)
         return Replace([result], "Every query sees a key, so there is no NaN to remove", at=guard)
-    if (switch := switched(mask)) is None:
-        return None
     # The change rests on how the weights are made, so they are part of it.
-    masked = f("Softmax", f("Add", scores, f("Where", *switch.ports(0, switch.fill))), axis=-1)
-    result = f("Where", *switch.ports(masked, _hidden_weight(switch, weights, f)))
+    masked = f("Softmax", f("Where", *mask.ports(scores, mask.fill)), axis=-1)
+    result = f("Where", *mask.ports(masked, _hidden_weight(mask, weights, f)))
     return Replace([result], "Told the queries that see no key by the mask", at=guard)
 
 

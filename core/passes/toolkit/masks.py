@@ -1,5 +1,6 @@
 """Finds the mask of a spelt-out attention: `Softmax(scores + Where(seen, 0, -3.4e38))`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
+from core.graph.shapes import stretches
+from core.graph.tensor import Array
 
 _FIRST_SINGLE_AXIS_OPSET = 13
 _ABSORBING = -1e30
@@ -15,7 +18,7 @@ _ABSORBING = -1e30
 
 @dataclass(frozen=True)
 class Switched:
-    """A mask that is 0 or `fill`, by a condition."""
+    """A mask that hides scores with `fill`, by a condition."""
 
     condition: Value
     hides_if: bool
@@ -26,17 +29,25 @@ class Switched:
         return (self.condition, hidden, shown) if self.hides_if else (self.condition, shown, hidden)
 
 
-def scores_and_mask(softmax: Node | None, ops: Dialect) -> tuple[Value, Value | None] | None:
-    """None unless it works along the last axis, on a matrix product to which at most a mask is added."""
+def scores_and_mask(softmax: Node | None, ops: Dialect) -> tuple[Value, Switched | Array] | None:
+    """None unless it works along the last axis of a matrix product, whose mask is a constant or is switched."""
     if softmax is None or not is_op(softmax, "Softmax") or not (rank := softmax.operands[0].rank):
         return None
     if softmax.attrs.get("axis", -1 if ops.has_opset(_FIRST_SINGLE_AXIS_OPSET) else 1) not in (-1, rank - 1):
         return None
     logits = softmax.operands[0]
     if _is_finite(logits):
-        return logits, None
+        return logits, np.zeros(1)
+    if found := _switched(logits, _is_finite):
+        return found
     terms = logits.producer.operands if logits.producer and is_op(logits.producer, "Add") else []
-    return next(((a, b) for a, b in zip(terms, reversed(terms), strict=True) if _is_finite(a)), None)
+    for scores, mask in zip(terms, reversed(terms), strict=True):
+        if _is_finite(scores) and mask.constant:
+            return scores, mask.constant.array()
+        found = _switched(mask, lambda shown: uniform_number(shown) == 0) if _is_finite(scores) else None
+        if found and mask.shape == found[1].condition.shape:
+            return scores, found[1]
+    return None
 
 
 def _is_finite(value: Value) -> bool:
@@ -48,12 +59,15 @@ def _is_finite(value: Value) -> bool:
     return is_op(value.producer, "MatMul")
 
 
-def switched(mask: Value) -> Switched | None:
-    where = mask.producer
-    if where is None or not is_op(where, "Where") or not mask.shape or mask.shape != where.operands[0].shape:
+def _switched(value: Value, is_shown: Callable[[Value], bool]) -> tuple[Value, Switched] | None:
+    """Of a Where between what `is_shown` and a number that hides it."""
+    if value.producer is None or not is_op(value.producer, "Where"):
         return None
-    if_true, if_false = map(uniform_number, where.operands[1:])
-    for hides_if, fill, other in ((True, if_true, if_false), (False, if_false, if_true)):
-        if other == 0 and fill is not None and (fill == -np.inf or (fill <= _ABSORBING and mask.dtype == "float32")):
-            return Switched(where.operands[0], hides_if, fill)
+    condition, if_true, if_false = value.producer.operands
+    for hides_if, hidden, shown in ((True, if_true, if_false), (False, if_false, if_true)):
+        fill = uniform_number(hidden)
+        if fill is None or not condition.shape or stretches(hidden.shape, condition.shape) or not is_shown(shown):
+            continue
+        if fill == -np.inf or (fill <= _ABSORBING and value.dtype == "float32"):
+            return shown, Switched(condition, hides_if, fill)
     return None
