@@ -4,6 +4,7 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
+import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
@@ -13,11 +14,16 @@ from bench.differential.tflite.merging import MERGINGS
 from bench.differential.tflite.movement import MOVEMENTS, double
 from bench.differential.tflite.net import Dims, Net, Tensor
 from bench.differential.tflite.runtime import KERNELS, REFERENCE
+from bench.examples.models import content_of
+from core.formats.tflite.tensors import DTYPES
 from core.graph.tensor import Array
 from core.passes.catalog import RULES
+from core.passes.rule import Rule, Stage
 
 _TYPE_WEIGHTS = {("float32", False): 12, ("int8", True): 8, ("uint8", True): 3, ("int16", True): 3, ("int32", False): 2}
 _PASSES = [rule.name for rule in RULES if rule.formats is None or "tflite" in rule.formats]
+_WITH_EXAMPLES = [rule for rule in RULES if rule.name in _PASSES and rule.stage in (Stage.FOLD, Stage.LOWER)]
+_EVERY_NTH_IS_AN_EXAMPLE = 7
 _TARGETS = ("ethos-u55", "ethos-u85", "litert-gpu", "tosa", "nnapi", "no-broadcast")
 _SIZES = ({"N": 2, "M": 2}, {"N": 1, "M": 3}, {"N": 3, "M": 1}, {"N": 1, "M": 1}, {"N": 0, "M": 1})
 _EDGES = (0, 1, -1, 2, 0.5, 41, 82, -100, 1e-3)
@@ -25,6 +31,10 @@ _EDGES = (0, 1, -1, 2, 0.5, 41, 82, -100, 1e-3)
 
 def generate(seed: int) -> Case:
     chance = Random(seed)
+    if seed % _EVERY_NTH_IS_AN_EXAMPLE == 1:
+        rule = _WITH_EXAMPLES[seed // _EVERY_NTH_IS_AN_EXAMPLE % len(_WITH_EXAMPLES)]
+        if case := _from_example(rule, chance, seed):
+            return case
     net = Net(chance)
     net.model.description = kernels = chance.choice([REFERENCE, REFERENCE, *KERNELS])
     net.hides_dynamic_sizes = chance.random() < 0.1
@@ -46,6 +56,24 @@ def generate(seed: int) -> Case:
     # POW multiplies where it broadcasts one whole exponent, and calls the C library elsewhere.
     has_power = any(code.builtinCode == schema.BuiltinOperator.POW for code in net.model.operatorCodes)
     return Case(net.packed(), options, feeds, steps, is_rounded_freely=kernels != REFERENCE or has_power)
+
+
+def _from_example(rule: Rule, chance: Random, seed: int) -> Case | None:
+    """For the layers and calls that the patterns lack."""
+    examples = chance.sample(rule.examples, len(rule.examples))
+    if not (spelt := next(((one, found) for one in examples if (found := content_of(one, "tflite"))), None)):
+        return None
+    example, content = spelt
+    model = schema.ModelT.InitFromPackedBuf(content)
+    model.description, graph = REFERENCE, model.subgraphs[0]
+    inputs = [(graph.tensors[index].shape.tolist(), str(DTYPES[graph.tensors[index].type])) for index in graph.inputs]
+    feeds = [
+        {f"in{i}": _values(*given, np.random.default_rng([seed, kind, i]), kind) for i, given in enumerate(inputs)}
+        for kind in range(3)
+    ]
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return Case(bytes(builder.Output()), {"passes": [rule.name, *example.beside]}, feeds, steps=1)
 
 
 def _input_shape(chance: Random, dtype: str) -> Dims:

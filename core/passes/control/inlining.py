@@ -14,7 +14,7 @@ from core.graph.shapes import Shape, is_static
 from core.graph.tensor import Array
 from core.passes.context import Context
 from core.passes.control.lists import list_operation
-from core.passes.toolkit.views import reshaped
+from core.passes.toolkit.views import copied, reshaped
 
 _MOST_NODES = 10_000
 _CALLS = {"WHILE": ("condSubgraphIndex", "bodySubgraphIndex"), "STABLEHLO_COMPOSITE": ("decompositionSubgraphIndex",)}
@@ -60,9 +60,7 @@ class Inliner:
         for old, new in zip(caller.outputs, results, strict=True):
             self._check_alike(old, new)
             if old.is_output and (new.graph or new.constant or new in values):
-                if new.shape is None:
-                    raise Declined(f"the rank of {old.name!r} is not known")
-                values.append(self._ctx.build.reshape_node(new, new.shape, f"{caller.name}/Copy"))
+                values.append(copied(new, caller, self._ctx))
             elif new.constant and old.uses:  # The editor may share this one with other readers.
                 values.append(self._ctx.build.derive_constant(new, new.constant, "result"))
             else:

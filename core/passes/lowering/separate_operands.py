@@ -1,8 +1,9 @@
 from core.graph.graph import Node, Value
 from core.graph.operations import BROADCASTING
-from core.graph.proposals import Declined, Rewire
+from core.graph.proposals import Rewire
 from core.passes.context import Context
 from core.passes.rule import TFLITE, rule
+from core.passes.toolkit.views import copied
 
 
 @rule(
@@ -17,9 +18,6 @@ def separate_operands(node: Node, ctx: Context) -> Rewire | None:
     copies = {}
     for port, value in enumerate(node.operands):
         if value in node.operands[:port] and not value.constant:
-            if value.shape is None:
-                raise Declined("the rank of its operand is not known")
             # Each reads the one before, or the editor would share them.
-            copy = ctx.build.reshape_node(latest.get(value, value), value.shape, f"{node.name}/Copy")
-            latest[value] = copies[port] = copy
+            latest[value] = copies[port] = copied(latest.get(value, value), node, ctx)
     return Rewire("Read the repeated operand through a reshape", copies) if copies else None

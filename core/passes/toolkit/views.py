@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from core.graph.graph import Value
+from core.graph.graph import Node, Value
 from core.graph.operations import Operation
 from core.graph.proposals import Declined
 from core.graph.shapes import Dim, Shape, is_static
@@ -61,6 +61,14 @@ def reshaped(value: Value, shape: Shape | None, name: str, ctx: Context) -> Valu
     if value.shape is not None and _open(value.shape) == _open(shape) and _open(shape).count(None) <= 1:
         return value
     return ctx.build.reshape(value, shape, f"{name}/Reshape")
+
+
+def copied(value: Value, reader: Node, ctx: Context) -> Value:
+    """A tensor of its own, through a reshape that changes nothing."""
+    name, shape = f"{reader.name}/Copy", value.shape
+    if shape is None or not (copy := ctx.build.single_reshape(value, shape, name, like=reader)):
+        raise Declined(f"no RESHAPE copies {value.name!r} for every size; pin the shapes with `input_shapes`")
+    return copy
 
 
 def transposed(value: Value, order: Sequence[int], name: str, ctx: Context) -> Value:

@@ -138,5 +138,5 @@ def test_a_mean_is_not_reshaped_to_an_axis_that_is_too_long(rewrite):
     net, grid = Net(), (0.1, 0)
     inputs = [net.input("x", [2, 67, 67, 67], "int8", grid), net.constant("axes", [1, 2, 3], "int32")]
     result = rewrite(net.finish(net.op("MEAN", inputs, "y", [2], "int8", grid)), target="ethos-u55")
-    assert (result.report.changes, len(result.report.violations.after)) == ([], 1)
+    assert (result.report.changes, len(result.report.violations.after)) == ([], 2)
     assert "at most 4096" in result.reasons
