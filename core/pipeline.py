@@ -1,6 +1,6 @@
 """The whole way of a model: files and options in, files and a report out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,6 +19,7 @@ from core.files import ModelFiles
 from core.formats.detect import read_model
 from core.graph.model import Model
 from core.interface import pinned_shapes
+from core.next_steps import add_next_steps
 from core.options import Options
 from core.passes.history import Recording
 from core.report.comparison import Comparison
@@ -26,6 +27,7 @@ from core.report.describe import describe
 from core.report.description import Description
 from core.report.model import Report, Summary, Survey, TargetInfo, TargetSurvey, Verification
 from core.report.summary import ModelSize, summarize
+from core.report.words import counted
 from core.rewrite import check_target_fits, read_and_infer
 from core.run_warnings import jump_warning, warnings_for
 from core.stages import Progress, Stages, collecting_garbage
@@ -67,6 +69,7 @@ def optimize(
 ) -> Outcome:
     """Writes into the empty folder `out_dir`. With `output_name`, companions are named after it too."""
     stages, recording = Stages(progress), Recording(with_pictures=with_pictures)
+    advise = _adviser(files, options, samples)
     write = partial(Written.of, folder=out_dir, name=output_name or files.name, rename_companions=bool(output_name))
     # Near the output, since the system's temporary folder may be small or in memory.
     with _scratch(out_dir) as scratch, connection_for(options, compilers, scratch) as connection:
@@ -101,8 +104,10 @@ def optimize(
                     done.written.model.infer_shapes()
                     review.find_overflows(done.written.model)
                 review.fill_in(report, review.tried_cut(model, names))
+        failure = _failure(report, options)
+        report.failure, report.map = failure.detail if failure else None, report.map if with_pictures else None
+        advise(report, scratch)
     report.timings = stages.timings
-    failure = _failure(report, options)
     if failure:
         for name in written:
             (out_dir / name).unlink()
@@ -118,7 +123,7 @@ def check(
     compilers: CompilerSetup | None = None,
 ) -> Report:
     """What the target refuses. The passes are tried, to learn what they cure, and no model is kept."""
-    stages = Stages(progress)
+    stages, advise = Stages(progress), _adviser(files, options, samples)
     with _scratch() as scratch, connection_for(options, compilers, scratch) as connection:
         if connection is None:
             raise InvalidOptionsError("`check` needs a `target`. A survey takes all targets of the model's format.")
@@ -127,6 +132,7 @@ def check(
         size = _size_of(model, files)
         verification = Verification(verdict="skipped", reason="Nothing was rewritten.")
         report = _report(files, model, options, summarize(size, size), verification)
+        report.action = "check"
         edits = Edits(files, options, samples or {}, scratch)
         model, files, options = edits.apply(model, stages), edits.files, edits.options
         names = model.names()
@@ -144,8 +150,9 @@ def check(
         if review.before.violations:
             with stages("passes"):
                 cut = review.tried_cut(review.try_rewrite(), names)
-        review.after = review.before
+        review.stay_with_the_input()
         review.fill_in(report, cut)
+        advise(report, scratch)
     report.timings = stages.timings
     return report
 
@@ -229,6 +236,12 @@ def companions_of(files: ModelFiles) -> dict[str, Path]:
     return read_model(files).companions
 
 
+def _adviser(files: ModelFiles, options: Options, samples: Mapping[str, Path] | None) -> Callable[[Report, Path], None]:
+    """Holds on to the files and options as the user gave them."""
+    read = partial(read_and_infer, files, Stages())
+    return lambda report, scratch: add_next_steps(report, options, list(samples or ()), read, scratch)
+
+
 def _size_of(model: Model, files: ModelFiles) -> ModelSize:
     return ModelSize.of(model, [files.path, *model.companions.values()])
 
@@ -265,7 +278,9 @@ def _failure(report: Report, options: Options) -> Failure | None:
             "strict-not-met", f"`strict` is set, and the verdict is {verification.verdict}. {verification.reason}"
         )
     if options.strict and (left := report.violations.after):
+        first, count = left[0], counted(len(left), "violation")
+        where = f", at {first.op} {first.node!r}" if first.node else ""
         return Failure(
-            "strict-not-met", f"`strict` is set, and {len(left)} violations are left. The first: {left[0].message}"
+            "strict-not-met", f"`strict` is set, and the model still has {count}. The first{where}: {first.message}"
         )
     return None

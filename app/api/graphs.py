@@ -23,8 +23,24 @@ from core.report.model import Report
 router = APIRouter(prefix="/v1/graphs", tags=["optimize"])
 
 _BODY_SCHEMA = {"type": "object", "required": ["graph"], "properties": FIELDS, "additionalProperties": False}
+_EXAMPLE = {
+    "graph": {
+        "layers": [
+            {"name": "x", "type": "Input", "shape": [2, 3]},
+            {"name": "mean", "type": "Const", "shape": [3], "data": [1, 2, 3]},
+            {"name": "centered", "type": "Eltwise", "params": {"operation": "sub"}},
+        ],
+        "edges": [
+            {"from_layer": "x", "to_layer": "centered", "to_port": 0},
+            {"from_layer": "mean", "to_layer": "centered", "to_port": 1},
+        ],
+    },
+    "options": {"passes": ["normalize"]},
+}
 # The route reads its own body: the job validates the graph, just as it does an uploaded one.
-_OPENAPI = {"requestBody": {"required": True, "content": {"application/json": {"schema": _BODY_SCHEMA}}}}
+_OPENAPI = {
+    "requestBody": {"required": True, "content": {"application/json": {"schema": _BODY_SCHEMA, "example": _EXAMPLE}}}
+}
 
 
 class GraphResult(BaseModel):

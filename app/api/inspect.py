@@ -1,6 +1,8 @@
 """Upload a model and wait for what is found in it, with nothing rewritten."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
 
 from app.api.access import Owner
 from app.api.dependencies import Jobs
@@ -15,9 +17,16 @@ router = APIRouter(prefix="/v1", tags=["inspect"])
 
 
 @router.post("/inspect", response_model=Description, openapi_extra=UPLOAD_OPENAPI)
-async def inspect(request: Request, jobs: Jobs, owner: Owner) -> Response:
+async def inspect(
+    request: Request,
+    jobs: Jobs,
+    owner: Owner,
+    keep: Annotated[
+        bool, Query(description="Keeps the model, for later uploads to name this job as `model_of`.")
+    ] = False,
+) -> Response:
     """Inputs and outputs with their shapes and types, op counts, and how many nodes broadcast implicitly."""
-    job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "inspect"), owner)
+    job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "inspect", keep), owner)
     return await result_response(jobs, job, "description.json", "application/json", {JOB_ID_HEADER: job.id})
 
 

@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
@@ -21,7 +21,7 @@ from app.jobs.service import JobService
 from app.problems import ProblemError, problem
 from core.errors import unknown_name
 from core.report.comparison import Comparison
-from core.report.model import Report
+from core.report.model import Report, Survey
 
 router = APIRouter(prefix=JOBS_PATH, tags=["jobs"])
 
@@ -31,6 +31,8 @@ _FILE_RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"description": description, "content": {_FILE_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
     for status, description in [(200, "The file."), (206, "The rest of it, for `Range: bytes=START-`.")]
 }
+_Action = Literal["optimize", "check", "survey", "compare"]
+_SaveAs = Annotated[str, Query(max_length=255, description="The name that a browser is to save the file under.")]
 
 
 class JobPage(BaseModel):
@@ -39,9 +41,11 @@ class JobPage(BaseModel):
 
 
 @router.post("", status_code=HTTPStatus.ACCEPTED, openapi_extra=UPLOAD_OPENAPI)
-async def submit_job(request: Request, response: Response, jobs: Jobs, owner: Owner) -> Job:
-    """Uploads a model, and returns at once."""
-    job = await submit_upload(request, jobs, owner)
+async def submit_job(
+    request: Request, response: Response, jobs: Jobs, owner: Owner, action: _Action = "optimize"
+) -> Job:
+    """Uploads a model, and returns at once. To compare, send `other` too, as for /v1/compare."""
+    job = await submit_upload(request, jobs, owner, action)
     response.headers["Location"] = job_url(job)
     return job
 
@@ -73,13 +77,13 @@ def delete_job(job: OwnJob, jobs: Jobs, owner: Owner) -> None:
 
 
 @router.get("/{job_id}/model", response_class=Response, responses=_FILE_RESPONSES)
-async def get_model(request: Request, job: OwnJob, jobs: Jobs) -> Response:
+async def get_model(request: Request, job: OwnJob, jobs: Jobs, save_as: _SaveAs = "") -> Response:
     """The rewritten model, if it is a single file."""
     _require_model(job)
     if len(job.files) > 1:
         detail = f"The model is of no use without its companion files. Get them all from {job_url(job)}/bundle."
         raise ProblemError(problem("model-has-companions", detail, HTTPStatus.CONFLICT))
-    return await _download(request, jobs, job, job.files[0])
+    return await _download(request, jobs, job, job.files[0], save_as)
 
 
 @router.get("/{job_id}/files/{name:path}", response_class=Response, responses=_FILE_RESPONSES)
@@ -92,9 +96,11 @@ async def get_file(request: Request, job: OwnJob, name: str, jobs: Jobs) -> Resp
 
 
 @router.get("/{job_id}/bundle", response_class=BundleResponse, responses=BUNDLE_RESPONSES)
-async def get_bundle(job: OwnJob, jobs: Jobs) -> Response:
+async def get_bundle(job: OwnJob, jobs: Jobs, save_as: _SaveAs = "") -> Response:
     _require_model(job)
-    return await bundle_response(jobs, job)
+    response = await bundle_response(jobs, job)
+    response.headers.update(attachment(save_as) if save_as else {})
+    return response
 
 
 @router.get("/{job_id}/report", response_model=Report | Comparison)
@@ -105,13 +111,20 @@ async def get_report(job: OwnJob, jobs: Jobs) -> Response:
 
 
 @router.get("/{job_id}/report.html", response_class=HTMLResponse)
-async def get_report_page(job: OwnJob, jobs: Jobs) -> Response:
+async def get_report_page(job: OwnJob, jobs: Jobs, save_as: _SaveAs = "") -> Response:
     _require_report(job)
-    return await result_response(jobs, job, "report.html", "text/html")
+    return await result_response(jobs, job, "report.html", "text/html", attachment(save_as) if save_as else None)
 
 
-async def _download(request: Request, jobs: JobService, job: Job, name: str) -> Response:
-    headers = attachment(PurePosixPath(name).name)
+@router.get("/{job_id}/survey", response_model=Survey)
+async def get_survey(job: OwnJob, jobs: Jobs) -> Response:
+    if job.action != "survey" or job.state != "succeeded":
+        raise _has_no("survey", job)
+    return await result_response(jobs, job, "survey.json", "application/json")
+
+
+async def _download(request: Request, jobs: JobService, job: Job, name: str, save_as: str = "") -> Response:
+    headers = attachment(save_as or PurePosixPath(name).name)
     return await result_response(jobs, job, f"out/{name}", _FILE_TYPE, headers, resumes_from(request.headers))
 
 

@@ -1,6 +1,7 @@
 """The upload form: its fields, and the job that they make."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -22,11 +23,15 @@ from core.files import relative_name
 from core.limits import Limits, check_json_depth, check_limit
 from core.options import Options
 
+_Reuse = Callable[[str], tuple[str, int, dict[str, int]]]
 _FILE = {"type": "string", "format": "binary"}
+# Without the empty default, the page at /docs sends the word "string" as a first file.
+_FILES = {"type": "array", "items": _FILE, "default": []}
 _FIELDS = {
     "model": {**_FILE, "description": "In any supported format, which is told by its content."},
-    "files": {"type": "array", "items": _FILE, "description": "Companions, such as ONNX external data."},
-    "samples": {"type": "array", "items": _FILE, "description": "`.npz` files keyed by input name, one run each."},
+    "files": {**_FILES, "description": "Companions, such as ONNX external data."},
+    "samples": {**_FILES, "description": "`.npz` files keyed by input name, one run each."},
+    "model_of": {"type": "string", "description": "In place of `model`: a job that has kept its model.", "default": ""},
     "options": {"type": "string", "description": "`Options`, as JSON text.", "default": "{}"},
     "output_name": {"type": "string", "description": "Renames the model, and its companions after it.", "default": ""},
 }
@@ -34,7 +39,7 @@ _FIELDS = {
 _FIELDS_OF_A_COMPARISON = {
     **{name: field for name, field in _FIELDS.items() if name != "output_name"},
     "other": {**_FILE, "description": "The second model, of the same format."},
-    "other_files": {"type": "array", "items": _FILE, "description": "Its companions, unless they are among `files`."},
+    "other_files": {**_FILES, "description": "Its companions, unless they are among `files`."},
 }
 
 
@@ -49,14 +54,20 @@ UPLOAD_OPENAPI = _openapi(_FIELDS, "model")
 COMPARISON_OPENAPI = _openapi(_FIELDS_OF_A_COMPARISON, "model", "other")
 
 
-async def submit_upload(request: Request, jobs: JobService, owner: str | None, action: Action = "optimize") -> Job:
+async def submit_upload(
+    request: Request, jobs: JobService, owner: str | None, action: Action = "optimize", keep: bool = False
+) -> Job:
     settings = settings_of(request)
     check_declared_size(request, settings.max_upload_bytes, "MAX_UPLOAD_BYTES")
     await to_thread.run_sync(jobs.check_room)
     # Removing a refused upload of gigabytes would hold up every other request.
     async with contextmanager_in_threadpool(jobs.receiving()) as folder:
         parts = await receive_parts(request, folder, settings)
-        model_name, inputs, options = await to_thread.run_sync(_read_form, parts, folder, settings.limits, action)
+        reuse = partial(jobs.reuse, owner=owner, folder=folder, first=len(parts))
+        model_name, inputs, options = await to_thread.run_sync(
+            _read_form, parts, folder, settings.limits, action, reuse
+        )
+        inputs.are_kept = keep
         job = await to_thread.run_sync(jobs.submit, folder, model_name, inputs, options, action, owner)
     note_job(request, job)
     return job
@@ -97,10 +108,14 @@ class _Form:
         return self._folder.upload(part.number).stat().st_size
 
 
-def _read_form(parts: list[Part], folder: JobFolder, limits: Limits, action: Action) -> tuple[str, Inputs, Options]:
+def _read_form(
+    parts: list[Part], folder: JobFolder, limits: Limits, action: Action, reuse: _Reuse
+) -> tuple[str, Inputs, Options]:
     form = _Form(parts, folder, _FIELDS_OF_A_COMPARISON if action == "compare" else _FIELDS)
-    model_name, model = _model(form, "model")
-    options, companions = _options(form, limits), _companions(form, "files")
+    if (earlier := form.text("model_of").decode(errors="replace")) and form.files("model"):
+        raise InvalidRequestError("Send `model` or `model_of`, and not both.")
+    model_name, model, kept = reuse(earlier) if earlier else (*_model(form, "model"), {})
+    options, companions = _options(form, limits), kept | _companions(form, "files")
     inputs = Inputs(model=model, companions=companions, samples=_samples(form), output_name=_output_name(form))
     if action == "compare":
         name, other = _model(form, "other")

@@ -10,7 +10,7 @@ from app.cli.remote import ask_server
 from app.cli.task import Task
 from app.cli.terminal import progress_bar, say
 from core.report.comparison import Comparison, TensorPair
-from core.report.device_words import counted
+from core.report.words import counted, shortened
 
 _MOST_NAMES = 5
 _STYLES = {"identical": "bold green", "close": "bold green", "different": "bold red"}
@@ -47,7 +47,7 @@ def _print(found: Comparison) -> None:
         say(f"Output {_figures(pair)}")
     for title, nodes in (("Added", found.added), ("Removed", found.removed), ("Changed", found.changed)):
         if nodes:
-            names = ", ".join(f"{node.op} {node.name!r}" for node in nodes[:_MOST_NAMES])
+            names = ", ".join(f"{node.op} {shortened(node.name)!r}" for node in nodes[:_MOST_NAMES])
             say(f"{title}: {counted(len(nodes), 'node')}: {names}{', ...' if len(nodes) > _MOST_NAMES else ''}")
     for warning in found.warnings:
         say(f"Warning: {warning}", "yellow")
@@ -55,4 +55,5 @@ def _print(found: Comparison) -> None:
 
 def _figures(pair: TensorPair) -> str:
     similarity = "" if pair.cosine_similarity is None else f", cosine similarity {pair.cosine_similarity:.6f}"
-    return f"{pair.name!r}, of {pair.op}: {pair.fault or f'largest error {float(pair.max_abs_error):.3g}'}{similarity}"
+    error = pair.fault or f"largest error {float(pair.max_abs_error):.3g}"
+    return f"{shortened(pair.name)!r}, of {pair.op}: {error}{similarity}"

@@ -5,7 +5,7 @@ from core.files import ModelFiles
 from core.options import Options
 from core.pipeline import inspect
 from core.report.description import Description, TensorInfo
-from core.report.device_words import counted
+from core.report.words import counted
 
 
 def run_inspect(model: ModelFiles, options: Options, as_json: bool) -> None:

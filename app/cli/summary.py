@@ -1,13 +1,13 @@
 """A report in a few lines."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 
 from app.cli.terminal import say
 from core.change import Skipped, Withdrawn
-from core.report.device_words import counted, figures, finding
+from core.report.device_words import figures, finding
 from core.report.model import Report, Verification, Violation
+from core.report.words import counted, shortened, with_short_names
 
 _MOST_NODES_LISTED = 10
 _MOST_VIOLATIONS_LISTED = 3
@@ -43,7 +43,7 @@ def print_summary(report: Report) -> None:
 
 def _print_left_alone(label: str, entries: Sequence[Skipped | Withdrawn]) -> None:
     for entry in entries[:_MOST_NODES_LISTED]:
-        say(f"{label}: {entry.node} ({entry.pass_name}): {entry.reason}", "yellow")
+        say(f"{label}: {shortened(entry.node)} ({entry.pass_name}): {with_short_names(entry.reason)}", "yellow")
     if (unlisted := len(entries) - _MOST_NODES_LISTED) > 0:
         say(f"{label}: {unlisted} more, which --report lists", "yellow")
 
@@ -55,21 +55,19 @@ def print_findings(report: Report) -> None:
         kinds.setdefault((violation.constraint, violation.remedy), []).append(violation)
     for (constraint, remedy), violations in kinds.items():
         for violation in violations[:_MOST_VIOLATIONS_LISTED]:
-            where = f"{violation.op} {violation.node!r}: " if violation.node else ""
-            say(f"  [{constraint}] {where}{violation.message}")
+            where = f"{violation.op} {shortened(violation.node)!r}: " if violation.node else ""
+            say(with_short_names(f"  [{constraint}] {where}{violation.message}"))
             for tried in violation.tried[:_MOST_VIOLATIONS_LISTED] if violation is violations[0] else ():
                 say(f"    Tried {' and '.join(tried.passes)}. {tried.outcome}")
         if rest := Counter(violation.op for violation in violations[_MOST_VIOLATIONS_LISTED:]):
             say(f"  [{constraint}] and {', '.join(f'{count} {op}' for op, count in rest.most_common())} more")
         if remedy:
             say(f"    {remedy}", "cyan")
-    if names := report.violations.suggested_cut_at:
-        say(
-            f"To drop the post-processing that it cannot run: {shlex.join(f'--cut-at={name}' for name in names)}",
-            "cyan",
-        )
     for warning in report.warnings:
-        say(f"Warning: {warning}", "yellow")
+        say(f"Warning: {with_short_names(warning)}", "yellow")
+    for step in report.next_steps:
+        say(f"Next: {step.text}", "cyan")
+        say(f"  {step.command}", "cyan")
 
 
 def _verdict_line(verification: Verification) -> str:

@@ -7,21 +7,10 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from core.report.words import FLAGS
+
 ShowProgress = Callable[[str, float], None]
-_FLAGS = {
-    **{
-        name: f"--{name}"
-        for name in ("accuracy", "batch", "compiler", "keep", "opset", "samples", "skip", "strict", "target")
-    },
-    **{name: f"--{name.replace('_', '-')}" for name in ("cut_at", "max_compiles", "start_at")},
-    **{f"verify.{name}": f"--{name}" for name in ("atol", "rtol", "runs", "seed")},
-    "dims": "--dim",
-    "input_shapes": "--input-shape",
-    "input_values": "--input-value",
-    "passes": "--pass",
-    "tensor_types": "--tensor-type",
-}
-_NAMES = "|".join(map(re.escape, _FLAGS))
+_NAMES = "|".join(map(re.escape, FLAGS))
 # In backticks, or as the place at which a fault in the options lies.
 _OPTION = re.compile(rf"`({_NAMES})`|(?:(?<=^Error: )|(?<=; ))({_NAMES})(?:\.\S*)?(?=: )")
 
@@ -41,8 +30,7 @@ def progress_bar() -> Iterator[ShowProgress]:
 
 
 def _with_flags(text: str) -> str:
-    """Messages name options as JSON has them."""
-    return _OPTION.sub(lambda found: _FLAGS[found[1] or found[2]], text)
+    return _OPTION.sub(lambda found: FLAGS[found[1] or found[2]], text)
 
 
 def _inert(text: str) -> str:

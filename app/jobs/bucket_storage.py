@@ -96,5 +96,9 @@ class BucketStorage:
             self._s3.get_file(self._key(f"{folder}/{name}"), str(scratch / name))
         return scratch
 
+    @_reaching_bucket()
+    def copy_to(self, name: str, path: Path) -> None:
+        self._s3.get_file(self._key(name), str(path))
+
     def _key(self, name: str) -> str:
         return f"{self._root}/{name}"

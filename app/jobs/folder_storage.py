@@ -59,6 +59,9 @@ class FolderStorage:
     def fetch(self, folder: str, scratch: Path) -> Path:
         return self._root / folder
 
+    def copy_to(self, name: str, path: Path) -> None:
+        path.hardlink_to(self._root / name)
+
     @contextmanager
     def _draft(self, name: str, data: bytes) -> Iterator[Path]:
         draft = (self._root / name).with_name(f".{secrets.token_hex(8)}.draft")

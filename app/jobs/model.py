@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from app.problems import Problem
 from core.options import Options
+from core.report.headline import Tone
 from core.report.model import Verdict
 
 Action = Literal["optimize", "check", "survey", "inspect", "compare"]
@@ -28,6 +29,8 @@ class Job(BaseModel):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     verdict: Verdict | None = Field(default=None, description="Set when the job has a report, even if it failed.")
+    headline: str | None = Field(default=None, description="The report's answer, in one line.")
+    tone: Tone | None = Field(default=None, description="Whether that answer is `good`, `unsure` or `bad`.")
     files: list[str] = Field(default=[], description="The rewritten model, then its companions.")
     error: Problem | None = None
 
@@ -52,6 +55,8 @@ class Inputs(BaseModel):
     samples: dict[str, int] = {}
     output_name: str | None = None
     other: OtherModel | None = None
+    are_kept: bool = False
+    """After the job has ended, so that later ones can use them."""
 
 
 class StoredJob(BaseModel):
@@ -76,6 +81,8 @@ class Ending(BaseModel):
     """How a run came out."""
 
     verdict: Verdict | None = None
+    headline: str | None = None
+    tone: Tone | None = None
     files: list[str] = []
     error: Problem | None = None
     traceback: str | None = None

@@ -18,7 +18,7 @@ from app.jobs.periodic import repeating
 from app.jobs.pool import LocalPool
 from app.jobs.queue import JobQueue
 from app.jobs.store import JobFolder, JobNotFoundError, JobStore, open_store
-from app.problems import ProblemError, problem
+from app.problems import InvalidRequestError, ProblemError, problem
 from app.settings import Settings
 from core.compilers.listing import CompilerStatus
 from core.options import Options
@@ -67,6 +67,16 @@ class JobService:
         logger.info("The job is accepted.", extra={"job_id": job.id})
         self._queue.submit(job.id)
         return job
+
+    def reuse(self, job_id: str, owner: str | None, folder: JobFolder, first: int) -> tuple[str, int, dict[str, int]]:
+        """Puts a job's kept model into the folder, numbered from `first`. Gives its name, number and companions."""
+        stored = self._store.load(self.get(job_id, owner).id)
+        if not stored.inputs.are_kept:
+            raise InvalidRequestError(f"Job {job_id!r} has not kept its model. Send one to /v1/inspect?keep=true.")
+        inputs = stored.inputs
+        for number in (inputs.model, *inputs.companions.values()):
+            self._store.copy_upload(job_id, number, folder.upload(first + number))
+        return stored.job.model, first + inputs.model, {name: first + n for name, n in inputs.companions.items()}
 
     def get(self, job_id: str, owner: str | None) -> Job:
         stored = self._store.load(job_id)

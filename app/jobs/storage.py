@@ -36,3 +36,6 @@ class Storage(Protocol):
 
     def fetch(self, folder: str, scratch: Path) -> Path:
         """The folder on a disk: where it lies, or copied into `scratch`."""
+
+    def copy_to(self, name: str, path: Path) -> None:
+        """To a path under `local`. Neither file may be changed afterwards."""

@@ -1,7 +1,7 @@
 """The jobs in a storage.
 
     jobs/ID/job.json       the job as it was accepted; the job exists for as long as this does
-    jobs/ID/in/            its uploads, until it ends
+    jobs/ID/in/            its uploads, until it ends, unless they are kept for later jobs
     jobs/ID/attempts/RUN   one for each run that was begun
     jobs/ID/RUN/           what that run made
     jobs/ID/ended.json     the job as it ended, and the run whose results count
@@ -138,6 +138,12 @@ class JobStore:
     def fetch_uploads(self, job_id: str, scratch: Path) -> JobFolder:
         return JobFolder(job_id, self._storage.fetch(_name(job_id, "in"), scratch))
 
+    def copy_upload(self, job_id: str, number: int, destination: Path) -> None:
+        try:
+            self._storage.copy_to(_name(job_id, "in", str(number)), destination)
+        except FileNotFoundError:
+            raise JobNotFoundError(job_id) from None
+
     def drop_uploads(self, job_id: str) -> None:
         self._storage.remove_folder(_name(job_id, "in"))
 
@@ -155,7 +161,8 @@ class JobStore:
     def tidy(self, ended: StoredJob) -> None:
         """Removes what only an unfinished job needs."""
         job_id = ended.job.id
-        self.drop_uploads(job_id)
+        if not ended.inputs.are_kept:
+            self.drop_uploads(job_id)
         for run in self.attempts(job_id):
             if run != ended.run:
                 self.drop_results(job_id, run)

@@ -201,6 +201,7 @@ def _given_up(attempts: int) -> Ending:
 def _ended(run: _Run, ending: Ending) -> StoredJob:
     job = run.stored.job.model_copy(update=dict(run.progress) if run.progress else {})
     job.stage, job.finished_at, job.verdict = None, datetime.now(UTC), ending.verdict
+    job.headline, job.tone = ending.headline, ending.tone
     if ending.error:
         job.state, job.error = "failed", ending.error
     else:

@@ -19,8 +19,9 @@ from app.problems import problem, problem_from
 from core.compilers.setup import CompilerSetup
 from core.files import ModelFiles
 from core.limits import Limits
+from core.report.headline import Tone, headline_of
 from core.report.html import render_comparison, render_html
-from core.report.model import Report, Verdict
+from core.report.model import Report
 
 
 @dataclass(frozen=True)
@@ -100,14 +101,17 @@ def _run(assignment: Assignment, supervisor: Connection) -> Ending:
         comparison = compare(files, second, job.options, samples=samples, progress=progress)
         (results / "report.json").write_text(comparison.model_dump_json(indent=2), encoding="utf-8")
         (results / "report.html").write_text(render_comparison(comparison), encoding="utf-8")
-        return Ending(verdict=comparison.verdict)
+        headline = f"Compared with {other.name}: {comparison.verdict}"
+        tone: Tone = "bad" if comparison.differs else "unsure" if comparison.verdict == "inconclusive" else "good"
+        return Ending(verdict=comparison.verdict, headline=headline, tone=tone)
     if job.action == "survey":
         found = survey(files, job.options, progress=progress, compilers=compilers)
         (results / "survey.json").write_text(found.model_dump_json(indent=2), encoding="utf-8")
-        return Ending()
+        whole = sum(line.device.after.status == "whole" for line in found.targets)
+        return Ending(headline=f"Whole on {whole} of {len(found.targets)} targets, after rewriting")
     if job.action == "check":
         report = check(files, job.options, samples=samples, progress=progress, compilers=compilers)
-        return Ending(verdict=_save(report, results))
+        return _save(report, results)
     (results / "out").mkdir()
     outcome = optimize(
         files,
@@ -118,14 +122,17 @@ def _run(assignment: Assignment, supervisor: Connection) -> Ending:
         progress=progress,
         compilers=compilers,
     )
-    verdict = _save(outcome.report, results)
+    ending = _save(outcome.report, results)
     if outcome.failure:
         shutil.rmtree(results / "out", ignore_errors=True)
-        return Ending(verdict=verdict, error=problem(outcome.failure.kind, outcome.failure.detail))
-    return Ending(verdict=verdict, files=outcome.files)
+        ending.error = problem(outcome.failure.kind, outcome.failure.detail)
+    ending.files = outcome.files
+    return ending
 
 
-def _save(report: Report, results: Path) -> Verdict:
+def _save(report: Report, results: Path) -> Ending:
     (results / "report.json").write_text(report.model_dump_json(indent=2), encoding="utf-8")
     (results / "report.html").write_text(render_html(report), encoding="utf-8")
-    return report.verification.verdict
+    headline = headline_of(report)
+    line = ". ".join(filter(None, (headline.answer, headline.detail if report.target else "")))
+    return Ending(verdict=report.verification.verdict, headline=line, tone=headline.tone)

@@ -49,6 +49,8 @@ class CompilerJudge:
         elif answer.status != "whole":
             violations = self._failure(model, answer)
             refused_nodes = len({(violation.graph, violation.node) for violation in violations if violation.node})
+        for violation in violations:
+            violation.effect = "stops" if answer.error else "wrong" if answer.is_wrong else "cpu"
         state = DeviceState(
             status=answer.status,
             partitions=answer.partitions,

@@ -34,7 +34,7 @@ def name_the_cures(before: Assessment, after: Assessment, driver: Driver, findin
         # With no change at the node, it is the changes around it that have helped.
         violation.cured_by = list(touching.get(place) or dict.fromkeys(change.pass_name for change in changes))
         violation.cost = costs.of(place)
-        if violation.cured_by and not violation.remedy:
+        if violation.cured_by:
             violation.remedy = f"`optimize` with this `target` cures it, by {' and '.join(violation.cured_by)}."
     tried = _tried(driver, findings)
     for violation in (*before.violations, *after.violations):

@@ -20,6 +20,7 @@ from core.device.forecast import Forecast
 from core.device.harm import HarmlessRewrite
 from core.device.judge import Assessment, Judge
 from core.device.pieces import Questions
+from core.device.placement import map_of
 from core.device.search import CureSearch, Findings
 from core.errors import CompilerRequiredError, InputError
 from core.files import ModelFiles
@@ -29,7 +30,7 @@ from core.passes.catalog import AFTER_PINNING, select_rules
 from core.passes.driver import Driver
 from core.passes.history import Recording
 from core.passes.vetting import Decisions, Trial
-from core.report.model import CompilerInfo, Device, Overflow, Report, Violations
+from core.report.model import CompilerInfo, Device, DeviceState, ModelMap, Overflow, Report, Violations
 from core.rewrite import read_and_infer, reshape_interface, rewrite
 from core.stages import Stages, collecting_garbage
 from core.targets.pinning import has_dynamic_shapes, pinning_remedy
@@ -79,6 +80,7 @@ class DeviceReview:
         self._tell = tell or (lambda doing: None)
         self._findings: Findings | None = None
         self._files, self._target, self._samples = files, connection.target, samples
+        self._optimized: DeviceState | None = None
         self._overflows: list[Overflow] = []
         self.options = options
         """For the rewrite."""
@@ -128,6 +130,7 @@ class DeviceReview:
                 meanwhile()
             self.before = self._judge.assess(self._as_the_compiler_folds(pinned))
         self.after = self.before
+        self._map = ModelMap(before=map_of(pinned, self.before), after=None)
         return self.before
 
     def _as_the_compiler_folds(self, pinned: Model) -> Model:
@@ -171,6 +174,12 @@ class DeviceReview:
         elif self._answer_after is not self._answer_before:
             self.after = self._compiler.explain(model, self._answer_after)
         name_the_cures(self.before, self.after, driver, self._findings or Findings())
+        self._map.after = map_of(model, self.after)
+
+    def stay_with_the_input(self) -> None:
+        """For `check`, which has tried a rewrite only to learn what that would reach."""
+        self._optimized = self.after.state if self.before.violations else None
+        self.after, self._map.after = self.before, None
 
     def try_rewrite(self) -> Model:
         """Rewrites and assesses a copy, without verification."""
@@ -199,11 +208,12 @@ class DeviceReview:
             reason=self._why_none or None,
             before=self.before.state,
             after=self.after.state,
+            optimized=self._optimized,
             float16_overflows=self._overflows,
         )
 
     def fill_in(self, report: Report, suggested_cut_at: list[str]) -> None:
-        report.device = self.device()
+        report.device, report.map = self.device(), self._map
         report.violations = Violations(
             before=self.before.violations, after=self.after.violations, suggested_cut_at=suggested_cut_at
         )

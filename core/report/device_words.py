@@ -1,6 +1,7 @@
 """How the terminal and the page word what a device makes of a model."""
 
 from core.report.model import Cost, Device, DeviceState, DeviceStatus
+from core.report.words import counted
 
 _FINDINGS: dict[DeviceStatus, str] = {
     "whole": "{} takes the model whole",
@@ -36,10 +37,6 @@ def figures(state: DeviceState) -> str:
 
 
 def cost_in_words(cost: Cost) -> str:
-    parts = {"nodes": cost.nodes, "bytes": cost.bytes, "cycles": cost.cycles}
-    words = [f"{amount:+,} {unit}" for unit, amount in parts.items() if amount]
+    parts = {"node": cost.nodes, "byte": cost.bytes, "cycle": cost.cycles}
+    words = [f"{'+' if amount > 0 else '-'}{counted(abs(amount), unit)}" for unit, amount in parts.items() if amount]
     return f"Cost: {', '.join(words) or 'nothing'}."
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

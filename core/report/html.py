@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,47 +10,46 @@ from markupsafe import Markup
 
 from core.change import Change, Sketch, Skipped, Withdrawn
 from core.report.comparison import Comparison
-from core.report.device_words import cost_in_words, figures, finding
+from core.report.device_words import cost_in_words, figures
+from core.report.headline import headline_of
 from core.report.layout import lay_out
 from core.report.model import Report, Violation
+from core.report.words import FLAGS, counted, shortened, with_short_names
 
 
 def _with_code(text: str) -> Markup:
-    """Messages mark options with backticks."""
-    parts = enumerate(text.split("`"))
-    return Markup().join(Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in parts)
+    """Messages mark options with backticks. They are shown as the flags that the report's commands have."""
+    parts = enumerate(with_short_names(text).split("`"))
+    return Markup().join(
+        Markup("<code>{}</code>").format(FLAGS.get(part, part)) if i % 2 else part for i, part in parts
+    )
 
 
 _TEMPLATES = Environment(loader=PackageLoader("core.report"), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters["with_code"] = _with_code
-_TEMPLATES.globals.update(figures=figures, cost_in_words=cost_in_words, finding=finding)
+_TEMPLATES.filters["shortened"] = shortened
+_TEMPLATES.globals.update(figures=figures, counted=counted)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _PAGE = _TEMPLATES.get_template("report.html")
 _COMPARISON = _TEMPLATES.get_template("comparison.html")
 _PLOT_LEFT, _PLOT_WIDTH = 70, 910
-for _included in ("report.css", "report.js"):
+for _included in ("report.css", "drawing.js", "changes.js", "device.js", "search.js"):
     _TEMPLATES.get_template(_included)  # Compiled once, before jobs are forked.
 
-_MEANINGS = {
-    "identical": "Both models ran, and every compared value is equal.",
-    "close": "Both models ran, and agree within rounding.",
-    "different": "The two models do not agree. No model is returned.",
-    "inconclusive": "The comparison could not show that the two models agree.",
-    "skipped": "The two models were not compared.",
-}
+_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LayerNormalization", "InstanceNormalization")
+_EFFECTS = {"cpu": "Falls back to the CPU", "stops": "Stops compilation", "wrong": "Gives wrong results", None: ""}
 
 
 def render_html(report: Report) -> str:
     ops = sorted(report.summary.ops.items(), key=lambda item: (-abs(item[1].after - item[1].before), -item[1].before))
     return _PAGE.render(
         report=report,
-        meaning=_MEANINGS[report.verification.verdict],
+        headline=headline_of(report),
         ops=ops,
         most=max((max(count.before, count.after) for _, count in ops), default=1),
-        constraints=_by_constraint(report),
         skipped=_by_reason(report.skipped),
         withdrawn=_by_reason(report.withdrawn),
-        data=_changes(report.changes),
+        data={**_changes(report.changes), "violations": _violations(report), "map": report.map and dict(report.map)},
     )
 
 
@@ -76,12 +75,29 @@ def _by_reason(entries: Sequence[Skipped | Withdrawn]) -> dict[tuple[str, str], 
     return nodes
 
 
-def _by_constraint(report: Report) -> dict[str, tuple[list[Violation], list[Violation]]]:
-    found: dict[str, tuple[list[Violation], list[Violation]]] = {}
-    for side, violations in enumerate((report.violations.before, report.violations.after)):
-        for violation in violations:
-            found.setdefault(violation.constraint, ([], []))[side].append(violation)
-    return found
+def _violations(report: Report) -> list[dict[str, Any]]:
+    """For the script: those that are left, and then those that are cured or, after `check`, would be."""
+    left = [violation for violation in report.violations.after if not violation.cured_by]
+    cured = [violation for violation in report.violations.before if violation.cured_by]
+    return [_violation(found, report.action == "check") for found in (*left, *cured)]
+
+
+def _violation(found: Violation, is_check: bool) -> dict[str, Any]:
+    if found.cured_by:
+        cure = f"{'Rewriting cures it' if is_check else 'Cured'} by {' and '.join(found.cured_by)}."
+        notes = [f"{cure} {cost_in_words(found.cost) if found.cost else ''}"]
+    else:
+        notes = [found.remedy or "", *(f"Tried {' and '.join(each.passes)}. {each.outcome}" for each in found.tried)]
+    return found.model_dump(include={"constraint", "graph", "node", "op"}) | {
+        "state": "left" if not found.cured_by else "curable" if is_check else "cured",
+        "effect": _EFFECTS[found.effect],
+        "message": _plain(found.message),
+        "notes": [_plain(note) for note in notes if note],
+    }
+
+
+def _plain(text: str) -> str:
+    return "".join(FLAGS.get(part, part) if i % 2 else part for i, part in enumerate(with_short_names(text).split("`")))
 
 
 def _changes(changes: list[Change]) -> dict[str, Any]:
@@ -115,14 +131,24 @@ def _pattern(change: Change) -> str:
     """Such as "Sub → Mul, Add". Changes with the same one are folded together."""
     if change.picture is None:
         return "Without a picture"
-    before, after = _ops_of(change.picture.before, change.node), _ops_of(change.picture.after, change.node)
+    subjects = {change.node, *_with_new_weights(change.picture.after)}
+    before, after = _ops_of(change.picture.before, subjects), _ops_of(change.picture.after, subjects)
     return before if before == after else f"{before} → {after or 'nothing'}"
 
 
-def _ops_of(sketch: Sketch, subject: str) -> str:
+def _with_new_weights(sketch: Sketch) -> Iterator[str]:
+    """The layers that have taken a change into their weights."""
+    for edge in sketch.edges:
+        source, reader = sketch.nodes[edge.source], sketch.nodes[edge.target]
+        if source.op == "Constant" and source.role != "same" and reader.role == "modified" and reader.op in _LAYERS:
+            yield reader.name
+
+
+def _ops_of(sketch: Sketch, subjects: Collection[str]) -> str:
     """What goes or comes, and the node that the change is about. Its rewired readers are only context."""
     is_told = [
-        node.role in ("removed", "added") or (node.role == "modified" and node.name == subject) for node in sketch.nodes
+        node.role in ("removed", "added") or (node.role == "modified" and node.name in subjects)
+        for node in sketch.nodes
     ]
     ops = [node.op for node, told in zip(sketch.nodes, is_told, strict=True) if told]
     counts = Counter(sorted(op for op in ops if op != "Constant") or ops)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fast_sugiyama import from_edges
 
-# In the drawing's own units, which `report.js` shares.
+# In the drawing's own units, which `drawing.js` shares.
 _COLUMN, _ROW = 172, 92
 _Point = tuple[int, int]
 

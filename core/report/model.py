@@ -1,7 +1,7 @@
 """The record of a run. Users store these: add fields with defaults, and never change one."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -9,6 +9,8 @@ from core.change import Change, FormatName, Record, Skipped, Withdrawn
 
 Verdict = Literal["identical", "close", "different", "inconclusive", "skipped"]
 DeviceStatus = Literal["whole", "split", "refused", "crashed", "wrong"]
+Effect = Literal["cpu", "stops", "wrong"]
+Place = Literal["device", "cpu", "fault", "unknown"]
 
 
 class OpCount(Record):
@@ -52,6 +54,9 @@ class Violation(Record):
     op: str | None
     ops: dict[str, int] = Field(default={}, description="For a statement about the whole model: the ops concerned.")
     message: str
+    effect: Effect | None = Field(
+        default=None, description="The node falls back to the `cpu`, `stops` compilation, or gives `wrong` results."
+    )
     cured_by: list[str] = Field(default=[], description="The passes that remove it.")
     cost: Cost | None = Field(default=None, description="Of the changes that cured it.")
     tried: list[Tried] = []
@@ -99,11 +104,36 @@ class Overflow(Record):
     largest: float
 
 
+class MapNode(NamedTuple):
+    name: str
+    op: str
+    place: Place
+    sources: list[int]
+    """The nodes that it reads from, by their places in the map."""
+    graph: str
+
+
+class ModelMap(Record):
+    """The nodes in running order. `fault` stops compilation or is miscomputed, and `unknown` was never compiled."""
+
+    before: list[MapNode]
+    after: list[MapNode] | None = Field(description="Null for `check`.")
+
+
+class Suggestion(Record):
+    text: str
+    command: str
+    options: dict[str, Any] | None = Field(
+        default=None, description="What to change in the options for `optimize`. Null if that does not do it."
+    )
+
+
 class Device(Record):
     compiler: CompilerInfo | None = Field(description="The compiler that was asked. Null for a forecast.")
     reason: str | None = Field(default=None, description="Why none was asked, and how to get it.")
     before: DeviceState = Field(description="The input, as pinned and cut.")
     after: DeviceState
+    optimized: DeviceState | None = Field(default=None, description="For `check`: what `optimize` would reach.")
     float16_overflows: list[Overflow] = Field(default=[], description="For a device that computes in float16.")
 
 
@@ -142,9 +172,12 @@ class Report(Record):
     """What was changed, what was left alone, and whether the results are the same."""
 
     version: int = 1
+    action: Literal["optimize", "check"] = "optimize"
     model: str | None = Field(default=None, description="The name of the model's file.")
     options: dict[str, Any] | None = None
+    command: str | None = Field(default=None, description="The command line that does the same.")
     created_at: datetime | None = None
+    failure: str | None = Field(default=None, description="Why no model is returned.")
     format: FormatName
     target: TargetInfo | None = None
     device: Device | None = Field(default=None, description="Null without a target.")
@@ -156,6 +189,8 @@ class Report(Record):
     violations: Violations = Violations()
     verification: Verification
     warnings: list[str] = []
+    next_steps: list[Suggestion] = []
+    map: ModelMap | None = Field(default=None, description="With a target: what runs where.")
     timings: dict[str, float] = Field(default={}, description="Seconds spent in each stage.")
 
 

@@ -8,6 +8,7 @@ from core.graph.dialect import Dialect
 from core.graph.graph import Node
 from core.graph.model import Model
 from core.report.model import Violation
+from core.report.words import counted
 from core.targets.node_tests import TESTS
 from core.targets.pinning import has_dynamic_shapes, nodes_that_compute_sizes, pinning_remedy
 from core.targets.profile import Constraint, Target, Test
@@ -72,6 +73,7 @@ def file_violations(model: Model, target: Target) -> list[Violation]:
             node=None,
             op=None,
             message=f"{constraint.reason}: the model has opset {model.dialect.opset}.",
+            effect="stops",
             remedy=constraint.remedy or None,
         )
         for constraint in target.constraints
@@ -112,6 +114,7 @@ def node_violations(
                 Violation(
                     constraint=constraint.name,
                     message=f"{message} {remarks.get(node, '')}".rstrip(),
+                    effect=constraint.effect,
                     remedy=(can_pin and pinning) or freezing or constraint.remedy or None,
                     **place,
                 )
@@ -142,6 +145,7 @@ def _float_model(nodes: list[Node], constraint: Constraint, dialect: Dialect) ->
         node=None,
         op=None,
         ops=dict(Counter(dialect.op_name(node) or node.op for node in nodes).most_common()),
-        message=f"This is a float model ({len(nodes)} nodes), and the target computes only in integers.",
+        message=f"This is a float model ({counted(len(nodes), 'node')}), and the target computes only in integers.",
+        effect="cpu",
         remedy="Quantize the model with its framework's converter. Shapewright does not quantize.",
     )

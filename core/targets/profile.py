@@ -82,6 +82,9 @@ class Constraint(NoUnknownFields):
     ports: list[int] = Field(default=[], description="The operands that must be constants.")
     attributes: dict[str, list[int]] = Field(default={}, description="The allowed values of each.")
     dynamic_batch: bool = Field(default=False, description="For `static-shapes`: the first dimension may be dynamic.")
+    effect: Literal["cpu", "stops", "wrong"] = Field(
+        default="cpu", description="The node falls back to the `cpu`, `stops` compilation, or gives `wrong` results."
+    )
     cured_by: list[str] = Field(default=[], description="Passes that run on the nodes that break it.")
     remedy: str = Field(default="", description="What to do where no pass helps.")
 

@@ -11,6 +11,7 @@ from core.graph.model import Model
 from core.passes.catalog import expand
 from core.passes.steps import Step
 from core.report.model import TensorComparison, Verification
+from core.report.words import counted
 from core.verify.amplification import changes_that_matter, is_amplified
 from core.verify.baseline import Baseline, record_baseline
 from core.verify.compare import Agreement
@@ -223,8 +224,8 @@ def _call_close(verification: Verification, mismatches: list[Mismatch]) -> None:
         )
     elif amplified := {m.tensor for m in mismatches if m.is_noise and m.run and not m.run.edge}:
         verification.reason = (
-            f"The model amplifies rounding: {len(amplified)} of the compared tensors pass the usual tolerance, and "
-            "move about as far when the original's weights change in their last bit."
+            f"The model amplifies rounding: the usual tolerance is exceeded in {counted(len(amplified), 'tensor')}, "
+            "and results move about as far when the original's weights change in their last bit."
         )
 
 

@@ -12,30 +12,13 @@ from playwright.sync_api import expect
 from tests.app.models import ENDLESS
 from tests.app.server import SHAPEWRIGHT, eventually, serving
 from tests.support.harness import CASES
-
-
-def give(page, files):
-    page.locator("#files").set_input_files([{"name": n, "mimeType": "", "buffer": data} for n, data in files.items()])
-
-
-def case(name):
-    return {name: (CASES / name).read_bytes()}
-
-
-def download(page):
-    with page.expect_download() as started:
-        page.get_by_role("button", name="Download model").click()
-    return started.value
-
-
-def expect_verdict(page, verdict="identical"):
-    expect(page.frame_locator("#report").get_by_role("heading", level=1)).to_have_text(f"Verdict: {verdict}")
+from tests.web.actions import case, download, expect_report, give
 
 
 def test_the_example_takes_one_key_press_and_survives_a_reload(page, site):
     page.goto(site.url)
     page.get_by_role("button", name="Try an example").press("Enter")
-    expect_verdict(page)
+    expect_report(page)
     expect(page.locator("#result-title")).to_be_focused()
 
     page.reload()
@@ -54,13 +37,14 @@ def test_pins_inputs_for_a_target_and_shows_commands_that_do_the_same(page, site
     assert "ethos-u55" not in page.get_by_label("Target", exact=True).inner_text()
     page.get_by_label("Target", exact=True).select_option("no-broadcast")
     page.get_by_role("button", name="Rewrite").click()
-    expect_verdict(page)
+    expect_report(page)
     got = download(page).path().read_bytes()
 
     dims = onnx.load_from_string(got).graph.input[0].type.tensor_type.shape.dim
     assert [dim.dim_value or dim.dim_param for dim in dims] == [1, "H", 3, 4]
     (tmp_path / name).write_bytes(data)
     env = os.environ | {"PATH": f"{SHAPEWRIGHT.parent}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+    page.locator("#commands summary").click()
     for command in ("#cli", "#curl"):
         subprocess.run(page.locator(command).inner_text(), shell=True, check=True, cwd=tmp_path, env=env)
     assert (tmp_path / f"rewritten-{name}").read_bytes() == ZipFile(tmp_path / "result.zip").read(name) == got
@@ -76,7 +60,7 @@ def test_a_missing_companion_is_named_and_can_be_dropped_later(page, site):
         document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true })); }"""
     page.evaluate(drop, list((CASES / "subtract_small_first.bin").read_bytes()))
     page.get_by_role("button", name="Rewrite").click()
-    expect_verdict(page)
+    expect_report(page)
     expect(page.locator("#curl")).to_contain_text("files=@subtract_small_first.bin")
     assert {"subtract_small_first.xml", "subtract_small_first.bin"} < set(ZipFile(download(page).path()).namelist())
 
@@ -102,9 +86,14 @@ def test_asks_for_a_key_until_it_is_right(page, tmp_path):
                 page.get_by_label("This server needs an API key").fill(key)
                 page.keyboard.press("Enter")
         page.get_by_role("button", name="Try an example").click()
-        expect_verdict(page)
+        expect_report(page)
         assert onnx.load(download(page).path(), "protobuf").graph.name == "standardize"
         assert "open-sesame" not in page.content()
+
+        page.get_by_role("button", name="Change key").click()
+        page.get_by_label("This server needs an API key").fill("another")
+        page.keyboard.press("Enter")
+        expect(page.locator("#key-problem")).to_have_text("The server does not know that key.")
 
 
 @pytest.mark.parametrize(("scheme", "is_dark"), [("light", False), ("dark", True)])
@@ -113,7 +102,7 @@ def test_fits_a_phone_in_light_and_dark(page, site, scheme, is_dark):
     page.emulate_media(color_scheme=scheme)
     page.goto(site.url)
     page.get_by_role("button", name="Try an example").click()
-    expect_verdict(page)
+    expect_report(page)
     for body in (page.locator("body"), page.frame_locator("#report").locator("body")):
         assert body.evaluate("e => e.parentNode.scrollWidth <= e.parentNode.clientWidth")
         red = body.evaluate("e => Number(getComputedStyle(e).backgroundColor.match(/\\d+/)[0])")

@@ -5,6 +5,11 @@ const KEY = "shapewright-key";
 let asking = null;
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
+// The server, or the proxy before it, gave no answer of the server's own.
+export const isAway = (error) => [0, 502, 503, 504].includes(error.status);
+export const changeKey = () => askForKey("It replaces the one that this tab has.");
+
+byId("change-key").hidden = !hasKey();
 
 function askForKey(problem) {
   asking ??= new Promise((resolve, reject) => {
@@ -15,6 +20,7 @@ function askForKey(problem) {
       asking = null;
       if (dialog.returnValue !== "given") return reject(new Error(problem));
       sessionStorage.setItem(KEY, byId("key").value.trim());
+      byId("change-key").hidden = false;
       resolve();
     };
     dialog.showModal();
@@ -34,7 +40,7 @@ function send(method, url, { body, signal, onUpload }) {
     signal?.addEventListener("abort", () => xhr.abort());
     xhr.onload = () => resolve(xhr);
     xhr.onabort = () => reject(new DOMException("Cancelled", "AbortError"));
-    xhr.onerror = () => reject(new Error("The server cannot be reached, or it closed the connection."));
+    xhr.onerror = () => reject(Object.assign(new Error("The server cannot be reached, or it closed the connection."), { status: 0 }));
     xhr.send(body);
   });
 }
@@ -45,8 +51,8 @@ export async function request(method, url, settings = {}) {
     if (xhr.status < 400) return xhr;
     const isProblem = xhr.response?.type === "application/problem+json";
     const problem = isProblem ? await jsonOf(xhr) : { detail: `The server answered ${xhr.status} ${xhr.statusText}.` };
-    if (xhr.status !== 401) throw Object.assign(new Error(problem.detail), { jobId: problem.job_id });
-    await askForKey(problem.detail);
+    if (xhr.status !== 401) throw Object.assign(new Error(problem.detail), { jobId: problem.job_id, status: xhr.status });
+    await askForKey(hasKey() ? "The server does not know that key." : "Its operator has one for you.");
   }
 }
 

@@ -6,3 +6,21 @@ export function element(tag, properties = {}, ...children) {
   made.append(...children);
   return made;
 }
+
+// What the form calls each option. The server's messages have them as JSON does.
+export const LABELS = {
+  accuracy: "Accuracy", batch: "Batch", compiler: "Compiler", cut_at: "Cut at", dims: "Inputs", files: "Model",
+  input_shapes: "Inputs", input_values: "Fixed inputs", keep: "Keep", max_compiles: "Most compiles", opset: "Opset",
+  other_files: "Compare", passes: "Passes", profile: "Your own profile", samples: "samples", skip: "Skip", start_at: "Start at",
+  strict: "Strict", target: "Target", tensor_types: "Tensor types", "verify.atol": "Absolute tolerance",
+  "verify.rtol": "Relative tolerance", "verify.runs": "Runs", "verify.seed": "Seed",
+};
+const LONGEST_NAME = 60;
+
+export const shortened = (name) => (name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME / 2 - 1)}…${name.slice(-LONGEST_NAME / 2)}` : name);
+
+// A message as children: its options by their labels, and the rest of what it has in backticks as code.
+export function withLabels(text) {
+  const worded = text.replace("Upload it as `files`.", "Add it to the model.").replace(/^([\w.]+)(?=: )/, (name) => (LABELS[name] ? `\`${name}\`` : name));
+  return worded.split("`").map((part, index) => (index % 2 ? element(LABELS[part] ? "b" : "code", {}, LABELS[part] ?? part) : part));
+}

@@ -1,15 +1,19 @@
 // The form: what it offers for a model, and the options that it stands for.
-import { byId, element } from "./dom.js";
+import { byId, element, shortened, withLabels } from "./dom.js";
+import { addMore, fillMore, showMore } from "./more.js";
 
 const MAIN_CHOICES = ["normalize", "simplify", "explicit-broadcast"];
 let pins = [];
 
-const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
+const passBoxes = () => [...document.querySelectorAll("[name=pass]")];
 const isDynamic = (dim) => typeof dim !== "number";
 
 export function showSettings(description, targets, passes) {
-  const { format, nodes, broadcasts } = description;
-  byId("facts").textContent = `${format}, ${nodes.toLocaleString("en")} nodes. Implicit broadcasts: ${broadcasts.implicit}.`;
+  const { format, opset, nodes, parameters } = description;
+  const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  byId("facts").textContent = [format, opset && `opset ${opset}`, counted(nodes, "node"), counted(parameters, "parameter")].filter(Boolean).join(", ");
+  showMore();
+  byId("strict").checked = false;
   showInputs(description.inputs);
   const offered = passes.filter((pass) => pass.formats?.includes(format) ?? true);
   byId("groups").replaceChildren(...MAIN_CHOICES.map((name) => passChoice(offered.find((pass) => pass.name === name))));
@@ -21,7 +25,7 @@ export function showSettings(description, targets, passes) {
 function showInputs(inputs) {
   pins = inputs.map((input) => ({ input, fields: (input.shape ?? []).map((dim, axis) => isDynamic(dim) && sizeField(input, dim, axis)) }));
   byId("inputs").replaceChildren(...pins.flatMap(({ input, fields }) => [
-    element("p", {}, element("code", {}, input.name), element("span", { className: "quiet" }, ` ${input.dtype ?? ""}`)),
+    element("p", {}, element("code", { title: input.name }, shortened(input.name)), element("span", { className: "quiet" }, ` ${input.dtype ?? ""}`)),
     element("div", { className: "dims" }, ...(input.shape?.length
       ? input.shape.flatMap((dim, axis) => ["×", fields[axis] || element("span", {}, String(dim))]).slice(1)
       : [input.shape ? "scalar" : "unknown rank"])),
@@ -46,7 +50,7 @@ function sizeField(input, dim, axis) {
 function passChoice({ name, description }) {
   return element("label", { className: "choice" },
     element("input", { type: "checkbox", name: "pass", value: name }),
-    element("span", {}, name, element("span", { className: "quiet" }, ...withCode(description))));
+    element("span", {}, name, element("span", { className: "quiet" }, ...withLabels(description))));
 }
 
 function showTargets(targets) {
@@ -58,31 +62,37 @@ function showTargets(targets) {
     byId("target-help").textContent = target ? `${target.description}. ${proof}` : "A target brings the passes that its device needs.";
     document.querySelector("[name=pass][value=normalize]").checked = !target;
     byId("compiler").hidden = !target?.chip;
+    byId("check").textContent = target ? "Check" : "Check all targets";
   };
   select.onchange();
 }
 
 export function chosenOptions() {
-  const shapes = [], dims = [];
-  for (const { input, fields } of pins) {
-    const filled = fields.flatMap((field, axis) => (field && field.value ? [axis] : []));
-    if (filled.length && filled.length === fields.filter(Boolean).length) {
-      shapes.push([input.name, input.shape.map((dim, axis) => (fields[axis] ? Number(fields[axis].value) : dim))]);
-    } else if (filled.some((axis) => input.shape[axis] === null)) {
-      throw new Error(`The dynamic sizes of ${input.name} have no names, so pin all of them or none.`);
-    } else {
-      dims.push(...filled.map((axis) => [input.shape[axis], Number(fields[axis].value)]));
-    }
-  }
+  const pinned = pins.filter(({ fields }) => fields.some((field) => field && field.value));
+  const shapes = pinned.map(({ input, fields }) => [input.name, input.shape.map((dim, axis) => (fields[axis] ? Number(fields[axis].value || -1) : dim))]);
   const target = byId("target").value || null;
-  const passes = [...document.querySelectorAll("[name=pass]:checked")].map((box) => box.value);
-  return {
+  const passes = passBoxes().filter((box) => box.checked).map((box) => box.value);
+  return addMore({
     target,
     passes: target && !passes.length ? null : passes,
     input_shapes: Object.fromEntries(shapes),
-    dims: Object.fromEntries(dims),
     compiler: byId("compiler").hidden ? "auto" : byId("compiler").value,
     accuracy: byId("accuracy").value,
+    strict: byId("strict").checked,
     verify: { enabled: byId("verify").checked },
-  };
+  });
+}
+
+// So that the form shows what a suggestion has changed.
+export function showOptions(options) {
+  byId("target").value = typeof options.target === "string" ? options.target : "";
+  byId("target").onchange();
+  if (options.passes) for (const box of passBoxes()) box.checked = options.passes.includes(box.value);
+  for (const { input, fields } of pins) {
+    const sizes = options.input_shapes[input.name] ?? [];
+    fields.forEach((field, axis) => field && (field.value = sizes[axis] > 0 ? sizes[axis] : ""));
+  }
+  byId("accuracy").value = options.accuracy;
+  byId("strict").checked = options.strict;
+  fillMore(options);
 }

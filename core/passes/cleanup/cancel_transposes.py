@@ -46,7 +46,7 @@ def cancel_transposes(node: Node, ctx: Context) -> Replace | None:
         # A single number keeps its own rank.
         shape = data[0].shape if ops.operation(inner) in UNARY else tuple(held[axis] for axis in permutation)
         new[inner.output] = ctx.build.rebuild(inner, [*data, *inner.inputs[len(data) :]], shape, inner.name)
-    return Replace([new[node.operands[0]]], f"Computed the {len(between)} nodes before it in its layout")
+    return Replace([new[node.operands[0]]], "Computed what comes before it in its layout")
 
 
 def _nodes_before(transpose: Node, ops: Dialect) -> list[Node]:

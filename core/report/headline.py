@@ -1,0 +1,69 @@
+"""The answer first: whether the device takes the model and on whose word, then whether the results agree."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from core.report.model import DeviceState, Report
+from core.report.words import counted
+
+Tone = Literal["good", "unsure", "bad"]
+_RESULTS = {
+    "identical": "Results are identical",
+    "close": "Results agree within rounding",
+    "different": "Results differ",
+    "inconclusive": "Results could not be compared",
+    "skipped": "Results were not compared",
+}
+_DEVICE = {
+    "whole": "{} takes it whole",
+    "split": "{} takes only a part of it",
+    "refused": "{} refuses it",
+    "crashed": "{}'s compiler crashes on it",
+    "wrong": "{} miscomputes it",
+}
+
+
+@dataclass(frozen=True)
+class Headline:
+    answer: str
+    """One line, for a heading or a list."""
+    detail: str
+    """What comes second. May be empty."""
+    tone: Tone
+
+
+def headline_of(report: Report) -> Headline:
+    verdict, device = report.verification.verdict, report.device
+    is_check = report.action == "check"
+    results = f"{_RESULTS[verdict]}{_steps_off(report)}"
+    tone: Tone = "good" if is_check or verdict in ("identical", "close") else "unsure"
+    if report.failure or verdict == "different":
+        return Headline(f"No model is returned: {_why_not(report)}", results, "bad")
+    if device is None or report.target is None:
+        return Headline(results, "No target was given, so no device was asked", tone)
+    found = _finding(report.target.name, device.after)
+    if device.compiler:
+        answer = f"{found}, says {device.compiler.name} {device.compiler.version}"
+    else:
+        answer, tone = f"Forecast: {found}", "unsure"
+    optimized = device.optimized and f"After rewriting: {_finding(report.target.name, device.optimized)}"
+    detail = (optimized or "") if is_check else results
+    return Headline(answer, detail, tone if device.after.status == "whole" else "bad")
+
+
+def _finding(target: str, state: DeviceState) -> str:
+    at_fault = f" ({counted(state.refused_nodes, 'node')} at fault)" if state.refused_nodes else ""
+    return _DEVICE[state.status].format(target) + at_fault
+
+
+def _steps_off(report: Report) -> str:
+    steps = max((output.max_steps or 0 for output in report.verification.outputs), default=0)
+    return f", up to {counted(steps, 'step')} off" if steps and report.verification.verdict == "close" else ""
+
+
+def _why_not(report: Report) -> str:
+    device, verdict = report.device, report.verification.verdict
+    if verdict != "different" and report.target and device and device.after.status != "whole":
+        word = f"says {device.compiler.name} {device.compiler.version}" if device.compiler else "by forecast"
+        return f"{_finding(report.target.name, device.after)}, {word}"
+    return _RESULTS[verdict].lower()
