@@ -25,7 +25,7 @@ def main(batch: str, folder: Path) -> None:
         model, example = build()
         try:
             file_name = _export(model, example, folder, name, is_dynamo=number % 2 == 1)  # They take turns.
-        except torch.onnx.errors.UnsupportedOperatorError:
+        except (torch.onnx.errors.UnsupportedOperatorError, TypeError):
             file_name = _export(model, example, folder, name, is_dynamo=True)
         index[file_name] = {"targets": ["qnn-htp", "rknn"], "input_shapes": {"x": list(example.shape)}}
     (folder / "index.json").write_text(json.dumps(index, indent=1))
