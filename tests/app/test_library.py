@@ -35,7 +35,7 @@ def test_a_model_in_memory_with_arrays_as_samples(where, tmp_path):
     assert result.save(tmp_path / "new" / "out.onnx") == [tmp_path / "new" / "out.onnx"]
     assert (result.report["verification"]["verdict"], result["verification"]["runs"]) == ("identical", 1)
     assert onnx.load(tmp_path / "new" / "out.onnx").graph.input[0].type.tensor_type.shape.dim[2].dim_value == 3
-    assert "Verdict: identical" in result._repr_html_() and "<script" not in result._repr_html_()
+    assert "Results are identical" in result._repr_html_() and "<script" not in result._repr_html_()
 
 
 def test_companions_are_named_after_the_output_and_no_input_is_overwritten(where, tmp_path):

@@ -29,6 +29,5 @@ def expect_report(page, words=IDENTICAL):
     """A blank frame has its text too, so this asks for a size on the screen."""
     header = page.frame_locator("#report").locator("header")
     expect(header).to_contain_text(words)
-    page.locator("#report").scroll_into_view_if_needed()
     expect(header).to_be_visible()
     assert header.bounding_box()["height"] > 40

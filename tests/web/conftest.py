@@ -16,7 +16,7 @@ def browser():
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if program is None:
         missing("Chromium is not on PATH")
-    expect.set_options(timeout=PATIENCE_S * 200)
+    expect.set_options(timeout=PATIENCE_S * 60)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET)
 

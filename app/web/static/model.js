@@ -3,7 +3,7 @@ import { getJson, jobUrl, jsonOf, request } from "./api.js";
 import { byId, element, shortened } from "./dom.js";
 import { appendModel, isWeights, joined, readable } from "./files.js";
 import { showSettings } from "./settings.js";
-import { act, upload } from "./status.js";
+import { act, hideResult, upload } from "./status.js";
 
 let files = [];
 let keptBy = null;
@@ -38,7 +38,8 @@ function showFiles() {
 
 async function read(signal) {
   showFiles();
-  byId("facts").hidden = byId("settings").hidden = byId("result").hidden = true;
+  byId("facts").hidden = byId("settings").hidden = true;
+  hideResult();
   history.replaceState(null, "", location.pathname);
   release();
   if (!withRole("model").length) return explainNoModel(signal);

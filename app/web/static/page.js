@@ -6,7 +6,7 @@ import { deleteJob, jobInAddress, listJobs } from "./jobs.js";
 import { choose, forget, isChosen, modelOf, start, submitTo } from "./model.js";
 import { showResult } from "./result.js";
 import { chosenOptions, showOptions } from "./settings.js";
-import { act, showError, showProgress } from "./status.js";
+import { act, hideResult, showError, showProgress } from "./status.js";
 
 const STAGES = {
   queued: "Waiting for a worker", running: "Starting", read: "Reading", infer: "Inferring shapes", edit: "Editing",
@@ -46,7 +46,7 @@ async function follow(id, signal) {
     job = await ask(`${jobUrl(id)}?wait=0.5`, signal);
   }
   signal.throwIfAborted();
-  byId("result").hidden = true;
+  hideResult();
   if (job.verdict || job.headline) await showResult(job, signal, modelOf(job) && ((changes) => act(again(job, changes))));
   else if (job.error) showError(new Error(job.error.detail));
   await listJobs();
@@ -74,7 +74,7 @@ async function tryExample(signal) {
 }
 
 function openAddress() {
-  byId("result").hidden = true;
+  hideResult();
   act((signal) => (jobInAddress() ? follow(jobInAddress(), signal) : listJobs()));
 }
 

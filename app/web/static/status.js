@@ -22,13 +22,19 @@ export async function act(action) {
   byId("empty").hidden = !byId("result").hidden;
 }
 
+export function hideResult() {
+  byId("result").hidden = true;
+  byId("findings").replaceChildren();
+}
+
 // The button always belongs to what is shown beside it.
 export function showProgress(text, fraction, cancel = () => current.abort()) {
   byId("stage").textContent = text;
   byId("cancel").onclick = cancel;
   if (fraction === undefined) byId("progress").removeAttribute("value");
   else byId("progress").value = fraction;
-  byId("result").hidden = byId("empty").hidden = true;
+  hideResult();
+  byId("empty").hidden = true;
   if (!byId("working").hidden) return;
   byId("working").hidden = false;
   byId("working").scrollIntoView({ block: "nearest" });
