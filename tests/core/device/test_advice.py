@@ -50,8 +50,9 @@ def test_no_cut_is_suggested_that_drops_a_trained_layer(rewrite, last, cut):
 
 @pytest.mark.parametrize("name", ["rank6_slice_gather.onnx", "gathernd_bool.onnx", "weights_listed_as_inputs.onnxtxt"])
 def test_a_suggested_cut_leaves_no_violation(rewrite, name):
-    cut_at = rewrite.check(REFUSALS / name, **asking("qnn-htp")).violations.suggested_cut_at
-    assert (rewrite(REFUSALS / name, cut_at=cut_at, **asking("qnn-htp")).report.violations.after == []) == bool(cut_at)
+    uncured = asking("qnn-htp") | {"skip": ["lower-rank", "gather-to-reshape", "gather-to-slice", "compute-in-int32"]}
+    cut_at = rewrite.check(REFUSALS / name, **uncured).violations.suggested_cut_at
+    assert (rewrite(REFUSALS / name, cut_at=cut_at, **uncured).report.violations.after == []) == bool(cut_at)
 
 
 def test_pinning_is_suggested_where_it_cures(rewrite):
