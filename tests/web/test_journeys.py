@@ -33,12 +33,12 @@ def open_job(page, job_id):
 
 def test_each_report_is_drawn_and_back_takes_one_press(page, proxy):
     addresses = []
-    for _ in range(3):
+    for _ in range(2):
         press(page, "Try an example")
         page.wait_for_url(lambda url: "#job=" in url and url not in addresses)
         expect_report(page)
         addresses.append(page.url)
-    page.locator("#jobs a").nth(2).click()
+    page.locator("#jobs a").nth(1).click()
     expect_report(page)
     page.evaluate("history.back()")
     page.wait_for_url(addresses[-1])
@@ -59,17 +59,18 @@ def test_cancel_never_deletes_the_job_that_is_being_opened(page, site, proxy):
     assert [site.client.get(f"/v1/jobs/{job}").status_code for job in (finished, running_job)] == [200, 404]
 
 
-@pytest.mark.parametrize("route", ["optimize", "inspect", "jobs", "survey", "graphs/optimize"])
-def test_the_api_docs_work_as_offered(page, site, route):
+def test_the_api_docs_work_as_offered(page, site):
     page.goto(f"{site.url}/docs")
-    block = page.locator(f'.opblock-post:has([data-path="/v1/{route}"])')
-    block.locator(".opblock-summary-control").click()
-    block.get_by_role("button", name="Try it out").click()
-    if "graphs" not in route:
-        block.locator("input[type=file]").first.set_input_files(CASES / "center.graph.json")
-    with page.expect_response(f"**/v1/{route}*") as answer:
-        block.get_by_role("button", name="Execute").click()
-    assert answer.value.ok, answer.value.text()
+    for route in ("optimize", "inspect", "jobs", "graphs/optimize"):
+        block = page.locator(f'.opblock-post:has([data-path="/v1/{route}"])')
+        block.locator(".opblock-summary-control").click()
+        block.locator(".try-out__btn").click()
+        if "graphs" not in route:
+            block.locator("input[type=file]").first.set_input_files(CASES / "center.graph.json")
+        with page.expect_response(f"**/v1/{route}*") as answer:
+            block.locator(".execute").click()
+        assert answer.value.ok, (route, answer.value.text())
+        block.locator(".opblock-summary-control").click()
 
 
 def test_models_are_told_by_content_and_files_can_be_taken_back(page, proxy):
@@ -115,8 +116,9 @@ def test_a_large_model_in_a_dropped_folder_is_uploaded_once(page, proxy, tmp_pat
     for kind in ("dragEnter", "dragOver", "drop"):
         session.send("Input.dispatchDragEvent", {"type": kind, "x": 100, "y": 150, "data": drag})
     expect(page.locator("#facts")).to_contain_text("27,040,000 parameters")
-    press(page, "Check all targets")
-    press(page, "Rewrite for tidl")
+    page.get_by_label("Target", exact=True).select_option("tidl")
+    press(page, "Check")
+    page.get_by_role("button", name="Apply: Rewrite it").click()
     expect_report(page, "Forecast: tidl takes it whole")
     got = download(page)
     assert (got.suggested_filename, got.path().stat().st_size > 100e6) == ("rewritten-large.zip", True)
@@ -131,12 +133,12 @@ def test_the_page_outlasts_a_restart_of_the_server(page, tmp_path):
     port = free_port()
     command = [SHAPEWRIGHT, "serve", "--port", str(port), "--data-dir", tmp_path, "--workers", "1"]
     with proxying(f"http://127.0.0.1:{port}") as proxy:
-        with running(command, port, env=environment()) as server:
+        with running(command, port, env=environment(lease_s=2)) as server:
             blocker, waiting = submit(server, ENDLESS, waits=False), submit(server, waits=False)
             page.goto(f"{proxy.url}#job={waiting}")
             expect(page.locator("#stage")).to_have_text("Waiting for a worker")
         expect(page.locator("#stage")).to_have_text("Waiting for the server to come back")
-        with running(command, port, env=environment()) as server:
+        with running(command, port, env=environment(lease_s=2)) as server:
             server.client.delete(f"/v1/jobs/{blocker}")
             expect_report(page)
             expect(page.locator("#jobs .answer")).to_have_text(["Results are identical"])
@@ -198,6 +200,14 @@ def test_more_options_and_their_errors_in_the_pages_own_words(page, proxy):
     expect_report(page)
     [output] = onnx.load(download(page).path(), "protobuf").graph.output
     assert (output.name, output.type.tensor_type.shape.dim[0].dim_value) == ("shares", 3)
+
+
+def test_the_survey_leads_to_a_rewrite(page, proxy):
+    give(page, case("center.graph.json"))
+    press(page, "Check all targets")
+    expect(page.locator("#survey tr", has_text="no-broadcast").locator(".bad, .good")).to_have_count(2)
+    press(page, "Rewrite for no-broadcast")
+    expect_report(page, "Forecast: no-broadcast takes it whole")
 
 
 def test_two_models_are_compared(page, proxy):

@@ -1,6 +1,5 @@
 """The page at `/`, from upload to download."""
 
-import json
 import os
 import subprocess
 from zipfile import ZipFile
@@ -75,7 +74,8 @@ def test_cancel_stops_the_job(page, site):
 
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#working")).to_be_hidden()
-    eventually(lambda: "endless.onnx" not in json.dumps(site.client.get("/v1/jobs").json()))
+    eventually(lambda: all(job["finished_at"] for job in site.client.get("/v1/jobs").json()["jobs"]))
+    expect(page.locator("#jobs")).not_to_contain_text("endless.onnx")
 
 
 def test_asks_for_a_key_until_it_is_right(page, tmp_path):
