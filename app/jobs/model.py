@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, field_serializer
 
 from app.problems import Problem
 from core.options import Options
@@ -11,6 +11,7 @@ from core.report.headline import Tone
 from core.report.model import Verdict
 
 Action = Literal["optimize", "check", "survey", "inspect", "compare"]
+_FIRST_OPTIONS = ("target", "passes", "skip", "keep", "input_shapes", "dims", "cut_at", "opset", "strict", "verify")
 
 
 class Job(BaseModel):
@@ -33,6 +34,12 @@ class Job(BaseModel):
     tone: Tone | None = Field(default=None, description="Whether that answer is `good`, `unsure` or `bad`.")
     files: list[str] = Field(default=[], description="The rewritten model, then its companions.")
     error: Problem | None = None
+
+    @field_serializer("options", mode="wrap")
+    def _without_unused_later_options(self, options: Options, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """The first release's command line refuses a job with an option that it does not know."""
+        changed = options.model_dump(exclude_defaults=True).keys()
+        return {name: value for name, value in serialize(options).items() if name in _FIRST_OPTIONS or name in changed}
 
     @property
     def has_ended(self) -> bool:

@@ -166,7 +166,8 @@ class DeviceReview:
     def _is_worth_searching(self) -> bool:
         """No rule makes a float model a quantized one."""
         is_float_model = any(violation.ops for violation in self.before.violations)
-        return bool(self.options.max_compiles and self.before.violations) and not is_float_model
+        can_be_bettered = self._answer_after.status != "whole" or self._answer_after.cycles is not None
+        return bool(self.options.max_compiles and self.before.violations) and can_be_bettered and not is_float_model
 
     def assess_result(self, model: Model, driver: Driver) -> None:
         if not self._compiler:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from core.options import Options
 from core.report.html import render_html
 from core.report.model import Report
 from tests.app.server import environment, serving
@@ -46,7 +47,7 @@ def test_an_ended_job_opens_whole(client, record):
 def test_the_queued_job_runs(client):
     (marker,) = STORE.glob("unfinished/*")
     job = client.get(f"/v1/jobs/{marker.name}", params={"wait": 300}).json()
-    assert (job["state"], job["verdict"], job["options"]["accuracy"]) == ("succeeded", "identical", "rounding")
+    assert (job["state"], job["verdict"], Options(**job["options"]).accuracy) == ("succeeded", "identical", "rounding")
 
 
 @pytest.mark.parametrize("path", REPORTS, ids=lambda path: path.parent.name[-4:])
@@ -59,3 +60,10 @@ def test_a_report_is_read_and_drawn(path):
 def test_graph_json_that_it_wrote_is_read(rewrite):
     (path,) = STORE.glob("jobs/*/run-*/out/*.json")
     assert rewrite.checked(path).path.read_bytes() == path.read_bytes()
+
+
+def test_a_job_has_only_options_that_the_released_command_line_knows_or_that_were_given(client):
+    released = {"target", "passes", "skip", "keep", "input_shapes", "dims", "cut_at", "opset", "strict", "verify"}
+    for given in ({}, {"accuracy": "exact"}):
+        job = client.post("/v1/jobs", files={"model": ("m", b"{}")}, data={"options": json.dumps(given)}).json()
+        assert job["options"].keys() == released | given.keys()

@@ -3,10 +3,7 @@ const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replac
 // To curl, a comma or semicolon ends a file's name unless that is in double quotes.
 const fileField = (field, name) => `${field}=@${/[,;"]/.test(name) ? JSON.stringify(name) : name}`;
 
-function givenOptions({ verify, accuracy, compiler, max_compiles, ...options }) {
-  if (max_compiles !== 120) options.max_compiles = max_compiles;
-  if (compiler !== "auto") options.compiler = compiler;
-  if (accuracy !== "rounding") options.accuracy = accuracy;
+function givenOptions({ verify, ...options }) {
   const isGiven = (name, value) => value && (name === "passes" || typeof value !== "object" || Object.keys(value).length);
   const defaults = { enabled: true, runs: 3, seed: 0, rtol: null, atol: null };
   const changed = Object.entries(verify).filter(([name, value]) => value !== defaults[name]);

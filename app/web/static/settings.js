@@ -92,7 +92,7 @@ export function showOptions(options) {
     const sizes = options.input_shapes[input.name] ?? [];
     fields.forEach((field, axis) => field && (field.value = sizes[axis] > 0 ? sizes[axis] : ""));
   }
-  byId("accuracy").value = options.accuracy;
+  byId("accuracy").value = options.accuracy ?? "rounding";
   byId("strict").checked = options.strict;
   fillMore(options);
 }
