@@ -1,4 +1,5 @@
 from core.graph.accuracy import REGROUPED
+from core.graph.contents import ints_in
 from core.graph.graph import Node
 from core.graph.operations import Reduction
 from core.graph.proposals import Declined, Replace
@@ -21,10 +22,10 @@ _LONGEST_AXIS = 4096
 )
 def reshape_mean(node: Node, ctx: Context) -> Replace | None:
     """mean([2, 8, 6, 4], axis 2)  ->  reshape(mean([1, 16, 6, 4], axis 2))"""
-    data, reduction = node.operands[0], ctx.ops.reduction(node)
-    if reduction is None or data.shape is None:
+    data, given = node.operands[0], ints_in(node.input(1))
+    if given is None or data.shape is None:
         raise Declined("its axes or shapes are not constant; pin the shapes with `input_shapes`")
-    axes = [axis for axis in reduction.axes if data.shape[axis] != 1]
+    axes = sorted({axis % len(data.shape) for axis in given if data.shape and data.shape[axis] != 1})
     if not axes:
         return None
     image, (batch, outer, width, inner) = side_by_side(data, axes, node.name, ctx)
