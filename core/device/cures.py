@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from core.device.judge import Assessment
 from core.device.search import Findings
 from core.passes.driver import Driver
-from core.passes.steps import CUT_AT, PIN_SHAPES, Step
+from core.passes.steps import CUT_AT, PIN_SHAPES, STRIP_METADATA, Step
 from core.report.model import Cost, Tried
 
 _Place = tuple[str | None, str | None]
@@ -14,7 +14,7 @@ _Place = tuple[str | None, str | None]
 
 def name_the_cures(before: Assessment, after: Assessment, driver: Driver, findings: Findings) -> None:
     """Cured means that the node is gone or accepted, and that nothing made in its place is refused."""
-    changes = [change for change in driver.changes() if change.pass_name not in (CUT_AT, PIN_SHAPES)]
+    changes = [change for change in driver.changes() if change.pass_name not in (CUT_AT, PIN_SHAPES, STRIP_METADATA)]
     refused = {(violation.graph, violation.node) for violation in after.violations}
     touching: dict[_Place, dict[str, None]] = defaultdict(dict)
     for change in changes:

@@ -69,7 +69,8 @@ def test_key_sees_only_its_own_jobs(keyed, callers):
     for method, path, _ in operations(keyed, "/v1/jobs/"):
         url = path.format(job_id=job["id"], name="model.onnx")
         detail_of(second.request(method, url), 404, "job-not-found")
-        assert method == "delete" or first.request(method, url).status_code == 200
+        for_its_owner = 409 if path.endswith("/survey") else 200  # This job is no survey.
+        assert method == "delete" or first.request(method, url).status_code == for_its_owner
     firsts, seconds = ({job["id"] for job in caller.get("/v1/jobs").json()["jobs"]} for caller in callers)
     assert (job["id"] in firsts, waited_for in seconds, firsts & seconds) == (True, True, set())
 

@@ -109,7 +109,8 @@ def test_hangs_cannot_use_up_a_jobs_time():
 
 def test_a_job_asks_the_compiler_and_its_crash_is_an_answer(client):
     model = (REFUSALS / "u55_vela_segfault.tflite").read_bytes()
-    bundle = unzip(upload(client, model=model, name="m.tflite", options={"target": "ethos-u55"}))
+    unchanged = {"target": "ethos-u55", "skip": ["lower-rank"], "max_compiles": 0}
+    bundle = unzip(upload(client, model=model, name="m.tflite", options=unchanged))
     device = report_in(bundle)["device"]
     assert (device["compiler"]["name"], device["after"]["status"]) == ("vela", "crashed")
     assert "crashes or hangs" in bundle.read("report.html").decode()
