@@ -14,7 +14,6 @@ from core.passes import catalog
 from core.passes.rule import Rule
 from tests.app.server import free_port, running
 from tests.project.installed import ROOT
-from tests.support.compilers import need_compiler
 
 README = (ROOT / "README.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,23 +21,18 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.mark.usefixtures("package_index")
 def test_the_readmes_commands(tmp_path):
-    need_compiler("litert-gpu")
     start, test, *commands = "".join(re.findall(r"```sh\n(.*?)```", README, re.DOTALL)).splitlines()
     ((shown, printed),) = re.findall(r"```console\n\$ (.*?)\n(.*?)```", README, re.DOTALL)
     assert test.split("#")[0].strip() in (ROOT / ".ci/run").read_text().splitlines()
-    for name in ("run.py", "examples", "tests"):
+    for name in ("run.py", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     port, env = free_port(), os.environ | {"SHAPEWRIGHT_DATA_DIR": str(tmp_path / "data"), "no_proxy": "localhost"}
 
     with running([*shlex.split(start, comments=True), "--port", str(port)], port, cwd=tmp_path, env=env):
         for command in commands:
             subprocess.run(command.replace("8000", str(port)), shell=True, check=True, cwd=tmp_path, env=env)
-    # The last digits of the GPU's error are its driver's.
-    output = subprocess.check_output(shown, shell=True, cwd=tmp_path, text=True)
-    assert re.sub(r"\.\d\d%", "%", output) == re.sub(r"\.\d\d%", "%", printed)
-    assert (
-        ZipFile(tmp_path / "result.zip").read("gpu_silently_wrong.tflite") == (tmp_path / "fixed.tflite").read_bytes()
-    )
+    assert subprocess.check_output(shown, shell=True, cwd=tmp_path, text=True) == printed
+    assert ZipFile(tmp_path / "result.zip").read("conformer_int8.tflite") == (tmp_path / "fixed.tflite").read_bytes()
     assert "Verdict: identical" in (tmp_path / "report.html").read_text()
 
 
