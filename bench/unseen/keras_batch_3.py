@@ -28,7 +28,7 @@ def lite_raspp(x: Any) -> Any:
     high = conv(conv(low, 16, strides=2), 24, strides=2)
     gate = layers.Conv2D(16, 1, activation="sigmoid")(layers.GlobalAveragePooling2D(keepdims=True)(high))
     x = layers.Conv2D(3, 1)(layers.Resizing(24, 24)(conv(high, 16, 1) * gate)) + layers.Conv2D(3, 1)(low)
-    return ops.argmax(layers.Resizing(48, 48)(x), -1)
+    return layers.Resizing(48, 48)(x)
 
 
 def enet(x: Any) -> Any:

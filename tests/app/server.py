@@ -42,7 +42,9 @@ def is_gone(process):
 def environment(**settings):
     """This process's own, with these `SHAPEWRIGHT_*` settings. Unless a test says so, no endless job is waited for."""
     settings = {"drain_s": 0, **settings}
-    return os.environ | {f"SHAPEWRIGHT_{name.upper()}": str(value) for name, value in settings.items()}
+    # Each worker would spend seconds on loading Rockchip's toolkit, only to learn its version.
+    inherited = {name: value for name, value in os.environ.items() if name != "SHAPEWRIGHT_RKNN_PYTHON"}
+    return inherited | {f"SHAPEWRIGHT_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 def job_processes(process):
