@@ -16,6 +16,7 @@ from core.files import ModelFiles
 from core.graph.accuracy import EXACT
 from core.options import parse_options
 from core.passes.catalog import RULES
+from core.passes.steps import STRIP_METADATA
 from core.pipeline import optimize
 from core.report.model import Report
 from core.sandbox import Allowance, RunError, Sandbox, allowing
@@ -55,7 +56,8 @@ class Tally:
 
     def never_fired(self, format_name: str) -> list[str]:
         fitting = (rule.name for rule in RULES if rule.formats is None or format_name in rule.formats)
-        return [name for name in fitting if not self.fired[name]]
+        # Stripping metadata touches no node, so there is nothing to plant for it.
+        return [name for name in fitting if not self.fired[name] and name != STRIP_METADATA]
 
     def __str__(self) -> str:
         lines = [f"{trial.name}: {trial.outcome}: {trial.detail}" for trial in self.faults]

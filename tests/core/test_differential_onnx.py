@@ -2,7 +2,8 @@
 
 import pytest
 
-from bench.differential.runner import INVALID, WRONG, Tally, fuzz
+from bench.differential.onnx.examples import example_cases
+from bench.differential.runner import INVALID, WRONG, Tally, fuzz, try_cases
 from bench.node_tests import WAYS, node_tests, sweep
 from tests.support.reverted_onnx import REVERTED
 
@@ -10,7 +11,7 @@ _SEEDS = range(1000)
 
 
 def test_generated_models_come_out_right_and_reach_every_rule():
-    tally = Tally.of(fuzz("onnx", _SEEDS))
+    tally = Tally.of([*fuzz("onnx", _SEEDS), *try_cases("onnx", example_cases())])
     assert tally.faults == []
     assert tally.outcomes[INVALID] < 150
     assert tally.never_fired("onnx") == []

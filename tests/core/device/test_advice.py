@@ -57,7 +57,8 @@ def test_a_suggested_cut_leaves_no_violation(rewrite, name):
 
 def test_pinning_is_suggested_where_it_cures(rewrite):
     path = REFUSALS / "gpu_dynamic_batch.tflite"
-    assert all("Pin 't" in found.remedy for found in rewrite.check(path, **asking("litert-gpu")).violations.before)
+    found = rewrite.check(path, skip=["fold-shapes"], max_compiles=0, **asking("litert-gpu")).violations.before
+    assert found and all("Pin 't" in violation.remedy for violation in found)
 
 
 def test_an_int8_model_with_a_float_island_is_no_float_model(rewrite):

@@ -20,7 +20,8 @@ def run(rewrite, name, target=None, **options):
 
 @pytest.mark.parametrize(("name", "target"), [(name, target) for name in INDEX for target in INDEX[name]["targets"]])
 def test_no_violation_is_left_exactly_when_the_compiler_takes_the_result_whole(rewrite, name, target):
-    result = run(rewrite, name, target)
+    # Rockchip's toolkit goes by the file's ending.
+    result = run(rewrite, name, target, output_name=name.replace(".onnxtxt", ".onnx"))
     status = ask(target, result.path).status
     assert result.report.device.after.status == status
     assert (not result.report.violations.after) == (status == "whole")

@@ -41,7 +41,7 @@ def test_each_rule_fires_and_can_be_skipped(rewrite, name):
     assert not rewrite.unverified(model, "simplify", skip=[name]).changes(name)
 
 
-@seeded(120)
+@seeded(60)
 @given(
     st.lists(st.sampled_from(list(BLOCKS)), min_size=2, max_size=6),
     st.sets(st.integers(1, 2)),

@@ -84,7 +84,7 @@ def test_the_mean_of_an_empty_tensor_is_left(rewrite):
     net = Net()
     inputs = [net.input("x", [2, 0, 3]), net.constant("axes", [0, 1], "int32")]
     result = rewrite.unverified(net.finish(net.op("MEAN", inputs, "y", [3], options="ReducerOptions")), "reshape-mean")
-    assert (result.report.changes, result.reasons) == ([], "its operand is empty")
+    assert (result.report.changes, result.reasons) == ([], "its operand or its result is empty")
 
 
 def test_a_model_is_pinned_although_a_tensor_in_it_is_then_empty(rewrite):
