@@ -44,7 +44,7 @@ def test_draws_a_change_before_and_after(page, show, rewrite):
 
 
 def test_shows_violations_and_skipped_nodes(page, show, rewrite):
-    show(rewrite(CASES / "sub_uint8.onnxtxt", "normalize", target="qnn-htp"))
+    show(rewrite(CASES / "sub_uint8.onnxtxt", "normalize", target="qnn-htp", skip=["compute-in-int32"]))
     expect(page.get_by_text("Arithmetic on 8-bit integers must be quantized")).to_be_visible()
     expect(page.locator("#skipped")).to_contain_text("uint8 has no -1")
 
