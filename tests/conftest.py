@@ -1,6 +1,10 @@
+import gc
 import signal
 
+import psutil
 import pytest
+
+_MOST_OPEN_FILES = 200
 
 # Gives the assertions in these helper modules pytest's detailed messages.
 pytest.register_assert_rewrite("tests.app.answers", "tests.app.server", "tests.support")
@@ -13,4 +17,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def rewrite(tmp_path):
     from tests.support.harness import Rewriter
 
-    return Rewriter(tmp_path)
+    yield Rewriter(tmp_path)
+    # A job's process ends with its job. This one lives on, and each dead TFLite model holds a file until collected.
+    if psutil.Process().num_fds() > _MOST_OPEN_FILES:
+        gc.collect()

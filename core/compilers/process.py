@@ -37,7 +37,9 @@ class CompilerProcess:
     def version(self) -> str:
         """Waits until the compiler has loaded, and raises `CompilerMissingError` if it does not."""
         assert self._child.stdout
-        if not select.select([self._child.stdout], [], [], _SECONDS_TO_LOAD)[0]:
+        greeted = select.poll()  # `select.select` fails in a process that has over 1,024 files open.
+        greeted.register(self._child.stdout, select.POLLIN)
+        if not greeted.poll(1000 * _SECONDS_TO_LOAD):
             raise CompilerMissingError(f"it has not loaded in {_SECONDS_TO_LOAD} seconds")
         greeting = self._receive() or {"error": "its process ended while it was loading"}
         if "error" in greeting:
