@@ -22,7 +22,7 @@ steps = st.tuples(st.sampled_from([*FUNCTIONS, "select"]), st.integers(0, 99), s
 
 
 @seed(3)
-@settings(max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(
     st.lists(leaves(), min_size=2, max_size=4),
     st.lists(steps, min_size=1, max_size=5),

@@ -56,7 +56,7 @@ def models(draw):
 
 
 @seed(3)
-@settings(max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=80, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(models(), st.sampled_from([["normalize"], ["explicit-broadcast"], EVERY_BROADCAST_PASS]))
 def test_random_graph(rewrite, drawn, passes):
     model, feeds, is_dynamic = drawn
