@@ -73,13 +73,12 @@ def optimize(
     write = partial(Written.of, folder=out_dir, name=output_name or files.name, rename_companions=bool(output_name))
     # Near the output, since the system's temporary folder may be small or in memory.
     with _scratch(out_dir) as scratch, connection_for(options, compilers, scratch) as connection:
-        model = read_and_infer(files, stages)
+        model = read_and_infer(files, stages, will_be_checked=not options.has_edits)
         check_target_fits(model, options.profile)
         asked, before, companions = options, _size_of(model, files), list(model.companions.values())
         edits = Edits(files, options, samples or {}, scratch)
         model, files, options = edits.apply(model, stages), edits.files, edits.options
-        model.expect_check()
-        given, names = edits.samples(), model.names()
+        given, names = edits.samples(), model.names() if options.keep or connection else set()
         if connection:
             with stages("compile"):
                 review = DeviceReview(files, options, connection, given, stages.tell)

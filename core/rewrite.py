@@ -20,9 +20,11 @@ from core.targets.legality import cures_of, highest_opset_of, legality_of, lowes
 from core.targets.profile import Target
 
 
-def read_and_infer(files: ModelFiles, stages: Stages) -> Model:
+def read_and_infer(files: ModelFiles, stages: Stages, *, will_be_checked: bool = False) -> Model:
     with stages("read"):
         model = read_model(files)
+        if will_be_checked:
+            model.expect_check()
     with stages("infer"):
         model.infer_shapes()
         check_broadcasts(model)

@@ -75,7 +75,7 @@ def suspect_of(nodes: Sequence[Node], driver: Driver, rules: Sequence[Rule]) -> 
                 proposal = driver.preview(rule, node)
             except Declined as declined:
                 if node in nodes:
-                    suspect.declined.append(Tried(passes=[rule.name], outcome=f"It declines: {declined}."))
+                    suspect.declined.append(Tried.declining([rule.name], str(declined)))
                 continue
             except NeedsOpset:
                 replaced = [node]

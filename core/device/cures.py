@@ -10,11 +10,12 @@ from core.passes.steps import CUT_AT, PIN_SHAPES, STRIP_METADATA, Step
 from core.report.model import Cost, Tried
 
 _Place = tuple[str | None, str | None]
+_CURE_NOTHING = (CUT_AT, PIN_SHAPES, STRIP_METADATA)
 
 
 def name_the_cures(before: Assessment, after: Assessment, driver: Driver, findings: Findings) -> None:
     """Cured means that the node is gone or accepted, and that nothing made in its place is refused."""
-    changes = [change for change in driver.changes() if change.pass_name not in (CUT_AT, PIN_SHAPES, STRIP_METADATA)]
+    changes = [change for change in driver.changes() if change.pass_name not in _CURE_NOTHING]
     refused = {(violation.graph, violation.node) for violation in after.violations}
     touching: dict[_Place, dict[str, None]] = defaultdict(dict)
     for change in changes:
@@ -46,8 +47,7 @@ def _tried(driver: Driver, findings: Findings) -> dict[_Place, dict[tuple[str, .
     """The last word on each cure: the profile's, then the search's, then the verifier's."""
     found: dict[_Place, dict[tuple[str, ...], Tried]] = defaultdict(dict)
     for left in driver.skipped():
-        outcome = f"It declines: {left.reason.rstrip('.')}."
-        found[left.graph, left.node][left.pass_name,] = Tried(passes=[left.pass_name], outcome=outcome)
+        found[left.graph, left.node][left.pass_name,] = Tried.declining([left.pass_name], left.reason)
     for place, attempts in findings.tried.items():
         found[place] |= {tuple(each.passes): each for each in attempts}
     for taken in driver.withdrawn():
@@ -61,7 +61,7 @@ class _Costs:
         self._cycles = findings.cycles
         self._removing: dict[_Place, list[Step]] = defaultdict(list)
         self._at: dict[_Place, list[Step]] = defaultdict(list)
-        for step in (step for step in steps if step.change.pass_name not in (CUT_AT, PIN_SHAPES)):
+        for step in (step for step in steps if step.change.pass_name not in _CURE_NOTHING):
             self._at[step.change.graph, step.change.node].append(step)
             for name in step.change.removed:
                 self._removing[step.change.graph, name].append(step)

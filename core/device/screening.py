@@ -84,7 +84,7 @@ class Screening:
                 found.failed.append(Tried(passes=names, outcome=f"With it, {self.compiler} {shortcoming(after)}."))
                 return list(dict.fromkeys(self._next_moves(cure, made, after))) if len(cure) < _LONGEST_CURE else []
         except Declined as declined:
-            found.failed.append(Tried(passes=names, outcome=f"It declines: {str(declined).rstrip('.')}."))
+            found.failed.append(Tried.declining(names, str(declined)))
             return []
 
     def _next_moves(self, cure: Cure, made: Sequence[Node], answer: Answer) -> Iterator[Cure]:

@@ -56,7 +56,7 @@ class Editor:
         self._shared: dict[Hashable, Value] = {}
 
     def is_kept(self, name: str) -> bool:
-        return any(matches(name, glob) for glob in self._keep)
+        return bool(self._keep) and any(matches(name, glob) for glob in self._keep)
 
     def check(self, node: Node, proposal: Proposal) -> None:
         """Declines a proposal that would touch something that must stay."""
@@ -300,7 +300,7 @@ class Editor:
 
     def _disconnect(self, node: Node) -> None:
         self.journal.save(node, *node.inputs, *node.outputs)
-        node.set_inputs([])
+        node.set_inputs(())
 
     def _add_node(self, graph: Graph, node: Node) -> None:
         self.journal.save(graph, node, *node.inputs, *node.outputs)

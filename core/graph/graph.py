@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -91,7 +92,7 @@ class Node:
     @property
     def operands(self) -> list[Value]:
         """The inputs that are present."""
-        return list(filter(None, self.inputs))
+        return [*filter(None, self.inputs)]
 
     def input(self, port: int) -> Value | None:
         return self.inputs[port] if port < len(self.inputs) else None
@@ -195,15 +196,12 @@ class Graph:
     def with_bodies(self) -> Iterator[Graph]:
         """This graph and all that are nested in it."""
         yield self
-        for node in self.nodes:
+        for node in filter(attrgetter("subgraphs"), self.nodes):
             for body in node.subgraphs:
                 yield from body.with_bodies()
 
     def values(self) -> Iterator[Value]:
-        yield from self.inputs
-        yield from self.constants
-        for node in self.nodes:
-            yield from node.outputs
+        return chain(self.inputs, self.constants, chain.from_iterable(map(attrgetter("outputs"), self.nodes)))
 
 
 def _waits(node: Node, done: Container[Node]) -> bool:

@@ -56,7 +56,7 @@ def check_broadcasts(model: Model) -> None:
     """Refuses a model that cannot run. A body is let off, since a branch that does not fit may never be taken."""
     for entry in model.entries():
         for node in entry.nodes:
-            if elementwise := model.dialect.elementwise(node):
+            if len(node.inputs) > 1 and (elementwise := model.dialect.elementwise(node)):
                 try:
                     align(operand_shapes(node, model.dialect), elementwise.broadcast)
                 except Declined:

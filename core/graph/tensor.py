@@ -1,8 +1,8 @@
 """Constant data that stays in its file until somebody looks at it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
+MOST_BYTES_COMPARED = 256
 
 
 def is_plain(dtype: DType) -> bool:
@@ -26,6 +27,7 @@ class Tensor:
     """The format's own record of these very bytes, so that a writer can copy them unread."""
     load_first: Callable[[int], Array] | None = None
     """Reads only so many elements."""
+    _fingerprint: Hashable = field(default=None, init=False, repr=False)
 
     @classmethod
     def of(cls, array: Array) -> "Tensor":
@@ -38,6 +40,15 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def fingerprint(self) -> Hashable:
+        """Equal for two small tensors if they are equal. A large one is not read, and is equal only to itself."""
+        if self._fingerprint is None:
+            if self.nbytes > MOST_BYTES_COMPARED:
+                return self
+            self._fingerprint = self.dtype, self.shape, self.load().tobytes()
+        return self._fingerprint
 
     def array(self) -> Array:
         return self.load().reshape(self.shape)

@@ -12,8 +12,6 @@ from core.graph.graph import Node, Value, is_op
 from core.graph.operations import BROADCASTING, Operation
 from core.graph.shapes import BroadcastRule
 
-MOST_BYTES_COMPARED = 256
-
 
 def only_reader(value: Value) -> Node | None:
     """The one node that reads the value, if that is in the value's own graph."""
@@ -66,14 +64,7 @@ def other_operand(node: Node, value: Value) -> Value:
 
 def operand_identities(node: Node, ops: Dialect) -> Hashable:
     """Equal for two nodes if they read the same values, or small constants that are equal."""
-    return tuple([_identity(value, ops) if value and value.constant else value for value in node.inputs])
-
-
-def _identity(value: Value, ops: Dialect) -> Hashable:
-    tensor = value.constant
-    if tensor is None or tensor.nbytes > MOST_BYTES_COMPARED:
-        return value
-    return tensor.dtype, tensor.shape, tensor.load().tobytes(), ops.annotation(value)
+    return tuple([(v.constant.fingerprint, ops.annotation(v)) if v and v.constant else v for v in node.inputs])
 
 
 def real_number(value: Value, ops: Dialect) -> float | None:

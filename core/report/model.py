@@ -34,6 +34,10 @@ class Tried(Record):
     passes: list[str]
     outcome: str
 
+    @classmethod
+    def declining(cls, passes: list[str], reason: str) -> "Tried":
+        return cls(passes=passes, outcome=f"It declines: {reason.rstrip('.')}.")
+
 
 class Cost(Record):
     """What a cure has added. Negative for a saving."""

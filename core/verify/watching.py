@@ -8,6 +8,8 @@ from core.passes.steps import Step
 from core.verify.values import known_bytes
 
 _WATCHED_BYTES = 768 << 20
+_MOST_WATCHED = 5000
+"""onnxruntime's time grows with the square of the number of outputs."""
 _GUESSED_DYNAMIC_SIZE = 16
 
 
@@ -19,7 +21,7 @@ def changed_tensors(rewritten: Model, entry: Graph, steps: Sequence[Step]) -> se
 
 
 def thinned(model: Model, entry: Graph, names: Collection[str]) -> list[str]:
-    """The inner tensors of these names in running order, or an even selection if they are too large."""
+    """The inner tensors of these names in running order, or an even selection if they are too large or too many."""
     values = [
         value
         for node in entry.ordered()
@@ -27,4 +29,4 @@ def thinned(model: Model, entry: Graph, names: Collection[str]) -> list[str]:
         if value.name in names and not value.is_output and model.can_watch(value)
     ]
     size = sum(known_bytes(value, _GUESSED_DYNAMIC_SIZE) for value in values)
-    return [value.name for value in values[:: 1 + size // _WATCHED_BYTES]]
+    return [value.name for value in values[:: 1 + max(size // _WATCHED_BYTES, len(values) // _MOST_WATCHED)]]

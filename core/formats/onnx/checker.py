@@ -12,24 +12,35 @@ from core.sandbox import FORKED, Call, RunError
 _UNREAD = "#weights"
 
 
-def begin_full_check(path: Path) -> Call[None]:
-    return FORKED.begin(_check, path.absolute(), True)
+class Checker:
+    """A written file must pass whatever the original passes: the check with shape inference, or the plain one.
 
-
-def new_checker_error(original: Path, written: Path, of_original: Call[None] | None = None) -> str | None:
-    """The written file must pass whatever the original passes: the check with shape inference, or the plain one.
-
-    `of_original` is the original's `begin_full_check`, if that was begun beforehand.
+    The checks run in another process, so each is begun as early as it can be.
     """
-    if _error_of(of_original or begin_full_check(original)) is None:
-        error = _error_of(begin_full_check(written))
-    elif (error := _plain_error(written)) and _plain_error(original):
-        return None
-    return error and f"onnx.checker takes the original, and refuses the result: {error}"
+
+    def __init__(self, original: Path) -> None:
+        self._original = original
+        self._of_original = _begin(original, with_inference=True)
+        self._begun: dict[Path, Call[None]] = {}
+
+    def begin(self, written: Path) -> None:
+        """The file's weights need not be there yet."""
+        self._begun[written] = _begin(written, with_inference=self._is_original_sound())
+
+    def new_error(self, written: Path) -> str | None:
+        if written not in self._begun:
+            self.begin(written)
+        error = _error_of(self._begun.pop(written))
+        if not error or (not self._is_original_sound() and _error_of(_begin(self._original, with_inference=False))):
+            return None
+        return f"onnx.checker takes the original, and refuses the result: {error}"
+
+    def _is_original_sound(self) -> bool:
+        return _error_of(self._of_original) is None
 
 
-def _plain_error(path: Path) -> str | None:
-    return _error_of(FORKED.begin(_check, path.absolute(), False))
+def _begin(path: Path, with_inference: bool) -> Call[None]:
+    return FORKED.begin(_check, path.absolute(), with_inference)
 
 
 def _error_of(check: Call[None]) -> str | None:

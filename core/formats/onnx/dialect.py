@@ -73,9 +73,9 @@ class OnnxDialect(Dialect):
         attributes = node.source.attribute[:] if node.attrs else ()
         if not attributes:
             return node.domain, node.op, wanted
-        if any(attribute.ref_attr_name for attribute in attributes):
+        if self._inference.functions and any(attribute.ref_attr_name for attribute in attributes):
             return None
-        return node.domain, node.op, wanted, *sorted(attribute.SerializeToString() for attribute in attributes)
+        return node.domain, node.op, wanted, *sorted([attribute.SerializeToString() for attribute in attributes])
 
     def why_malformed(self, node: Node) -> str | None:
         return None if self._inference.function_called_by(node) else why_malformed(node, self._inference)

@@ -10,7 +10,7 @@ from onnx import ModelProto, TypeProto, helper, numpy_helper
 from core.errors import InvalidOptionsError
 from core.files import ModelFiles
 from core.formats.onnx.builder import OnnxBuilder
-from core.formats.onnx.checker import begin_full_check, new_checker_error
+from core.formats.onnx.checker import Checker
 from core.formats.onnx.debug_notes import strip_debug_notes
 from core.formats.onnx.dialect import OnnxDialect
 from core.formats.onnx.edit_hooks import OnnxEditHooks
@@ -36,7 +36,7 @@ from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
 from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape, show
 from core.graph.tensor import Array
-from core.sandbox import FORKED, Call
+from core.sandbox import FORKED
 
 _PASSES_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Slice", "Expand")
 
@@ -48,10 +48,13 @@ class OnnxModel(Model):
         self._proto = parse(files)
         self._storage = Storage(files, self._proto)
         self._is_stripped = False
-        self._check_of_original: Call[None] | None = None
-        self._unshadowed = without_shadowing(self._proto)
-        reader = Reader(self._unshadowed, self._storage, files.limits)
+        self._checker: Checker | None = None
+        self._unshadowed = self._proto
+        reader = Reader(self._proto, self._storage, files.limits)
         roots = reader.roots()
+        if reader.has_met_bodies and (renamed := without_shadowing(self._proto)) is not self._proto:
+            self._unshadowed, reader = renamed, Reader(renamed, self._storage, files.limits)
+            roots = reader.roots()
         opsets = {standard_domain(entry.domain): entry.version for entry in opset_imports(self._proto)}
         opsets[""] = opset_of(self._proto)
         self._inference = ModelInference(roots, opsets, files.limits)
@@ -134,13 +137,14 @@ class OnnxModel(Model):
             model.CopyFrom(self._proto)  # Nothing was rewritten, so its bodies can keep their names.
         if self._is_stripped:
             strip_debug_notes(model)
-        return write_model(model, computed, self._storage, folder / name, rename_companions)
+        begin_check = partial(self._checker.begin, folder / name) if self._checker else None
+        return write_model(model, computed, self._storage, folder / name, rename_companions, begin_check)
 
     def expect_check(self) -> None:
-        self._check_of_original = begin_full_check(self._storage.path)
+        self._checker = Checker(self._storage.path)
 
     def why_invalid(self, written: Path) -> str | None:
-        return new_checker_error(self._storage.path, written, self._check_of_original)
+        return (self._checker or Checker(self._storage.path)).new_error(written)
 
     def runtimes(self) -> Sequence[str]:
         # Imported late: rewriting alone should not pay for a runtime.

@@ -27,6 +27,7 @@ _PLAIN_ATTRIBUTES = {
     AttributeProto.STRING,
     AttributeProto.STRINGS,
 }
+_MOST_BYTES_SHARED = 256
 _CONSTANT_TYPES = {"value_int": np.int64, "value_ints": np.int64, "value_float": np.float32, "value_floats": np.float32}
 
 
@@ -96,6 +97,8 @@ class Reader:
         self._model = model
         self._storage = storage
         self._graph_names: set[str] = set()
+        self._small_tensors: dict[bytes, Tensor | None] = {}
+        self.has_met_bodies = False
         bindings = [b for info in model.training_info for b in (*info.initialization_binding, *info.update_binding)]
         self._trained = {binding.key for binding in bindings}
 
@@ -151,7 +154,7 @@ class Reader:
 
         nodes = []
         for position, node_proto in enumerate(proto.node):
-            if tensor := self._constant_of(node_proto):
+            if node_proto.op_type == "Constant" and (tensor := self._constant_of(node_proto)):
                 constant = Value(node_proto.output[0], tensor.dtype, tensor.shape, tensor, node_proto)
                 graph.add_constant(define(constant)).position = position
             else:
@@ -159,7 +162,9 @@ class Reader:
         for node in nodes:
             node.inputs = [local.get(i) or find(i, f"Node {node.name!r}") if i else None for i in node.source.input[:]]
             graph.add_node(node)
-            for label, inner in bodies_of(node.source) if node.attrs else ():
+            may_have_bodies = node.attrs and AttributeProto in map(type, node.attrs.values())
+            for label, inner in bodies_of(node.source) if may_have_bodies else ():
+                self.has_met_bodies = True
                 node.subgraphs.append(self._graph(inner, f"{name}/{node.name}/{label}", node, scope, in_function))
         graph.sink.set_inputs(find(output, f"An output of graph {name!r}") for output in outputs)
         graph.pins.set_inputs(local[pinned] for pinned in self._referred_to(proto) if pinned in local)
@@ -191,13 +196,21 @@ class Reader:
         return stored + inputs
 
     def _constant_of(self, proto: NodeProto) -> Tensor | None:
-        if proto.op_type != "Constant" or standard_domain(proto.domain) or len(proto.attribute) != 1:
+        """Exporters repeat the same few numbers thousands of times, so equal ones share a tensor."""
+        attributes = proto.attribute[:]
+        if standard_domain(proto.domain) or len(attributes) != 1 or len(proto.output) != 1:
             return None
-        attribute = proto.attribute[0]
-        if attribute.ref_attr_name or len(proto.output) != 1:
+        if len(record := attributes[0].SerializeToString()) > _MOST_BYTES_SHARED:
+            return self._tensor_in(attributes[0], proto.output[0])
+        if record not in self._small_tensors:
+            self._small_tensors[record] = self._tensor_in(attributes[0], proto.output[0])
+        return self._small_tensors[record]
+
+    def _tensor_in(self, attribute: AttributeProto, name: str) -> Tensor | None:
+        if attribute.ref_attr_name:
             return None
         if attribute.name == "value":
-            return self._storage.tensor(attribute.t, proto.output[0])
+            return self._storage.tensor(attribute.t, name)
         if attribute.name in _CONSTANT_TYPES and attribute.type in _PLAIN_ATTRIBUTES:
             array = np.array(helper.get_attribute_value(attribute), _CONSTANT_TYPES[attribute.name])
             return Tensor(array.dtype, array.shape, lambda: array, stored=attribute)
@@ -219,4 +232,5 @@ def _node(proto: NodeProto, outputs: list[Value], position: int) -> Node:
     op, domain = proto.op_type, proto.domain
     if not (isinstance(name, str) and isinstance(op, str) and isinstance(domain, str)):
         raise InvalidModelError(f"The name or type of node {name!r} is not UTF-8 text. Export the model again.")
-    return Node(op, name, [], outputs, standard_domain(domain), decode_attributes(proto), proto, position=position)
+    attrs = decode_attributes(proto) if proto.attribute else {}
+    return Node(op, name, [], outputs, domain and standard_domain(domain), attrs, proto, position=position)

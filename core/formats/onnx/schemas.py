@@ -83,6 +83,7 @@ def _type_of(value: Value, inference: NodeInference) -> str | None:
     return None if value.dtype is None else _tensor_of(element_type_of(value.dtype))
 
 
+@cache
 def _tensor_of(element_type: int) -> str | None:
     known = element_type and element_type in TensorProto.DataType.values()
     return f"tensor({TensorProto.DataType.Name(element_type).lower()})" if known else None

@@ -17,8 +17,6 @@ _Scope = GraphProto | FunctionProto
 
 def without_shadowing(model: ModelProto) -> ModelProto:
     """The model itself if no name needs changing, else a copy."""
-    if not any(True for root in _roots(model) for _ in _bodies(root)):
-        return model
     copy = ModelProto()
     copy.CopyFrom(model)
     # Before IR version 4 a body's new constants go into the main graph, where those of all bodies meet.

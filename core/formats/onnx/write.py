@@ -1,7 +1,7 @@
 """Graph to ONNX file. Starts from a copy of what was read, so all that the graph does not hold comes back."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 
@@ -82,7 +82,12 @@ def _ir_version_of_features(model: ModelProto) -> int:
 
 
 def write_model(
-    model: ModelProto, computed: _Computed, storage: Storage, path: Path, rename_companions: bool
+    model: ModelProto,
+    computed: _Computed,
+    storage: Storage,
+    path: Path,
+    rename_companions: bool,
+    before_weights: Callable[[], object] | None = None,
 ) -> list[str]:
     companions = write_companions(model, storage, computed, path, rename_companions)
 
@@ -92,7 +97,7 @@ def write_model(
     chunks = with_weights(model.SerializeToString(deterministic=True), resolve)
     if sum(map(len, chunks)) > _PROTOBUF_LIMIT_BYTES:
         raise InvalidModelError("The result would pass ONNX's limit of 2 GB a file. Save the model with external data.")
-    write_chunks(path, chunks)
+    write_chunks(path, chunks, before_weights)
     return [path.name, *companions]
 
 

@@ -11,9 +11,9 @@ from core.graph.shapes import (
     is_static,
     show,
 )
-from core.graph.tensor import Array
+from core.graph.tensor import MOST_BYTES_COMPARED, Array
 from core.passes.context import Context
-from core.passes.matching import MOST_BYTES_COMPARED, operand_identities
+from core.passes.matching import operand_identities
 from core.passes.rule import Stage, rule
 
 

@@ -112,3 +112,10 @@ def test_each_size_is_tried_at_0_1_even_and_odd_and_unequal_to_another():
         assert {0, 1} < sizes
         assert {size % 2 for size in sizes - {0, 1}} == {0, 1}
     assert len(set(tried[1].chosen.values()) - {0, 1}) == 3
+
+
+def test_of_very_many_changed_tensors_an_even_selection_is_compared(rewrite, monkeypatch):
+    monkeypatch.setattr("core.verify.watching._MOST_WATCHED", 4)
+    chain = " ".join(f"t{step + 1} = Sub(t{step}, k)" for step in range(10))
+    result = rewrite(f"g (float[3] t0) => (float[3] t10) <float k = {{2}}> {{ {chain} }}")
+    assert (result.verdict, result.report.verification.inner_tensors) == ("identical", 3)

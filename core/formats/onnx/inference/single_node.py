@@ -19,7 +19,7 @@ from core.formats.onnx.tensors import dtype_of, element_type_of
 from core.graph.contents import MOST_ELEMENTS, ints_in
 from core.graph.graph import Node, Value, is_op
 from core.graph.shapes import BroadcastError, Dim, Shape, is_static
-from core.graph.tensor import Array, DType
+from core.graph.tensor import Array, DType, Tensor
 
 # Ops whose first output is like their first input, and for which ONNX has no inference of its own in some opset.
 _LIKE_INPUT = {
@@ -27,6 +27,7 @@ _LIKE_INPUT = {
     "com.microsoft": {"Gelu", "FastGelu", "BiasGelu", "QuickGelu", "SkipLayerNormalization"},
 }
 QUANTIZATION_DOMAINS = ("", "com.microsoft")
+_MOST_SPLITS = 1024
 
 # What a rule raises on a node that breaks its op's definition. Such a node is left without a shape.
 _MALFORMED = (ValueError, IndexError, KeyError, TypeError, AttributeError, ArithmeticError)
@@ -62,8 +63,22 @@ class NodeInference:
         self.conflicts: dict[Node, str] = {}
         """Nodes whose operands' sizes cannot go together."""
         self._answers: dict[Hashable, list[TypeProto | None] | str] = {}
+        self._results: dict[Hashable, list[tuple[DType | None, Shape | None, Array | None]]] = {}
 
     def infer(self, node: Node) -> None:
+        """A network repeats its layers, so most nodes are like one that was inferred before."""
+        state = self.symbols.state
+        likeness = None if self.containers else (state[1], self.opsets.get(node.domain), _likeness(node))
+        if results := self._results.get(likeness):
+            for output, result in zip(node.outputs, results, strict=True):
+                output.dtype, output.shape, output.contents = result
+            return
+        self._infer_afresh(node)
+        # A size that got a new name here need not be the same at the next node of the kind.
+        if likeness and state == self.symbols.state and not self.containers and node not in self.conflicts:
+            self._results[likeness] = [(output.dtype, output.shape, output.contents) for output in node.outputs]
+
+    def _infer_afresh(self, node: Node) -> None:
         for output in node.outputs:
             output.dtype = output.shape = output.contents = None
             self.containers.pop(output, None)
@@ -133,9 +148,8 @@ class NodeInference:
     def _ask_onnx(self, node: Node) -> None:
         if (schema := self.schema_for(node)) is None:
             return
-        attributes = tuple([attribute.SerializeToString() for attribute in node.source.attribute[:]])
-        wanted = tuple(bool(output.name) for output in node.outputs)
-        key = (schema.name, schema.domain, schema.since_version, attributes, wanted, *map(self._key, node.inputs))
+        contained = [self.containers[v].SerializeToString() if v in self.containers else None for v in node.inputs]
+        key = (schema.since_version, _likeness(node), *contained)
         if key not in self._answers:
             self._answers[key] = self._run_onnx_inference(schema, node)
         answers = self._answers[key]
@@ -149,14 +163,6 @@ class NodeInference:
                 output.dtype = dtype
             if output.shape is None and (shape := shape_in(answer)) is not None:
                 output.shape = believable_part(shape, node)
-
-    def _key(self, value: Value | None) -> Hashable:
-        if value is None:
-            return None
-        if value in self.containers:
-            return self.containers[value].SerializeToString()
-        data = _known_data(value)
-        return value.dtype, value.shape, None if data is None else data.tobytes()
 
     def _run_onnx_inference(self, schema: defs.OpSchema, node: Node) -> list[TypeProto | None] | str:
         """The outputs' types, or its complaint."""
@@ -185,6 +191,30 @@ class NodeInference:
         return [found[name] if name in found and found[name].WhichOneof("value") else None for name in proto.output]
 
 
+def _likeness(node: Node) -> Hashable:
+    """All that inference reads of a node and its tensors."""
+    parts: list[Hashable] = [node.op, node.domain, len(node.inputs)]
+    for value in node.inputs:
+        if value is None:
+            parts.append(None)
+        elif (tensor := value.constant) is None:
+            parts.append((value.dtype, value.shape, None if value.contents is None else tuple(value.contents.flat)))
+        else:
+            parts.append((value.dtype, value.shape, _is_weight(tensor) or tensor.fingerprint))
+    for output in node.outputs:
+        parts.append(bool(output.name))
+    if node.attrs:
+        parts += [attribute.SerializeToString() for attribute in node.source.attribute[:]]
+    return tuple(parts)
+
+
+def _is_weight(tensor: Tensor) -> bool:
+    """Whether inference goes by its shape alone. Sizes, axes and scales are short lists."""
+    if tensor.dtype.kind in "iub":
+        return tensor.size > _MOST_SPLITS
+    return tensor.size > (MOST_ELEMENTS if len(tensor.shape) <= 1 else 1)
+
+
 def believable_part(shape: Shape, node: Node) -> Shape | None:
     """Of the shape that ONNX infers for one of the node's outputs."""
     if node.op == "Squeeze":
@@ -207,9 +237,7 @@ def _known_data(value: Value) -> Array | None:
     if value.shape is None or len(value.shape) > 1:
         return None
     if value.constant:
-        # Split's sizes can be many. A longer list of floats is a weight, and would only spoil the cache.
-        longest = 1024 if value.constant.dtype == np.int64 else 16
-        return value.constant.array() if value.constant.size <= longest else None
+        return None if _is_weight(value.constant) else value.constant.array()
     if value.contents is not None and ints_in(value) is not None:
         return value.contents.astype(value.dtype)
     return None

@@ -19,6 +19,11 @@ class Symbols:
         self._positive: set[str] = set()
         self._count = 0
 
+    @property
+    def state(self) -> tuple[int, int]:
+        """How many sizes have a name, and how many are known to be positive. Answers depend on nothing else."""
+        return self._count, len(self._positive)
+
     def fresh(self) -> str:
         """A size that is not known to equal any other."""
         self._count += 1
@@ -48,8 +53,9 @@ class Symbols:
             return None
         if isinstance(a, int) and isinstance(b, int):
             return a + b
-        total = Counter(self._polynomial(a))
-        total.update(self._polynomial(b))
+        total = dict(self._polynomial(a))
+        for term, coefficient in self._polynomial(b).items():
+            total[term] = total.get(term, 0) + coefficient
         return self._dim(total)
 
     def subtract(self, a: Dim, b: Dim) -> Dim:

@@ -45,6 +45,33 @@ def test_follows_shape_arithmetic(rewrite, body, shape):
     assert_claims_hold(values, oracle.run(model, oracle.random_feeds(model), values))
 
 
+def test_nodes_that_are_alike_do_not_share_a_size_that_depends_on_their_data(rewrite):
+    body = "a = NonZero(x) b = NonZero(y) c = NonZero(x)"
+    values = inferred(rewrite.save(f"g (float[4] x, float[4] y) => (a, b, c) {{ {body} }}"))
+    assert len({values[name].shape for name in "abc"}) == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Flatten<axis = 1>(x)", "Flatten<axis = 2>(x)"),
+        ("Unsqueeze(x, zero)", "Unsqueeze(x, one)"),
+        ("Slice(x, zero, one, one)", "Slice(x, zero, one, two)"),
+        ("Expand(f, before)", "Expand(f, after)"),
+        ('Resize(x, "", wide)', 'Resize(x, "", high)'),
+    ],
+)
+def test_nodes_that_differ_in_one_thing_get_their_own_shapes(rewrite, first, second):
+    constants = f"{INTS}, int64[1] two = {{2}}, float f = {{1}}, float[3] wide = {{1,1,2}}, float[3] high = {{1,2,1}}"
+    sizes = "s = Shape(x) before = Slice(s, one, two) after = Slice(s, two, end)"
+    model = onnx_model(
+        f"g (float[3,4,6] x) => (a, b, c) <{constants}> {{ {sizes} a = {first} b = {first} c = {second} }}"
+    )
+    values = inferred(rewrite.save(model))
+    assert values["a"].shape == values["b"].shape != values["c"].shape
+    assert_claims_hold(values, oracle.run(model, oracle.random_feeds(model), values))
+
+
 def test_a_reshape_has_the_rank_of_its_shape_operand(rewrite):
     assert inferred(rewrite.save("g (float[N] x, int64[3] s) => (y) { y = Reshape(x, s) }"))["y"].rank == 3
 

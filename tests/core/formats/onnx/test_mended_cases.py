@@ -41,7 +41,7 @@ def test_comes_out_right(rewrite, name):
 @pytest.mark.parametrize("name", SHOWN_BY)
 def test_comes_out_wrong_without_its_mend(rewrite, monkeypatch, name):
     REVERTED[f"{name}.onnxtxt"](monkeypatch)
-    monkeypatch.setattr("core.formats.onnx.model.new_checker_error", lambda *files: None)
+    monkeypatch.setattr("core.formats.onnx.checker.Checker.new_error", lambda *files: None)
     with pytest.raises(
         Exception, match=r"not equal|single static|cannot be reshaped|unsupported type|inconsistent type"
     ):
