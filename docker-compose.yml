@@ -7,8 +7,8 @@ x-shapewright: &shapewright
   # Reaps job processes, and passes signals on.
   init: true
   environment:
-    SHAPEWRIGHT_BROKER_URL: redis://redis:6379/0
-    SHAPEWRIGHT_STORE_URL: /store
+    SHAPEWRIGHT_BROKER_URL: ${SHAPEWRIGHT_BROKER_URL:-redis://redis:6379/0}
+    SHAPEWRIGHT_STORE_URL: ${SHAPEWRIGHT_STORE_URL:-/store}
     SHAPEWRIGHT_API_KEYS: ${SHAPEWRIGHT_API_KEYS:-}
   # Further SHAPEWRIGHT_* settings.
   env_file:
@@ -19,8 +19,8 @@ x-shapewright: &shapewright
   depends_on:
     redis:
       condition: service_healthy
-  # Longer than SHAPEWRIGHT_DRAIN_S.
-  stop_grace_period: 40s
+  # A stop takes at most SHAPEWRIGHT_DRAIN_S and 12 seconds.
+  stop_grace_period: ${STOP_GRACE_PERIOD:-40s}
   restart: unless-stopped
 
 services:
@@ -39,7 +39,7 @@ services:
     <<: *shapewright
     command: [shapewright, worker]
     healthcheck:
-      # A worker touches this file for as long as it is connected.
+      # A worker touches this file for as long as Redis answers it and its store is the right one.
       test: [CMD-SHELL, "find /data/worker-alive -mmin -1 | grep -q ."]
       interval: 15s
       start_period: 15s

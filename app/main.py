@@ -1,5 +1,6 @@
 """The service: `uvicorn app.main:app`."""
 
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import metadata
@@ -10,9 +11,11 @@ from fastapi_offline import FastAPIOffline
 from app.api import catalog, events, graphs, health, inspect, jobs, metrics, optimize
 from app.api.access import Keyring, identify_owner
 from app.api.errors import KEY_RESPONSES, PROBLEM_RESPONSES, add_error_handlers
+from app.api.head import HeadAsGet
 from app.api.request_log import RequestLog
 from app.api.stopping import watch_for_stop
 from app.jobs.service import open_jobs
+from app.last_resort import cancel_last_resort
 from app.logs import configure_logging
 from app.settings import Settings
 from app.web import add_page
@@ -27,7 +30,16 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         chosen = settings or Settings()
         keyring = Keyring(chosen.api_keys)
         with open_jobs(chosen) as job_service:
-            yield {"settings": chosen, "keyring": keyring, "jobs": job_service, "stopping": watch_for_stop()}
+            stopping = watch_for_stop(job_service, chosen.drain_s)
+            yield {
+                "settings": chosen,
+                "keyring": keyring,
+                "jobs": job_service,
+                "stopping": stopping,
+                "answers": Counter(),
+            }
+        if stopping.has_begun.is_set():
+            cancel_last_resort()
 
     package = metadata("shapewright")
     service = FastAPIOffline(
@@ -42,6 +54,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     add_error_handlers(service)
+    service.add_middleware(HeadAsGet)
     service.add_middleware(RequestLog)
     for resource in (optimize, graphs, inspect, jobs, events, catalog):
         service.include_router(resource.router, dependencies=[Depends(identify_owner)], responses=KEY_RESPONSES)

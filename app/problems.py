@@ -54,5 +54,18 @@ def problem_from(error: Exception) -> Problem:
             return problem("out-of-memory", "The model needs more memory than there is. Try it without verification.")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return problem("disk-full", "The disk is full. Make room and try again.", HTTPStatus.INSUFFICIENT_STORAGE)
-    detail = f"Shapewright failed with {type(error).__name__}: {error}. The log has the traceback."
+        case OSError(errno=errno.EMFILE | errno.ENFILE):
+            detail = "The server has too many connections and files open. Try again later."
+            return problem("overloaded", detail, HTTPStatus.SERVICE_UNAVAILABLE)
+        case OSError(errno=errno.ENAMETOOLONG):
+            return problem(
+                "invalid-model", "The name of one of the model's files is too long to be stored. Shorten it."
+            )
+    # An OSError's own text would show the server's paths.
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+    detail = f"Shapewright failed with {type(error).__name__}: {cause}. The log has the traceback."
     return problem("internal-error", detail, HTTPStatus.INTERNAL_SERVER_ERROR)
+
+
+def is_temporary(error: Exception) -> bool:
+    return problem_from(error).status == HTTPStatus.SERVICE_UNAVAILABLE

@@ -16,6 +16,8 @@ from core.limits import Limits
 _DEFAULT_LIMITS = Limits()
 # A compiler that hangs is asked before and after the rewrite, and each time about pieces of the model too.
 _HANGS_PER_JOB = 8
+STORE_TIMEOUT_S = 7
+"""Leaves room for a 503 within ten seconds."""
 _Kind = TypeVar("_Kind", bound=CompilerSetup)
 
 
@@ -29,6 +31,8 @@ class Settings(CompilerSetup):
     max_upload_bytes: PositiveInt = Field(default=16 << 30, description="Of one request.")
     max_files: PositiveInt = Field(default=4096, description="In one upload.")
     max_queued_jobs: PositiveInt = Field(default=1000, description="Jobs that wait. Further ones get a 429.")
+    max_queued_jobs_per_key: PositiveInt | None = Field(default=None, description="The same for each key.")
+    body_timeout_s: PositiveFloat = Field(default=60, description="Of silence, after which an upload is given up.")
     max_json_bytes: PositiveInt = Field(default=_DEFAULT_LIMITS.json_bytes, description="Of graph JSON.")
     max_json_depth: PositiveInt = Field(default=_DEFAULT_LIMITS.json_depth, le=200, description="Nesting of JSON.")
     max_nodes: PositiveInt = Field(default=_DEFAULT_LIMITS.nodes, description="In one model.")
@@ -39,6 +43,7 @@ class Settings(CompilerSetup):
     retention_s: PositiveFloat = Field(default=7 * 24 * 3600, description="For which an ended job is kept.")
     max_attempts: PositiveInt = Field(default=3, description="Times that a job is begun, if its worker keeps dying.")
     drain_s: NonNegativeFloat = Field(default=25, description="For running jobs to end, after SIGTERM.")
+    store_timeout_s: PositiveFloat = Field(default=STORE_TIMEOUT_S, description="Of silence from a bucket.")
     lease_s: float = Field(default=30, ge=1, description="Of silence, after which a worker is taken for dead.")
 
     @field_validator("broker_url")

@@ -1,6 +1,7 @@
 """The files of one model, and the rule for names that users choose."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -8,6 +9,8 @@ from core.errors import InvalidModelError, MissingFileError
 from core.limits import Limits
 
 _LONGEST_NAME_BYTES = 255
+# Control characters, line breaks, halves of characters, and the marks that make a name read backwards.
+_UNFIT_FOR_NAMES = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def relative_name(name: str) -> str | None:
@@ -15,9 +18,19 @@ def relative_name(name: str) -> str | None:
     path = PurePosixPath(name.replace("\\", "/"))
     if path.is_absolute() or PureWindowsPath(name).drive or ".." in path.parts or not path.parts:
         return None
-    if not name.isprintable() or any(len(part.encode()) > _LONGEST_NAME_BYTES for part in path.parts):
+    if _UNFIT_FOR_NAMES.search(name) or any(len(part.encode()) > _LONGEST_NAME_BYTES for part in path.parts):
         return None
     return str(path)
+
+
+def check_fit_one_folder(names: Collection[str]) -> None:
+    """For clean relative names, of which none may be a file and also the folder of another."""
+    for name in names:
+        if folder := next((str(parent) for parent in PurePosixPath(name).parents if str(parent) in names), None):
+            raise InvalidModelError(
+                f"The files {folder!r} and {name!r} cannot lie together, since {folder!r} would be a file and a folder. "
+                "Rename one, or set `output_name`."
+            )
 
 
 @dataclass(frozen=True)

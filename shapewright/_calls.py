@@ -102,14 +102,14 @@ def _ask_server(server: str, api_key: str | None, action: str, form: Mapping[str
     uploads = [(field, name, Path(path)) for field, name, path in form["uploads"]]
     with connected(server, api_key) as client:
         if action != "optimize":
-            with client.asking(f"/v1/{action}", uploads, form["options"]) as (answer, path):
-                page = client.get(f"{path}/report.html").decode() if action in ("check", "compare") else None
+            with client.asking(action, uploads, form["options"]) as (answer, path):
+                page = client.result(f"{path}/report.html").decode() if action in ("check", "compare") else None
                 return {"report": json.loads(answer), "page": page}
         with client.optimizing(uploads, form["options"], "", out) as (job, path):
-            report = json.loads(client.get(f"{path}/report"))
+            report = json.loads(client.result(f"{path}/report"))
             if job["error"]:
                 raise error_of(job["error"], report)
-            return {"report": report, "page": client.get(f"{path}/report.html").decode(), "files": job["files"]}
+            return {"report": report, "page": client.result(f"{path}/report.html").decode(), "files": job["files"]}
 
 
 def _model_file(model: Model, path: Path) -> Path:

@@ -1,10 +1,14 @@
 """The HTTP client, for the command line too."""
 
+import json
 import os
+import time
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -14,7 +18,11 @@ from shapewright._errors import Error, error, error_of
 Upload = tuple[str, str, Path]
 """A form field, the name that the file is sent under, and the file."""
 Progress = Callable[[str, float], None]
-_POLL_S = 0.25
+_Answer = TypeVar("_Answer")
+_POLL_S = 1
+_PATIENCE_S = 600
+_AWAY = (502, 503, 504)
+"""From the server, or from a proxy before it."""
 _TIMEOUT = httpx.Timeout(300, connect=10)
 # A route that waits for its job is silent until that ends, which the server's own time limit sees to.
 _TIMEOUT_OF_UPLOADS = httpx.Timeout(300, connect=10, read=None)
@@ -37,6 +45,10 @@ def connected(server: str, api_key: str | None = None, progress: Progress | None
         ) from fault
 
 
+class _UnknownActionError(Exception):
+    """A server of the first release takes every job for one that is to optimize."""
+
+
 class Client:
     def __init__(self, http: httpx.Client, progress: Progress) -> None:
         self._http, self._progress = http, progress
@@ -44,10 +56,20 @@ class Client:
     def get(self, path: str) -> bytes:
         return self._http.get(path).content
 
+    def result(self, path: str) -> bytes:
+        return self._patiently(partial(self.get, path))
+
     @contextmanager
-    def asking(self, route: str, uploads: Sequence[Upload], options: str) -> Iterator[tuple[bytes, str]]:
-        """For a route that waits for its job: the answer, and the job's path, which is valid inside."""
-        response = self._upload(route, uploads, {"options": options})
+    def asking(self, action: str, uploads: Sequence[Upload], options: str) -> Iterator[tuple[bytes, str]]:
+        """For an action that makes no model: the answer, and the job's path, which is valid inside."""
+        # Inspecting is quick, and only its own route gives its answer.
+        if action != "inspect":
+            with suppress(_UnknownActionError), self._ended(action, uploads, {"options": options}) as (job, path):
+                if job["error"]:
+                    raise error_of(job["error"])
+                yield self.result(f"{path}/{'survey' if action == 'survey' else 'report'}"), path
+                return
+        response = self._upload(f"/v1/{action}", uploads, {"options": options})
         with self._deleting(response.headers.get("Shapewright-Job-Id", "")) as path:
             yield response.content, path
 
@@ -56,16 +78,38 @@ class Client:
         self, uploads: Sequence[Upload], options: str, output_name: str, out_dir: Path
     ) -> Iterator[tuple[Mapping[str, Any], str]]:
         """The ended job, which has a report, and its path. Its `files` are in `out_dir`."""
-        job = self._upload("/v1/jobs", uploads, {"options": options, "output_name": output_name}).json()
-        with self._deleting(job["id"]) as path:
-            while job["state"] not in ("succeeded", "failed"):
-                self._progress(job["stage"] or job["state"], job["progress"])
-                job = self._http.get(path, params={"wait": _POLL_S}).json()
+        with self._ended("optimize", uploads, {"options": options, "output_name": output_name}) as (job, path):
             if job["error"] and job["verdict"] is None:
                 raise error_of(job["error"])
             for name in job["files"]:
-                self._download(f"{path}/files/{quote(name)}", out_dir / _inside(name))
+                self._patiently(partial(self._download, f"{path}/files/{quote(name)}", out_dir / _inside(name)))
             yield job, path
+
+    @contextmanager
+    def _ended(
+        self, action: str, uploads: Sequence[Upload], fields: Mapping[str, str]
+    ) -> Iterator[tuple[Mapping[str, Any], str]]:
+        job = self._upload(f"/v1/jobs?action={action}", uploads, fields).json()
+        with self._deleting(job["id"]) as path:
+            if job["action"] != action:
+                raise _UnknownActionError
+            while job["state"] not in ("succeeded", "failed"):
+                self._progress(job["stage"] or job["state"], job["progress"])
+                job = json.loads(self.result(f"{path}?wait={_POLL_S}"))
+            yield job, path
+
+    def _patiently(self, ask: Callable[[], _Answer], absent: type[Exception] = httpx.TransportError) -> _Answer:
+        """A job outlasts a restart of its server, and so does the wait for it."""
+        give_up_at = None
+        while True:
+            try:
+                return ask()
+            except (httpx.HTTPError, Error) as fault:
+                give_up_at = give_up_at or time.monotonic() + _PATIENCE_S
+                if not (isinstance(fault, absent) or _status_of(fault) in _AWAY) or time.monotonic() > give_up_at:
+                    raise
+            self._progress("waiting for the server", 0)
+            time.sleep(_POLL_S)
 
     @contextmanager
     def _deleting(self, job_id: str) -> Iterator[str]:
@@ -78,6 +122,10 @@ class Client:
                 self._http.delete(path)
 
     def _upload(self, route: str, uploads: Sequence[Upload], fields: Mapping[str, str]) -> httpx.Response:
+        # A connection that breaks later may have delivered the job, or have been closed to refuse it.
+        return self._patiently(partial(self._send, route, uploads, fields), httpx.ConnectError)
+
+    def _send(self, route: str, uploads: Sequence[Upload], fields: Mapping[str, str]) -> httpx.Response:
         with ExitStack() as stack:
             files = [(field, (name, stack.enter_context(path.open("rb")))) for field, name, path in uploads]
             request = self._http.build_request("POST", route, data=fields, files=files)
@@ -99,8 +147,15 @@ class Client:
             yield chunk
 
 
+def _status_of(fault: Exception) -> int | None:
+    if isinstance(fault, httpx.HTTPStatusError):
+        return fault.response.status_code
+    return fault.status if isinstance(fault, Error) else None
+
+
 def _inside(name: str) -> PurePosixPath:
-    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts or not name.isprintable():
+    has_controls = "Cc" in map(unicodedata.category, name)
+    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts or has_controls:
         raise error("invalid-request", f"The server sent a file called {name!r}, which is outside the output's folder.")
     return PurePosixPath(name)
 

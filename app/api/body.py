@@ -5,10 +5,15 @@ Starlette's own limit is fixed before the settings are read, and answers in plai
 
 import json
 from collections.abc import AsyncIterator
+from http import HTTPStatus
 from typing import Any
 
+import anyio
 from fastapi import Request
 
+from app.api.dependencies import settings_of
+from app.api.stopping import stopping_of
+from app.problems import ProblemError, problem
 from core.errors import InvalidOptionsError, TooLargeError
 from core.limits import check_limit
 from core.options import Options, parse_options
@@ -23,11 +28,21 @@ def check_declared_size(request: Request, limit: int, setting: str) -> None:
 
 
 async def limited_chunks(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
-    received = 0
-    async for chunk in request.stream():
+    received, stream = 0, request.stream()
+    while (chunk := await _next_chunk(request, stream)) is not None:
         received += len(chunk)
         _check_size(received, limit, setting)
         yield chunk
+
+
+async def _next_chunk(request: Request, stream: AsyncIterator[bytes]) -> bytes | None:
+    seconds = settings_of(request).body_timeout_s
+    try:
+        with stopping_of(request).cutting_short("Send the request again."), anyio.fail_after(seconds):
+            return await anext(stream, None)
+    except TimeoutError:
+        detail = f"Nothing of the body came for {seconds:g} seconds (SHAPEWRIGHT_BODY_TIMEOUT_S). Send it again."
+        raise ProblemError(problem("request-timeout", detail, HTTPStatus.REQUEST_TIMEOUT)) from None
 
 
 def _check_size(size: int, limit: int, setting: str) -> None:

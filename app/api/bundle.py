@@ -38,7 +38,9 @@ async def bundle_response(jobs: JobService, job: Job) -> BundleResponse:
     prefix = "model/" if takes_report_name else ""
     stored_names = {prefix + name: f"out/{name}" for name in job.files} | reports
     entries = {name: await find_result(jobs, job, stored) for name, stored in stored_names.items()}
-    return BundleResponse(_zip_chunks(entries), headers=attachment(f"{PurePosixPath(job.files[0]).stem}.zip"))
+    # It is made anew each time, so no part of one can be added to a part of another.
+    headers = {"ETag": f'W/"{job.id}"', "Accept-Ranges": "none"}
+    return BundleResponse(_zip_chunks(entries), headers=headers | attachment(f"{PurePosixPath(job.files[0]).stem}.zip"))
 
 
 class _Outbox(io.RawIOBase):

@@ -19,6 +19,8 @@ _CLIENT_HUNG_UP = 499
 _HEADERS_BY_STATUS: dict[int, dict[str, str]] = {
     HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
     HTTPStatus.TOO_MANY_REQUESTS: {"Retry-After": "5"},
+    HTTPStatus.SERVICE_UNAVAILABLE: {"Retry-After": "5"},
+    HTTPStatus.REQUEST_TIMEOUT: {"Connection": "close"},
 }
 
 logger = logging.getLogger(__name__)
@@ -60,7 +62,8 @@ async def _answer_and_close(_: Request, error: Exception) -> Response:
 async def _answer(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
-            kind = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
+            # Python has renamed 416 between releases.
+            kind = HTTPStatus(error.status_code).phrase.lower().removeprefix("requested ").replace(" ", "-")
             detail = f"{request.method} {request.url.path}: {error.detail}. The routes are listed at /docs."
             return _response(problem(kind, detail, error.status_code), error.headers)
         case RequestValidationError():
@@ -68,10 +71,14 @@ async def _answer(request: Request, error: Exception) -> Response:
             return _response(problem(InvalidRequestError.kind, faults))
         case ClientDisconnect():
             return _response(problem("client-hung-up", "The client hung up before the answer.", _CLIENT_HUNG_UP))
-        case OSError():
-            job_id = getattr(request.state, "job_id", None)
-            logger.error("A file could not be read or written.", exc_info=error, extra={"job_id": job_id})
-    return _response(problem_from(error))
+    found, job_id = problem_from(error), getattr(request.state, "job_id", None)
+    if (
+        found.status == HTTPStatus.SERVICE_UNAVAILABLE
+    ):  # The job goes on, and a waiting client has not been told its id.
+        found = found.model_copy(update={"job_id": job_id})
+    elif isinstance(error, OSError):
+        logger.error("A file could not be read or written.", exc_info=error, extra={"job_id": job_id})
+    return _response(found)
 
 
 def _response(found: Problem, headers: Mapping[str, str] | None = None) -> Response:

@@ -2,8 +2,9 @@
 
 from itertools import chain
 
-from anyio import to_thread
+from anyio import open_file, to_thread
 from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import contextmanager_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
@@ -62,17 +63,14 @@ async def _submit_graph(request: Request, jobs: JobService, owner: str | None) -
     settings = settings_of(request)
     limit = min((settings.max_json_bytes, "MAX_JSON_BYTES"), (settings.max_upload_bytes, "MAX_UPLOAD_BYTES"))
     check_declared_size(request, *limit)
-    await to_thread.run_sync(jobs.check_room)
-    body = bytearray()
-    async for chunk in limited_chunks(request, *limit):
-        body += chunk
-
-    def submit() -> Job:
-        graph_text, options = split_graph_request(body, settings.max_json_depth)
-        with jobs.receiving() as folder:
-            folder.upload(0).write_bytes(graph_text.encode())
-            return jobs.submit(folder, "graph.json", Inputs(model=0), options, "optimize", owner)
-
-    job = await to_thread.run_sync(submit)
+    await to_thread.run_sync(jobs.check_room, owner)
+    async with contextmanager_in_threadpool(jobs.receiving()) as folder:
+        graph, body = folder.upload(0), folder.upload(1)
+        async with await open_file(body, "wb") as file:
+            async for chunk in limited_chunks(request, *limit):
+                await file.write(chunk)
+        options = await to_thread.run_sync(split_graph_request, body, graph, settings.max_json_depth)
+        await to_thread.run_sync(body.unlink)
+        job = await to_thread.run_sync(jobs.submit, folder, "graph.json", Inputs(model=0), options, "optimize", owner)
     note_job(request, job)
     return job

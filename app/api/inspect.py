@@ -27,25 +27,25 @@ async def inspect(
 ) -> Response:
     """Inputs and outputs with their shapes and types, op counts, and how many nodes broadcast implicitly."""
     job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "inspect", keep), owner)
-    return await result_response(jobs, job, "description.json", "application/json", {JOB_ID_HEADER: job.id})
+    return await result_response(request, jobs, job, "description.json", "application/json", {JOB_ID_HEADER: job.id})
 
 
 @router.post("/check", response_model=Report, openapi_extra=UPLOAD_OPENAPI)
 async def check(request: Request, jobs: Jobs, owner: Owner) -> Response:
     """What the `target` in `options` refuses, and what would cure it."""
     job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "check"), owner)
-    return await result_response(jobs, job, "report.json", "application/json", {JOB_ID_HEADER: job.id})
+    return await result_response(request, jobs, job, "report.json", "application/json", {JOB_ID_HEADER: job.id})
 
 
 @router.post("/survey", response_model=Survey, openapi_extra=UPLOAD_OPENAPI)
 async def survey(request: Request, jobs: Jobs, owner: Owner) -> Response:
     """How each target of the model's format takes it, as it is and after `optimize`."""
     job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "survey"), owner)
-    return await result_response(jobs, job, "survey.json", "application/json", {JOB_ID_HEADER: job.id})
+    return await result_response(request, jobs, job, "survey.json", "application/json", {JOB_ID_HEADER: job.id})
 
 
 @router.post("/compare", response_model=Comparison, openapi_extra=COMPARISON_OPENAPI)
 async def compare(request: Request, jobs: Jobs, owner: Owner) -> Response:
     """Runs `model` and `other` on the same inputs, and compares them tensor by tensor and node by node."""
     job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "compare"), owner)
-    return await result_response(jobs, job, "report.json", "application/json", {JOB_ID_HEADER: job.id})
+    return await result_response(request, jobs, job, "report.json", "application/json", {JOB_ID_HEADER: job.id})

@@ -13,7 +13,8 @@ from app.api.access import Owner
 from app.api.bundle import BUNDLE_RESPONSES, BundleResponse, bundle_response
 from app.api.dependencies import Jobs, OwnJob
 from app.api.links import JOBS_PATH, job_url, with_links
-from app.api.results import attachment, result_response, resumes_from
+from app.api.ranges import is_held_already
+from app.api.results import attachment, result_response
 from app.api.upload import UPLOAD_OPENAPI, submit_upload
 from app.api.waiting import long_poll
 from app.jobs.model import Job
@@ -29,7 +30,7 @@ router = APIRouter(prefix=JOBS_PATH, tags=["jobs"])
 _FILE_TYPE = "application/octet-stream"
 _FILE_RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"description": description, "content": {_FILE_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
-    for status, description in [(200, "The file."), (206, "The rest of it, for `Range: bytes=START-`.")]
+    for status, description in [(200, "The file."), (206, "The part that `Range` asks for.")]
 }
 _Action = Literal["optimize", "check", "survey", "compare"]
 _SaveAs = Annotated[str, Query(max_length=255, description="The name that a browser is to save the file under.")]
@@ -96,36 +97,40 @@ async def get_file(request: Request, job: OwnJob, name: str, jobs: Jobs) -> Resp
 
 
 @router.get("/{job_id}/bundle", response_class=BundleResponse, responses=BUNDLE_RESPONSES)
-async def get_bundle(job: OwnJob, jobs: Jobs, save_as: _SaveAs = "") -> Response:
+async def get_bundle(request: Request, job: OwnJob, jobs: Jobs, save_as: _SaveAs = "") -> Response:
     _require_model(job)
     response = await bundle_response(jobs, job)
+    if is_held_already(request.headers, etag := response.headers["ETag"]):
+        return Response(status_code=HTTPStatus.NOT_MODIFIED, headers={"ETag": etag})
     response.headers.update(attachment(save_as) if save_as else {})
     return response
 
 
 @router.get("/{job_id}/report", response_model=Report | Comparison)
-async def get_report(job: OwnJob, jobs: Jobs) -> Response:
+async def get_report(request: Request, job: OwnJob, jobs: Jobs) -> Response:
     """A job that failed its verification has one too. That of `compare` is a comparison."""
     _require_report(job)
-    return await result_response(jobs, job, "report.json", "application/json")
+    return await result_response(request, jobs, job, "report.json", "application/json")
 
 
 @router.get("/{job_id}/report.html", response_class=HTMLResponse)
-async def get_report_page(job: OwnJob, jobs: Jobs, save_as: _SaveAs = "") -> Response:
+async def get_report_page(request: Request, job: OwnJob, jobs: Jobs, save_as: _SaveAs = "") -> Response:
     _require_report(job)
-    return await result_response(jobs, job, "report.html", "text/html", attachment(save_as) if save_as else None)
+    return await result_response(
+        request, jobs, job, "report.html", "text/html", attachment(save_as) if save_as else None
+    )
 
 
 @router.get("/{job_id}/survey", response_model=Survey)
-async def get_survey(job: OwnJob, jobs: Jobs) -> Response:
+async def get_survey(request: Request, job: OwnJob, jobs: Jobs) -> Response:
     if job.action != "survey" or job.state != "succeeded":
         raise _has_no("survey", job)
-    return await result_response(jobs, job, "survey.json", "application/json")
+    return await result_response(request, jobs, job, "survey.json", "application/json")
 
 
 async def _download(request: Request, jobs: JobService, job: Job, name: str, save_as: str = "") -> Response:
     headers = attachment(save_as or PurePosixPath(name).name)
-    return await result_response(jobs, job, f"out/{name}", _FILE_TYPE, headers, resumes_from(request.headers))
+    return await result_response(request, jobs, job, f"out/{name}", _FILE_TYPE, headers)
 
 
 def _require_model(job: Job) -> None:

@@ -1,4 +1,4 @@
-"""A line of log for each request. It holds no text of the caller's choosing, and so never a key."""
+"""A count and a line of log for each request. They hold no text of the caller's choosing, and so never a key."""
 
 import logging
 import time
@@ -42,6 +42,7 @@ class RequestLog:
 
 def _log(scope: Scope, status: int, seconds: float) -> None:
     route = getattr(scope.get("route"), "name", None)
+    scope["state"]["answers"][route or "", int(status)] += 1
     if route in _POLLED_ROUTES and status == HTTPStatus.OK:
         return
     fields = {

@@ -1,65 +1,56 @@
 """A job's files, streamed from the store."""
 
-import re
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import quote
 
 from anyio import to_thread
+from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
+from app.api.ranges import asked_span, is_held_already
 from app.jobs.model import Job
 from app.jobs.service import JobService
-from app.problems import ProblemError, problem
-
-_CHUNK_BYTES = 1 << 20
-# What resuming a download asks for. HTTP lets a server answer any other range with the whole file.
-_REST_OF_FILE = re.compile(r"bytes=([0-9]{1,19})-")
 
 
 @dataclass(frozen=True)
 class Result:
     """A file that is known to be there, so that a response can start."""
 
-    jobs: JobService
-    job: Job
-    name: str
     size: int
+    read: Callable[[range], Iterator[bytes]]
 
-    def chunks(self, start: int = 0) -> Iterator[bytes]:
-        with self.jobs.open_result(self.job, self.name) as file:
-            file.seek(start)
-            while chunk := file.read(_CHUNK_BYTES):
-                yield chunk
+    def chunks(self) -> Iterator[bytes]:
+        return self.read(range(self.size))
 
 
 async def find_result(jobs: JobService, job: Job, name: str) -> Result:
-    try:
-        return Result(jobs, job, name, await to_thread.run_sync(jobs.result_size, job, name))
-    except FileNotFoundError:
-        detail = f"The files of job {job.id!r} have been deleted, or have expired. Send the model again."
-        raise ProblemError(problem("job-not-found", detail, HTTPStatus.NOT_FOUND)) from None
+    return Result(*await to_thread.run_sync(jobs.find_result, job, name))
 
 
 async def result_response(
-    jobs: JobService, job: Job, name: str, media_type: str, headers: dict[str, str] | None = None, start: int = 0
-) -> StreamingResponse:
+    request: Request, jobs: JobService, job: Job, name: str, media_type: str, headers: dict[str, str] | None = None
+) -> Response:
     result = await find_result(jobs, job, name)
     headers = {"X-Content-Type-Options": "nosniff", **(headers or {})}
-    status = HTTPStatus.OK
-    if 0 < start < result.size:
-        status, headers["Content-Range"] = HTTPStatus.PARTIAL_CONTENT, f"bytes {start}-{result.size - 1}/{result.size}"
-    else:
-        start = 0
-    headers["Content-Length"] = str(result.size - start)
-    return StreamingResponse(result.chunks(start), status, headers, media_type)
-
-
-def resumes_from(headers: Mapping[str, str]) -> int:
-    asked = _REST_OF_FILE.fullmatch(headers.get("range", ""))
-    # No result has an ETag or a date, so no `If-Range` can match.
-    return int(asked[1]) if asked and "if-range" not in headers else 0
+    status, span = HTTPStatus.OK, range(result.size)
+    if request.method == "GET":
+        # A job's results never change.
+        etag = f'"{job.id}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"'
+        headers |= {"ETag": etag, "Accept-Ranges": "bytes"}
+        if is_held_already(request.headers, etag):
+            return Response(status_code=HTTPStatus.NOT_MODIFIED, headers=headers)
+        if (asked := asked_span(request.headers, result.size, etag)) is not None:
+            if not asked:
+                whole = {"Content-Range": f"bytes */{result.size}"}
+                raise HTTPException(
+                    HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE, f"the file has {result.size} bytes", whole
+                )
+            status, span = HTTPStatus.PARTIAL_CONTENT, asked
+            headers["Content-Range"] = f"bytes {span[0]}-{span[-1]}/{result.size}"
+    return StreamingResponse(result.read(span), status, headers | {"Content-Length": str(len(span))}, media_type)
 
 
 def attachment(file_name: str) -> dict[str, str]:

@@ -59,7 +59,7 @@ async def submit_upload(
 ) -> Job:
     settings = settings_of(request)
     check_declared_size(request, settings.max_upload_bytes, "MAX_UPLOAD_BYTES")
-    await to_thread.run_sync(jobs.check_room)
+    await to_thread.run_sync(jobs.check_room, owner)
     # Removing a refused upload of gigabytes would hold up every other request.
     async with contextmanager_in_threadpool(jobs.receiving()) as folder:
         parts = await receive_parts(request, folder, settings)

@@ -19,7 +19,7 @@ def run_check(task: Task, report_path: Path | None, server: str | None) -> None:
     check_destinations([report_path] if report_path else [], task)
     with progress_bar() as progress:
         if server:
-            report = ask_server(server, "/v1/check", Report, task, progress)
+            report = ask_server(server, "check", Report, task, progress)
         else:
             from core.pipeline import check
 

@@ -22,7 +22,7 @@ def run_compare(task: Task, report_path: Path | None, server: str | None) -> Non
     check_destinations([report_path] if report_path else [], task)
     with progress_bar() as progress:
         if server:
-            found = ask_server(server, "/v1/compare", Comparison, task, progress)
+            found = ask_server(server, "compare", Comparison, task, progress)
         else:
             from core.pipeline import compare
 

@@ -24,14 +24,13 @@ def optimize_on_server(server: str, task: Task, out_dir: Path, progress: ShowPro
         _connected(server, progress) as client,
         client.optimizing(uploads, task.options_text, name, out_dir) as (job, path),
     ):
-        report = Report.model_validate_json(client.get(f"{path}/report"))
+        report = Report.model_validate_json(client.result(f"{path}/report"))
         return Result(report, job["files"], job["error"] and job["error"]["detail"])
 
 
-def ask_server(server: str, route: str, kind: type[_Answer], task: Task, progress: ShowProgress) -> _Answer:
-    """For a route that waits for its job."""
+def ask_server(server: str, action: str, kind: type[_Answer], task: Task, progress: ShowProgress) -> _Answer:
     uploads = task.uploads
-    with _connected(server, progress) as client, client.asking(route, uploads, task.options_text) as (answer, _):
+    with _connected(server, progress) as client, client.asking(action, uploads, task.options_text) as (answer, _):
         return kind.model_validate_json(answer)
 
 

@@ -18,7 +18,7 @@ def run_survey(task: Task, report_path: Path | None, server: str | None) -> None
     check_destinations([report_path] if report_path else [], task)
     with progress_bar() as progress:
         if server:
-            found = ask_server(server, "/v1/survey", Survey, task, progress)
+            found = ask_server(server, "survey", Survey, task, progress)
         else:
             from core.pipeline import survey
 

@@ -11,11 +11,13 @@ from redis import Redis, RedisError
 from redis.exceptions import LockNotOwnedError
 
 from app.jobs.periodic import repeating
+from app.jobs.queue import Outcome
 from app.settings import Settings
 
 TASK = "shapewright.run"
 QUEUE = "shapewright"
 
+_RUNS = f"{QUEUE}:runs"
 _TIMEOUT_S = 5
 _RENEWALS_PER_LEASE = 6
 
@@ -55,6 +57,16 @@ class Broker:
         """The jobs whose messages no worker has taken."""
         messages = cast(list[bytes], self.redis.lrange(QUEUE, 0, -1))
         return {json.loads(message)["headers"]["id"] for message in messages}
+
+    def count(self, outcome: Outcome) -> None:
+        with suppress(RedisError):
+            self.redis.hincrby(_RUNS, outcome)
+
+    def runs(self) -> dict[str, int]:
+        return {
+            outcome.decode(): int(count)
+            for outcome, count in cast(dict[bytes, bytes], self.redis.hgetall(_RUNS)).items()
+        }
 
     def is_claimed(self, job_id: str) -> bool:
         return bool(self.redis.exists(_claim_key(job_id)))

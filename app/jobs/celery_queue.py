@@ -8,6 +8,8 @@ from redis import RedisError
 
 from app.jobs.broker import Broker
 from app.jobs.fleet import compilers_of_workers
+from app.jobs.presence import count_workers, name_the_store
+from app.jobs.queue import Workforce
 from app.jobs.store import JobStore
 from app.problems import ProblemError, problem
 from app.settings import Settings
@@ -18,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 class CeleryQueue:
     def __init__(self, store: JobStore, settings: Settings) -> None:
-        self._store = store
+        self._store, self._lease_s = store, settings.lease_s
         self._broker = Broker(settings)
         # Otherwise sending would wait for as long as Redis is away.
         self._broker.celery.conf.broker_transport_options["max_retries"] = 0
@@ -30,7 +32,13 @@ class CeleryQueue:
         self._sender.submit(self._send, job_id)
 
     def recover(self) -> None:
-        unsent = self._store.unfinished() - self._broker.waiting()
+        identity, unfinished = self._identity(), self._store.unfinished()
+        name_the_store(self._broker.redis, identity, self._lease_s)
+        workers, astray = count_workers(self._broker.redis, identity)
+        if astray or (unfinished and not workers):
+            message = "%d jobs are unfinished. Live workers: %d with this store, and %d with another."
+            logger.warning(message, len(unfinished), workers, astray)
+        unsent = unfinished - self._broker.waiting()
         missing = {job_id for job_id in unsent if not self._broker.is_claimed(job_id)}
         # Missing once, a job may be on its way to a worker, or its worker about to claim it from a restarted Redis.
         lost, self._missing = missing & self._missing, missing - self._missing
@@ -49,6 +57,18 @@ class CeleryQueue:
             detail = "The broker cannot be reached, so the workers' compilers are not known. Try again later."
             raise ProblemError(problem("not-ready", detail, HTTPStatus.SERVICE_UNAVAILABLE)) from error
 
+    def workforce(self) -> Workforce | None:
+        try:
+            return Workforce(*count_workers(self._broker.redis, self._identity()), self._broker.runs())
+        except RedisError:
+            return None
+
+    def drain(self) -> None:
+        """The workers go on."""
+
+    def start_despite_drain(self, job_id: str) -> None:
+        """The workers will."""
+
     def why_not_ready(self) -> str | None:
         try:
             self._broker.redis.ping()
@@ -59,6 +79,9 @@ class CeleryQueue:
     def close(self) -> None:
         self._sender.shutdown(cancel_futures=self.why_not_ready() is not None)
         self._broker.close()
+
+    def _identity(self) -> str:
+        return self._store.identity() or self._store.check()
 
     def _send(self, job_id: str) -> None:
         try:

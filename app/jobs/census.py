@@ -1,16 +1,20 @@
 """Counts the jobs in a store, and removes those that are no longer wanted."""
 
 import logging
+import time
 from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from threading import Lock
+from itertools import chain, takewhile
 
 from app.jobs.model import StoredJob
 from app.jobs.store import JobNotFoundError, JobStore, UnreadableJobError, age_s
+from app.jobs.summaries import Summary
 
 # Until then, a folder with no record may be an upload that another process is still receiving.
 _LONGEST_UPLOAD_S = 24 * 3600
+_MOST_RECORDS_READ_FOR_STATS = 50
 
 logger = logging.getLogger(__name__)
 
@@ -22,83 +26,82 @@ class Stats:
     by_state: dict[str, int]
     by_verdict: dict[str, int]
     durations: list[float]
-
-
-@dataclass(frozen=True, slots=True)
-class _Ended:
-    owner: str | None
-    state: str
-    verdict: str | None
-    finished_at: datetime
-    duration_s: float | None
+    oldest_queued_s: float = 0
 
 
 class Census:
-    """An ended job never changes, so its record is read once. All else is asked of the store each time."""
+    """Goes by listings. An ended job's record is read only if it has no summary yet."""
 
     def __init__(self, store: JobStore) -> None:
         self._store = store
-        self._ended: dict[str, _Ended] = {}
+        self._owners: dict[str, str | None] = {}
         self._unreadable: set[str] = set()
-        self._lock = Lock()
 
-    def queued(self) -> int:
-        return len(self._store.unfinished() - self._store.running())
+    def owned_by(self, owner: str | None, job_ids: Iterable[str]) -> int:
+        for job_id in (job_ids := list(job_ids)):
+            if job_id not in self._owners and (stored := self._load(job_id)):
+                self._owners[job_id] = stored.owner
+        return sum(self._owners.get(job_id) == owner for job_id in job_ids)
 
     def may_belong_to(self, job_id: str, owner: str | None) -> bool:
-        known = self._ended.get(job_id)
-        return known is None or known.owner == owner
+        return self._owners.get(job_id, owner) == owner
 
     def stats(self) -> Stats:
         unfinished, running = self._store.unfinished(), self._store.running()
-        # A job that runs may have ended a moment ago.
-        ended = self._refresh(self._store.ids(), skip=unfinished - running)
+        summaries, ids = self._store.summaries(), self._store.ids()
+        ended = {job_id: summary for job_id, summary in summaries.items() if job_id in ids}
+        # A job that runs may have ended a moment ago. Of a large store's older jobs, the sweep will write the summaries.
+        older = sorted(ids - unfinished - ended.keys(), reverse=True)[:_MOST_RECORDS_READ_FOR_STATS]
+        for job_id in chain(running & unfinished, older):
+            if (stored := self._load(job_id)) and (summary := Summary.of(stored)):
+                ended[job_id] = summary
         unfinished -= ended.keys()
-        by_state = {"queued": len(unfinished - running), "running": len(unfinished & running)}
+        queued = unfinished - running
+        by_state = {"queued": len(queued), "running": len(unfinished & running), "succeeded": 0, "failed": 0}
         return Stats(
-            by_state | {"succeeded": 0, "failed": 0} | Counter(job.state for job in ended.values()),
+            by_state | Counter(job.state for job in ended.values()),
             Counter(job.verdict for job in ended.values() if job.verdict),
-            [job.duration_s for job in ended.values() if job.duration_s is not None],
+            [job.duration_ms / 1000 for job in ended.values() if job.duration_ms is not None],
+            max(map(age_s, queued), default=0),
         )
 
-    def sweep(self, retention_s: float) -> None:
+    def sweep(self, retention_s: float, may_go_on: Callable[[], bool] = lambda: True) -> None:
         """Removes expired jobs, and mends what a killed process left half done."""
-        ids, unfinished = self._store.ids(), self._store.unfinished()
-        ended = self._refresh(ids, skip=unfinished)
-        now = datetime.now(UTC)
-        for job_id, job in ended.items():
-            if (now - job.finished_at).total_seconds() > retention_s:
+        # In this order, a job that comes or ends meanwhile is not taken for one that has gone.
+        ended, ids, unfinished = self._store.summaries(), self._store.ids(), self._store.unfinished()
+        known = {job_id: owner for job_id, owner in self._owners.copy().items() if job_id in unfinished}
+        self._owners = known | {job_id: summary.owner for job_id, summary in ended.items()}
+        for job_id in takewhile(lambda _: may_go_on(), sorted((ids | ended.keys()) - unfinished)):
+            summary = ended.get(job_id) or self._mend(job_id)
+            if summary and job_id not in ids:
+                self._store.drop_summary(summary)
+            elif summary and time.time() - summary.finished_ms / 1000 > retention_s:
                 self._store.delete(job_id)
+                self._store.drop_summary(summary)
                 logger.info("The job has expired.", extra={"job_id": job_id})
-        for job_id in ids - unfinished - ended.keys() - self._unreadable:
-            if self._store.exists(job_id):
-                self._store.mark_unfinished(job_id)
-            elif age_s(job_id) > _LONGEST_UPLOAD_S:
-                self._store.delete(job_id)
+        with suppress(PermissionError):  # docs/operations.md names the permissions that this takes.
+            self._store.drop_partial_files(
+                lambda job_id: job_id in ended or (job_id not in unfinished and age_s(job_id) > _LONGEST_UPLOAD_S)
+            )
 
-    def _refresh(self, ids: set[str], skip: set[str]) -> dict[str, _Ended]:
-        with self._lock:
-            ended = {job_id: job for job_id, job in self._ended.items() if job_id in ids}
-            for job_id in ids - skip - ended.keys() - self._unreadable:
-                if summary := _summary(self._load(job_id)):
-                    ended[job_id] = summary
-            self._ended = ended
-            return ended
+    def _mend(self, job_id: str) -> Summary | None:
+        """For a job that is marked neither as unfinished nor as ended."""
+        stored = self._load(job_id)
+        if stored and (summary := Summary.of(stored)):
+            self._store.save_summary(summary)
+            return summary
+        if stored:
+            self._store.mark_unfinished(job_id)
+        elif job_id not in self._unreadable and age_s(job_id) > _LONGEST_UPLOAD_S:
+            self._store.delete(job_id)
+        return None
 
     def _load(self, job_id: str) -> StoredJob | None:
         try:
-            return self._store.load(job_id)
+            return None if job_id in self._unreadable else self._store.load(job_id)
         except UnreadableJobError:
             self._unreadable.add(job_id)
             logger.warning("The job's record is damaged, or of a later version.", extra={"job_id": job_id})
         except JobNotFoundError:
             pass  # Still uploading, or just deleted.
         return None
-
-
-def _summary(stored: StoredJob | None) -> _Ended | None:
-    if stored is None or stored.job.finished_at is None:
-        return None
-    job, finished_at = stored.job, stored.job.finished_at
-    duration_s = (finished_at - job.started_at).total_seconds() if job.started_at else None
-    return _Ended(stored.owner, job.state, job.verdict, finished_at, duration_s)

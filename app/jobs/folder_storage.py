@@ -3,13 +3,16 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+
+from app.jobs.storage import CHUNK_BYTES
 
 
 class FolderStorage:
+    poll_s = 0.1
+
     def __init__(self, root: Path) -> None:
         self._root = root
         (root / "jobs").mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -17,8 +20,11 @@ class FolderStorage:
     def read(self, name: str) -> bytes:
         return (self._root / name).read_bytes()
 
-    def open(self, name: str) -> BinaryIO:
-        return (self._root / name).open("rb")
+    def chunks(self, name: str, span: range) -> Iterator[bytes]:
+        with (self._root / name).open("rb") as file:
+            file.seek(span.start)
+            for start in span[::CHUNK_BYTES]:
+                yield file.read(min(CHUNK_BYTES, span.stop - start))
 
     def size(self, name: str) -> int:
         return (self._root / name).stat().st_size
@@ -39,7 +45,11 @@ class FolderStorage:
         with self._draft(name, data) as draft:
             _flush(draft)
             # Unlike a rename, a link refuses to replace a file.
-            (self._root / name).hardlink_to(draft)
+            try:
+                (self._root / name).hardlink_to(draft)
+            except FileExistsError:
+                if self.read(name) != data:
+                    raise
         _flush(draft.parent)
 
     def remove(self, name: str) -> None:
@@ -61,6 +71,9 @@ class FolderStorage:
 
     def copy_to(self, name: str, path: Path) -> None:
         path.hardlink_to(self._root / name)
+
+    def drop_partial_files(self, folder: str, is_abandoned: Callable[[str], bool]) -> None:
+        """Here they lie in their folders like any other."""
 
     @contextmanager
     def _draft(self, name: str, data: bytes) -> Iterator[Path]:

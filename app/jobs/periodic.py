@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
+# A chore can be cut off anywhere, as a kill would, so one that waits for a silent server need not hold up a stop.
+_PATIENCE_S = 1
+
 logger = logging.getLogger(__name__)
 
 
@@ -28,4 +31,4 @@ def repeating(chore: Callable[[], None], interval_s: float, what: str, *, at_onc
         yield
     finally:
         done.set()
-        thread.join()
+        thread.join(_PATIENCE_S)

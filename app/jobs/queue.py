@@ -1,8 +1,20 @@
 """What the service needs of whatever runs jobs."""
 
-from typing import Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
 from core.compilers.listing import CompilerStatus
+
+Outcome = Literal["succeeded", "failed", "interrupted", "misdelivered"]
+
+
+@dataclass(frozen=True)
+class Workforce:
+    workers: int
+    with_another_store: int
+    runs: Mapping[str, int]
+    """By `Outcome`, since the server or the broker started."""
 
 
 class JobQueue(Protocol):
@@ -19,6 +31,14 @@ class JobQueue(Protocol):
 
     def compilers(self) -> list[CompilerStatus]:
         """Those of the machines on which jobs run."""
+
+    def workforce(self) -> Workforce | None:
+        """None while the broker does not answer."""
+
+    def drain(self) -> None:
+        """This process starts no more jobs, and those that it runs have a while to end."""
+
+    def start_despite_drain(self, job_id: str) -> None: ...
 
     def why_not_ready(self) -> str | None: ...
 

@@ -1,32 +1,27 @@
 """The store and the queue together: what the routes do with jobs."""
 
 import logging
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from http import HTTPStatus
 from threading import Lock
-from typing import BinaryIO
-
-import anyio
-from anyio import to_thread
 
 from app.jobs.census import Census, Stats
 from app.jobs.model import Action, Inputs, Job, StoredJob
 from app.jobs.periodic import repeating
 from app.jobs.pool import LocalPool
-from app.jobs.queue import JobQueue
+from app.jobs.queue import JobQueue, Workforce
 from app.jobs.store import JobFolder, JobNotFoundError, JobStore, open_store
-from app.problems import InvalidRequestError, ProblemError, problem
+from app.jobs.watcher import Watcher
+from app.problems import InvalidRequestError, Problem, ProblemError, problem
 from app.settings import Settings
 from core.compilers.listing import CompilerStatus
 from core.options import Options
 
 __all__ = ["JobService", "Stats", "open_jobs"]
 
-_FIRST_PAUSE_S = 0.005
-_LONGEST_PAUSE_S = 0.1
 _LONGEST_SWEEP_INTERVAL_S = 60
 _RECOVERIES_PER_LEASE = 3
 
@@ -36,18 +31,29 @@ logger = logging.getLogger(__name__)
 class JobService:
     """Another owner's job is treated as one that does not exist."""
 
-    def __init__(self, store: JobStore, queue: JobQueue, census: Census, max_queued_jobs: int) -> None:
-        self._store = store
-        self._queue = queue
-        self._census = census
-        self._max_queued_jobs = max_queued_jobs
+    def __init__(self, store: JobStore, queue: JobQueue, census: Census, settings: Settings) -> None:
+        self._store, self._queue, self._census, self._settings = store, queue, census, settings
+        self._watcher = Watcher(store)
         self._admission = Lock()
         self.is_draining = False
 
-    def check_room(self) -> None:
-        if self._census.queued() >= self._max_queued_jobs:
-            detail = f"{self._max_queued_jobs} jobs are waiting already (SHAPEWRIGHT_MAX_QUEUED_JOBS). Try again later."
-            raise ProblemError(problem("queue-full", detail, HTTPStatus.TOO_MANY_REQUESTS))
+    def check_room(self, owner: str | None = None) -> None:
+        queued, most, most_per_key = (
+            self._store.queued(),
+            self._settings.max_queued_jobs,
+            self._settings.max_queued_jobs_per_key,
+        )
+        if len(queued) >= most:
+            raise _queue_full(f"{most} jobs are waiting already (SHAPEWRIGHT_MAX_QUEUED_JOBS).")
+        if (
+            owner
+            and most_per_key
+            and len(queued) >= most_per_key
+            and self._census.owned_by(owner, queued) >= most_per_key
+        ):
+            raise _queue_full(
+                f"This key has {most_per_key} jobs waiting already (SHAPEWRIGHT_MAX_QUEUED_JOBS_PER_KEY)."
+            )
 
     def receiving(self) -> AbstractContextManager[JobFolder]:
         """A folder to upload into, which is removed if the block fails."""
@@ -62,7 +68,7 @@ class JobService:
         self._store.keep_uploads(job.id)
         with self._admission:
             # The queue may have filled during the upload.
-            self.check_room()
+            self.check_room(owner)
             self._store.add(StoredJob(job=job, inputs=inputs, owner=owner))
         logger.info("The job is accepted.", extra={"job_id": job.id})
         self._queue.submit(job.id)
@@ -84,18 +90,8 @@ class JobService:
             raise JobNotFoundError(job_id)
         return stored.job
 
-    async def wait(self, job_id: str, owner: str | None, seconds: float = math.inf) -> Job:
-        """The job once it has ended, or as it is when the time is up."""
-        # Asking the store, not the queue, works wherever the job runs.
-        deadline = anyio.current_time() + seconds
-        pause = _FIRST_PAUSE_S
-        while True:
-            job = await to_thread.run_sync(self.get, job_id, owner)
-            left = deadline - anyio.current_time()
-            if job.has_ended or left <= 0:
-                return job
-            await anyio.sleep(min(pause, left))
-            pause = min(pause * 1.1, _LONGEST_PAUSE_S)
+    def changes(self, job: Job) -> AsyncGenerator[Job | Problem, None]:
+        return self._watcher.changes(job)
 
     def list(self, owner: str | None, older_than: str | None = None) -> Iterator[Job]:
         """Newest first."""
@@ -111,18 +107,25 @@ class JobService:
         self._store.delete(job_id)
         logger.info("The job is deleted.", extra={"job_id": job_id})
 
-    def open_result(self, job: Job, name: str) -> BinaryIO:
+    def find_result(self, job: Job, name: str) -> tuple[int, Callable[[range], Iterator[bytes]]]:
         """`name` is `report.json`, `report.html`, `description.json`, `survey.json`, or `out/` and a file's name."""
-        return self._store.open_result(job.id, name)
-
-    def result_size(self, job: Job, name: str) -> int:
-        return self._store.result_size(job.id, name)
+        return self._store.find_result(job.id, name)
 
     def compilers(self) -> Sequence[CompilerStatus]:
         return self._queue.compilers()
 
     def stats(self) -> Stats:
         return self._census.stats()
+
+    def workforce(self) -> Workforce | None:
+        return self._queue.workforce()
+
+    def drain(self) -> None:
+        self.is_draining = True
+        self._queue.drain()
+
+    def start_despite_drain(self, job_id: str) -> None:
+        self._queue.start_despite_drain(job_id)
 
     def why_not_ready(self) -> str | None:
         if self.is_draining:
@@ -135,21 +138,26 @@ class JobService:
         return self._queue.why_not_ready()
 
 
+def _queue_full(cause: str) -> ProblemError:
+    return ProblemError(problem("queue-full", f"{cause} Try again later.", HTTPStatus.TOO_MANY_REQUESTS))
+
+
 @contextmanager
 def open_jobs(settings: Settings) -> Iterator[JobService]:
     """Leaving it drains."""
     with open_store(settings) as store, closing(_open_queue(store, settings)) as queue:
         census = Census(store)
-        service = JobService(store, queue, census, settings.max_queued_jobs)
+        service = JobService(store, queue, census, settings)
         sweep_interval_s = min(settings.retention_s, _LONGEST_SWEEP_INTERVAL_S)
+        sweep = partial(census.sweep, settings.retention_s, lambda: not service.is_draining)
         with (
             repeating(queue.recover, settings.lease_s / _RECOVERIES_PER_LEASE, "look for lost jobs"),
-            repeating(lambda: census.sweep(settings.retention_s), sweep_interval_s, "remove expired jobs"),
+            repeating(sweep, sweep_interval_s, "remove expired jobs"),
         ):
             try:
                 yield service
             finally:
-                service.is_draining = True
+                service.drain()
 
 
 def _open_queue(store: JobStore, settings: Settings) -> JobQueue:

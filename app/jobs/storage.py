@@ -1,15 +1,30 @@
 """What the job store needs of the place where its bytes lie."""
 
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import Protocol
+
+from app.problems import ProblemError, problem
+
+CHUNK_BYTES = 1 << 20
+
+
+class StoreUnreachableError(ProblemError):
+    def __init__(self) -> None:
+        detail = "The store does not answer. Try again later."
+        super().__init__(problem("store-unreachable", detail, HTTPStatus.SERVICE_UNAVAILABLE))
 
 
 class Storage(Protocol):
     """Names are relative, with slashes. Reading one that is not there is a `FileNotFoundError`."""
 
+    poll_s: float
+    """How often it can be asked the same question without being a burden."""
+
     def read(self, name: str) -> bytes: ...
 
-    def open(self, name: str) -> BinaryIO: ...
+    def chunks(self, name: str, span: range) -> Iterator[bytes]: ...
 
     def size(self, name: str) -> int: ...
 
@@ -20,7 +35,7 @@ class Storage(Protocol):
         """Replaces the file in one step. It need not outlast a power cut."""
 
     def create(self, name: str, data: bytes) -> None:
-        """Makes the file in one step, for good. If it is there already, that is a `FileExistsError`."""
+        """Makes the file in one step, for good. One that is there with other bytes is a `FileExistsError`."""
 
     def remove(self, name: str) -> None:
         """A file, if it is there."""
@@ -39,3 +54,6 @@ class Storage(Protocol):
 
     def copy_to(self, name: str, path: Path) -> None:
         """To a path under `local`. Neither file may be changed afterwards."""
+
+    def drop_partial_files(self, folder: str, is_abandoned: Callable[[str], bool]) -> None:
+        """What is left of files that were never stored whole, where `remove_folder` does not reach it."""

@@ -7,6 +7,8 @@
     jobs/ID/ended.json     the job as it ended, and the run whose results count
     unfinished/ID          lets the queue be counted without reading a record
     running/ID             progress
+    ended/ID_...           lets ended jobs be counted and expired without reading a record; rebuilt if it is missing
+    probe                  tells this store from any other, and is written to show that it can be
 
 Each record is written once, so a late or doubled run can neither revive a deleted job nor change an ended one.
 """
@@ -14,24 +16,27 @@ Each record is written once, so a late or doubled run can neither revive a delet
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import BinaryIO
 
 from pydantic import ValidationError
 
 from app.jobs.folder_storage import FolderStorage
 from app.jobs.locks import own_scratch
 from app.jobs.model import Progress, StoredJob
-from app.jobs.storage import Storage
+from app.jobs.patience import patient
+from app.jobs.storage import Storage, StoreUnreachableError
+from app.jobs.summaries import Summary
 from app.problems import ProblemError, problem
 from app.settings import Settings
 
 _JOB_ID = re.compile(r"[0-9a-f]{36}")
 _TIME_DIGITS = 16
+_IDENTITY = re.compile(rb"[0-9a-f]{32}")
 
 
 class JobNotFoundError(ProblemError):
@@ -64,6 +69,11 @@ class JobStore:
     def __init__(self, storage: Storage, scratch: Path) -> None:
         self._storage = storage
         self.scratch = scratch
+        self.poll_s = storage.poll_s
+
+    def waiting_while(self, may_wait: Callable[[], bool]) -> "JobStore":
+        """The same store, for those who would rather wait for it than fail."""
+        return JobStore(patient(self._storage, may_wait), self.scratch)
 
     @contextmanager
     def new_folder(self) -> Iterator[JobFolder]:
@@ -75,8 +85,9 @@ class JobStore:
             folder.uploads.mkdir(parents=True)
             yield folder
         except BaseException:
-            self._storage.remove_folder(_name(job_id, "in"))
-            self.delete(job_id)
+            with suppress(StoreUnreachableError):  # The sweep will see to it.
+                self.drop_uploads(job_id)
+                self.delete(job_id)
             raise
 
     def keep_uploads(self, job_id: str) -> None:
@@ -112,6 +123,20 @@ class JobStore:
 
     def running(self) -> set[str]:
         return self._ids_in("running")
+
+    def queued(self) -> set[str]:
+        # A job that ends loses its marks in the other order, so it never seems to be queued again.
+        running = self.running()
+        return self.unfinished() - running
+
+    def summaries(self) -> dict[str, Summary]:
+        return {found.job_id: found for found in map(Summary.parse, self._storage.names_in("ended")) if found}
+
+    def save_summary(self, summary: Summary) -> None:
+        self._storage.write(f"ended/{summary.name}", b"")
+
+    def drop_summary(self, summary: Summary) -> None:
+        self._storage.remove(f"ended/{summary.name}")
 
     def mark_unfinished(self, job_id: str) -> None:
         self._storage.write(f"unfinished/{job_id}", b"")
@@ -166,15 +191,22 @@ class JobStore:
         for run in self.attempts(job_id):
             if run != ended.run:
                 self.drop_results(job_id, run)
+        if summary := Summary.of(ended):
+            self.save_summary(summary)
         self._unmark(job_id)
+        if summary and not self.exists(job_id):  # It was deleted meanwhile.
+            self.drop_summary(summary)
 
-    def open_result(self, job_id: str, name: str) -> BinaryIO:
-        with self._result(job_id, name) as stored_name:
-            return self._storage.open(stored_name)
-
-    def result_size(self, job_id: str, name: str) -> int:
-        with self._result(job_id, name) as stored_name:
-            return self._storage.size(stored_name)
+    def find_result(self, job_id: str, name: str) -> tuple[int, Callable[[range], Iterator[bytes]]]:
+        """Its size, and what reads a span of it."""
+        ended = self._record(job_id, "ended.json")
+        if not ended or not ended.run:
+            raise JobNotFoundError(job_id)
+        stored_name = _name(job_id, ended.run, name)
+        try:
+            return self._storage.size(stored_name), partial(self._storage.chunks, stored_name)
+        except FileNotFoundError:
+            raise JobNotFoundError(job_id) from None
 
     def revoke(self, job_id: str) -> None:
         """From here on the job does not exist, which makes its supervisor stop it."""
@@ -182,12 +214,33 @@ class JobStore:
 
     def delete(self, job_id: str) -> None:
         self.revoke(job_id)
+        with suppress(UnreadableJobError):
+            if (ended := self._record(job_id, "ended.json")) and (summary := Summary.of(ended)):
+                self.drop_summary(summary)
         self._storage.remove_folder(_name(job_id))
         self._unmark(job_id)
 
-    def check(self) -> None:
-        """Raises if nothing can be stored."""
-        self._storage.write("probe", b"ok")
+    def drop_partial_files(self, is_over: Callable[[str], bool]) -> None:
+        """Of the jobs for whose ids that says yes."""
+
+        def is_abandoned(name: str) -> bool:
+            job_id = name.split("/")[1]
+            return bool(_JOB_ID.fullmatch(job_id)) and is_over(job_id)
+
+        self._storage.drop_partial_files("jobs", is_abandoned)
+
+    def identity(self) -> str | None:
+        """None until a server has called `check`."""
+        with suppress(FileNotFoundError):
+            if _IDENTITY.fullmatch(found := self._storage.read("probe")):
+                return found.decode()
+        return None
+
+    def check(self) -> str:
+        """Raises if nothing can be stored. Gives the store's identity."""
+        identity = self.identity() or secrets.token_hex(16)
+        self._storage.write("probe", identity.encode())
+        return identity
 
     def _unmark(self, job_id: str) -> None:
         self._storage.remove(f"unfinished/{job_id}")
@@ -210,16 +263,6 @@ class JobStore:
         except (FileNotFoundError, ValidationError):  # A power cut may leave it empty.
             return None
 
-    @contextmanager
-    def _result(self, job_id: str, name: str) -> Iterator[str]:
-        ended = self._record(job_id, "ended.json")
-        if not ended or not ended.run:
-            raise JobNotFoundError(job_id)
-        try:
-            yield _name(job_id, ended.run, name)
-        except FileNotFoundError:
-            raise JobNotFoundError(job_id) from None
-
 
 def _name(job_id: str, *parts: str) -> str:
     if not _JOB_ID.fullmatch(job_id):
@@ -234,6 +277,6 @@ def open_store(settings: Settings) -> Iterator[JobStore]:
             # Takes half a second to import.
             from app.jobs.bucket_storage import BucketStorage
 
-            yield JobStore(BucketStorage(settings.bucket_url, scratch), scratch)
+            yield JobStore(BucketStorage(settings.bucket_url, scratch, settings.store_timeout_s), scratch)
         else:
             yield JobStore(FolderStorage(settings.store_folder), scratch)

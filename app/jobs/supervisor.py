@@ -4,10 +4,11 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,13 +16,18 @@ from threading import Event, Lock
 
 from app.jobs.claims import Claims
 from app.jobs.model import Ending, Progress, StoredJob
+from app.jobs.patience import patiently
 from app.jobs.process import run_in_process
+from app.jobs.queue import Outcome
+from app.jobs.storage import StoreUnreachableError
 from app.jobs.store import JobNotFoundError, JobStore, UnreadableJobError
 from app.jobs.work import Assignment
 from app.problems import problem, problem_from
 from app.settings import Settings
 
 _RETRY_PAUSE_S = 0.5
+_END_THE_JOB = (HTTPStatus.INSUFFICIENT_STORAGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+"""Another attempt would meet the same full disk, or the same name that cannot be stored."""
 
 logger = logging.getLogger(__name__)
 
@@ -39,12 +45,15 @@ class _Run:
 
 
 class Supervisor:
-    def __init__(self, store: JobStore, claims: Claims, settings: Settings) -> None:
-        self._store = store
-        self._claims = claims
-        self._settings = settings
+    def __init__(self, store: JobStore, claims: Claims, settings: Settings, count: Callable[[Outcome], None]) -> None:
+        self._store = store.waiting_while(self._has_time)
+        self._hasty_store = store
+        """For asking while a process runs, whose time limit must hold whatever the store does."""
+        self._claims, self._settings, self._count = claims, settings, count
         self._stop_at = math.inf
         self._last_attempt = Lock()
+        self.awaited: set[str] = set()
+        """Jobs that may start during the drain."""
 
     def drain(self) -> None:
         """No job starts from now on, and those that run have a while to end."""
@@ -52,7 +61,7 @@ class Supervisor:
 
     def run(self, job_id: str) -> None:
         """Returns when the job's process is gone. A job that is left unfinished is found again by `recover`."""
-        if self._is_draining:
+        if not self._may_start(job_id):
             return
         try:
             with self._claims.claim(job_id) as taken_over:
@@ -64,6 +73,12 @@ class Supervisor:
     @property
     def _is_draining(self) -> bool:
         return self._stop_at < math.inf
+
+    def _has_time(self) -> bool:
+        return time.monotonic() < self._stop_at
+
+    def _may_start(self, job_id: str) -> bool:
+        return not self._is_draining or (job_id in self.awaited and self._has_time())
 
     def _run_claimed(self, job_id: str, taken_over: Event) -> None:
         try:
@@ -91,7 +106,10 @@ class Supervisor:
                 ending = self._attempt(run) if has_turn else None
         if ending and self._store.exists(run.job_id):
             self._end(run, ending)
-        elif run.taken_over.is_set():
+            return
+        if run.progress:
+            self._count("interrupted")
+        if run.taken_over.is_set():
             self._store.withdraw_attempt(run.job_id, run.name)
         else:
             self._store.clear_progress(run.job_id)
@@ -109,7 +127,7 @@ class Supervisor:
                 yield False
                 return
         try:
-            yield not self._is_draining
+            yield self._may_start(run.job_id)
         finally:
             self._last_attempt.release()
 
@@ -123,9 +141,9 @@ class Supervisor:
                 is_kept = True
             return ending
         except OSError as error:
-            if not _is_disk_full(error):
+            if (found := problem_from(error)).status not in _END_THE_JOB:
                 raise
-            return Ending(error=problem_from(error))
+            return Ending(error=found)
         finally:
             if not is_kept:
                 self._store.drop_results(run.job_id, run.name)
@@ -146,16 +164,19 @@ class Supervisor:
                 settings.job_memory_bytes,
                 settings.compilers,
             )
-            return run_in_process(assignment, settings.job_timeout_s, lambda *done: self._tick(run, *done))
+            arguments = assignment, settings.job_timeout_s, partial(self._tick, run), self._store.poll_s
+            # Starting a process takes file descriptors, which may all be in use.
+            ending: Ending | None = patiently(self._has_time, run_in_process, *arguments)
+            return ending
 
     def _tick(self, run: _Run, stage: str | None, fraction: float) -> bool:
         assert run.progress, "it is set before the process starts"
         progress = Progress(started_at=run.progress.started_at, stage=stage, progress=fraction)
+        if not self._is_wanted(run):
+            return False
         try:
-            if not self._is_wanted(run):
-                return False
             if progress != run.progress:
-                self._store.save_progress(run.job_id, progress)
+                self._hasty_store.save_progress(run.job_id, progress)
                 run.progress = progress
         except Exception as error:
             # The job needs no store until it ends, and by then the store may be back.
@@ -163,7 +184,12 @@ class Supervisor:
         return True
 
     def _is_wanted(self, run: _Run) -> bool:
-        return time.monotonic() < self._stop_at and not run.taken_over.is_set() and self._store.exists(run.job_id)
+        if not self._has_time() or run.taken_over.is_set():
+            return False
+        try:
+            return self._hasty_store.exists(run.job_id)
+        except (OSError, StoreUnreachableError):
+            return True
 
     def _end(self, run: _Run, ending: Ending) -> None:
         while True:
@@ -182,6 +208,7 @@ class Supervisor:
                 time.sleep(_RETRY_PAUSE_S)
         if ending.traceback:
             logger.error("The job met an internal error.\n%s", ending.traceback, extra={"job_id": run.job_id})
+        self._count("failed" if ending.error else "succeeded")
         outcome = f"failed: {ending.error.title}" if ending.error else "succeeded"
         logger.info("The job has %s.", outcome, extra={"job_id": run.job_id})
 
@@ -192,8 +219,8 @@ def _is_disk_full(error: OSError) -> bool:
 
 def _given_up(attempts: int) -> Ending:
     detail = (
-        f"The job was begun {attempts} times (SHAPEWRIGHT_MAX_ATTEMPTS), and each time its worker died or lost the "
-        "store. The model may need more memory than the machine has. Try it without verification."
+        f"The job was begun {attempts} times (SHAPEWRIGHT_MAX_ATTEMPTS), and each time its worker died. "
+        "The model may need more memory than the machine has. Try it without verification."
     )
     return Ending(error=problem("job-interrupted", detail))
 

@@ -3,7 +3,6 @@
 import os
 import resource
 import shutil
-import signal
 import tempfile
 import threading
 import traceback
@@ -37,14 +36,16 @@ class Assignment:
     compilers: CompilerSetup
 
 
-def work(assignment: Assignment, supervisor: Connection) -> Ending:
-    """Runs the job, and sends `(stage, fraction)` to the supervisor as it goes."""
-    # Pebble's handler is Python code, which would wait for a running model to finish.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def work(assignment: Assignment, supervisor: Connection) -> None:
+    """Runs the job. Sends `(stage, fraction)` to the supervisor as it goes, and at last its `Ending`."""
     threading.Thread(target=_exit_when_gone, args=(supervisor,), daemon=True).start()
     # A killed process cannot remove its temporary files, so they go where the supervisor will.
     tempfile.tempdir = str(assignment.scratch)
     _limit_memory(assignment.memory_bytes)
+    supervisor.send(_ending_of(assignment, supervisor))
+
+
+def _ending_of(assignment: Assignment, supervisor: Connection) -> Ending:
     try:
         return _run(assignment, supervisor)
     except MemoryError:

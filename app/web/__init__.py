@@ -15,7 +15,7 @@ _POLICY = (
 
 def add_page(service: FastAPI) -> None:
     @service.get("/", include_in_schema=False)
-    def page() -> FileResponse:
+    async def page() -> FileResponse:
         return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": _POLICY})
 
     service.mount("/static", StaticFiles(directory=_STATIC))

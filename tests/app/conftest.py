@@ -1,6 +1,7 @@
 import pytest
 
-from tests.app.services import BACKENDS
+from bench.s3_server import s3_server
+from tests.app.services import BACKENDS, program
 
 # Slow, and about formats or the command line, to which the queue makes no difference.
 _POOL_ONLY = {"test_cli", "test_every_format", "test_large_upload", "test_targets"}
@@ -37,3 +38,9 @@ def data_dir(server):
 @pytest.fixture
 def client(server):
     return server.client
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3"), program("weed")) as server:
+        yield server

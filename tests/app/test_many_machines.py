@@ -23,13 +23,7 @@ from tests.app.server import (
     serving,
     working,
 )
-from tests.app.services import REDIS_PASSWORD, claims_in, redis_server, s3_server
-
-
-@pytest.fixture(scope="module")
-def bucket(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as client_and_variables:
-        yield client_and_variables
+from tests.app.services import REDIS_PASSWORD, claims_in, redis_server
 
 
 def verifying(client, url, since=None):
@@ -42,11 +36,10 @@ def verifying(client, url, since=None):
     return eventually(start)
 
 
-def test_bucket_shared_by_two_servers_and_two_workers_of_which_one_is_killed(bucket, tmp_path):
-    s3, variables = bucket
+def test_bucket_shared_by_two_servers_and_two_workers_of_which_one_is_killed(s3, tmp_path):
     with ExitStack() as stack:
         broker_url = stack.enter_context(redis_server())
-        env = environment(broker_url=broker_url, store_url="s3://models/team", lease_s=3) | variables
+        env = environment(broker_url=broker_url, store_url="s3://models/team", lease_s=3) | s3.variables
         workers = [stack.enter_context(working(tmp_path / name, "--workers", "1", env=env)) for name in "ab"]
         one, other = (stack.enter_context(serving(tmp_path / name, env=env)).client for name in "cd")
         assert one.get("/readyz").status_code == 200
@@ -71,26 +64,11 @@ def test_bucket_shared_by_two_servers_and_two_workers_of_which_one_is_killed(buc
         assert other.delete(url).status_code == 204
         assert eventually(lambda: is_gone(process))
         detail_of(one.get(url), 404, "job-not-found")
-        assert eventually(lambda: s3.find("models/team") == ["models/team/probe"])
+        assert eventually(lambda: s3.keys("team/") == ["team/probe"])
         assert not list(tmp_path.glob("[cd]/scratch/*/*"))
 
         response = upload(one, parts=[("samples", ("run.npz", sample()))])
         assert report_in(unzip(response))["verification"]["verdict"] == "identical"
-
-
-def test_bucket_that_stops_answering_is_a_503_and_not_a_lost_job(tmp_path):
-    with ExitStack() as s3_running:
-        _, variables = s3_running.enter_context(s3_server(tmp_path))
-        env = environment(store_url="s3://models/team") | variables | {"AWS_MAX_ATTEMPTS": "1"}
-        with serving(tmp_path / "api", env=env, stderr=subprocess.DEVNULL) as server:
-            client = server.client
-            url = submit(client)
-            ended(client, url)
-            s3_running.close()
-
-            for response in (client.get(url), client.get(f"{url}/bundle"), client.get("/v1/jobs"), upload(client)):
-                assert "127.0.0.1" not in detail_of(response, 503, "store-unreachable")
-            assert (client.get("/readyz").status_code, client.get("/healthz").status_code) == (503, 200)
 
 
 def test_redis_restarts_empty(tmp_path):
@@ -189,7 +167,7 @@ def test_worker_explains_wrong_settings(settings, words):
 def storage(request, tmp_path, monkeypatch):
     if request.param == "folder":
         return FolderStorage(tmp_path)
-    for name, value in request.getfixturevalue("bucket")[1].items():
+    for name, value in request.getfixturevalue("s3").variables.items():
         monkeypatch.setenv(name, value)
     return BucketStorage("s3://models/storage", tmp_path)
 

@@ -43,7 +43,7 @@ def test_download_can_be_resumed(client):
 
     assert (rest.status_code, rest.content) == (206, whole[100:])
     assert rest.headers["Content-Range"] == f"bytes 100-{len(whole) - 1}/{len(whole)}"
-    for other in ({"Range": "bytes=0-9"}, {"Range": "bytes=999999-"}, {"Range": "bytes=9-", "If-Range": '"old"'}):
+    for other in ({"Range": "bytes=0-1,5-6"}, {"Range": "bytes=9-3"}, {"Range": "bytes=9-", "If-Range": '"old"'}):
         assert client.get(url, headers=other).content == whole
 
 

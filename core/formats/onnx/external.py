@@ -6,7 +6,7 @@ from pathlib import Path
 from onnx import ModelProto, TensorProto
 
 from core.errors import InvalidModelError
-from core.files import relative_name
+from core.files import check_fit_one_folder, relative_name
 from core.formats.byte_ranges import Chunk, Computed, FileRange, write_chunks
 from core.formats.onnx.tensors import Storage, all_tensors, external_fields, is_external, refer_to
 from core.formats.onnx.wire import Placeholder
@@ -36,6 +36,8 @@ def write_companions(
             assert placeholder is not None
             by_file.setdefault(first, []).append((proto, computed[placeholder]))
 
+    if not rename:
+        check_fit_one_folder({model_path.name, *filter(None, map(relative_name, by_file))})
     names = []
     for index, (location, tensors) in enumerate(by_file.items()):
         reference = f"{model_path.name}{f'.{index}' if index else ''}.data" if rename else location
