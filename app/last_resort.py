@@ -3,12 +3,12 @@
 import math
 import signal
 
-_AFTER_THE_DRAIN_S = 12
+AFTER_THE_DRAIN_S = 12
 
 
 def set_last_resort(drain_s: float) -> None:
     # Nothing handles this signal, so it ends the process. A second call must not put that off.
-    if earlier := signal.alarm(math.ceil(drain_s) + _AFTER_THE_DRAIN_S):
+    if earlier := signal.alarm(math.ceil(drain_s) + AFTER_THE_DRAIN_S):
         signal.alarm(earlier)
 
 

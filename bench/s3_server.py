@@ -78,6 +78,9 @@ def s3_server(folder: Path, weed: str = "weed") -> Iterator[S3Server]:
             if process.poll() is not None:
                 raise RuntimeError("SeaweedFS has exited.")
             time.sleep(0.1)
+        # One of its first writes waits until it has run for 15 seconds.
+        for _ in range(3):
+            client.put_object(Bucket=BUCKET, Key="first", Body=bytes(500))
         yield S3Server(process, ports["s3.port"], client)
     finally:
         with suppress(psutil.NoSuchProcess):

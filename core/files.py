@@ -28,7 +28,7 @@ def check_fit_one_folder(names: Collection[str]) -> None:
     for name in names:
         if folder := next((str(parent) for parent in PurePosixPath(name).parents if str(parent) in names), None):
             raise InvalidModelError(
-                f"The files {folder!r} and {name!r} cannot lie together, since {folder!r} would be a file and a folder. "
+                f"The files {folder!r} and {name!r} cannot lie together: {folder!r} would be a file and a folder. "
                 "Rename one, or set `output_name`."
             )
 

@@ -72,9 +72,8 @@ async def _answer(request: Request, error: Exception) -> Response:
         case ClientDisconnect():
             return _response(problem("client-hung-up", "The client hung up before the answer.", _CLIENT_HUNG_UP))
     found, job_id = problem_from(error), getattr(request.state, "job_id", None)
-    if (
-        found.status == HTTPStatus.SERVICE_UNAVAILABLE
-    ):  # The job goes on, and a waiting client has not been told its id.
+    if found.status == HTTPStatus.SERVICE_UNAVAILABLE:
+        # The job goes on, and a waiting client has not been told its id.
         found = found.model_copy(update={"job_id": job_id})
     elif isinstance(error, OSError):
         logger.error("A file could not be read or written.", exc_info=error, extra={"job_id": job_id})

@@ -10,7 +10,8 @@ class HeadAsGet:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "HEAD":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         as_get = {**scope, "method": "GET"}
 
         async def send_headers_and_stop(message: Message) -> None:

@@ -50,7 +50,7 @@ class Census:
         unfinished, running = self._store.unfinished(), self._store.running()
         summaries, ids = self._store.summaries(), self._store.ids()
         ended = {job_id: summary for job_id, summary in summaries.items() if job_id in ids}
-        # A job that runs may have ended a moment ago. Of a large store's older jobs, the sweep will write the summaries.
+        # A job that runs may have ended a moment ago. The sweep will summarize the rest of a large store's older jobs.
         older = sorted(ids - unfinished - ended.keys(), reverse=True)[:_MOST_RECORDS_READ_FOR_STATS]
         for job_id in chain(running & unfinished, older):
             if (stored := self._load(job_id)) and (summary := Summary.of(stored)):

@@ -38,22 +38,12 @@ class JobService:
         self.is_draining = False
 
     def check_room(self, owner: str | None = None) -> None:
-        queued, most, most_per_key = (
-            self._store.queued(),
-            self._settings.max_queued_jobs,
-            self._settings.max_queued_jobs_per_key,
-        )
-        if len(queued) >= most:
+        queued = self._store.queued()
+        if len(queued) >= (most := self._settings.max_queued_jobs):
             raise _queue_full(f"{most} jobs are waiting already (SHAPEWRIGHT_MAX_QUEUED_JOBS).")
-        if (
-            owner
-            and most_per_key
-            and len(queued) >= most_per_key
-            and self._census.owned_by(owner, queued) >= most_per_key
-        ):
-            raise _queue_full(
-                f"This key has {most_per_key} jobs waiting already (SHAPEWRIGHT_MAX_QUEUED_JOBS_PER_KEY)."
-            )
+        share = self._settings.max_queued_jobs_per_key
+        if owner and share and len(queued) >= share and self._census.owned_by(owner, queued) >= share:
+            raise _queue_full(f"This key has {share} jobs waiting already (SHAPEWRIGHT_MAX_QUEUED_JOBS_PER_KEY).")
 
     def receiving(self) -> AbstractContextManager[JobFolder]:
         """A folder to upload into, which is removed if the block fails."""

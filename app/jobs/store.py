@@ -15,6 +15,7 @@ Each record is written once, so a late or doubled run can neither revive a delet
 
 import re
 import secrets
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -84,8 +85,12 @@ class JobStore:
         try:
             folder.uploads.mkdir(parents=True)
             yield folder
+        except StoreUnreachableError:
+            # A record whose write got no answer may still arrive, and then needs its uploads. Else they are swept.
+            shutil.rmtree(folder.uploads, ignore_errors=True)
+            raise
         except BaseException:
-            with suppress(StoreUnreachableError):  # The sweep will see to it.
+            with suppress(StoreUnreachableError):
                 self.drop_uploads(job_id)
                 self.delete(job_id)
             raise

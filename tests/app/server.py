@@ -1,6 +1,7 @@
 """A real server, in a process of its own."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import httpx
 import psutil
+
+from tests.needs import missing
 
 SHAPEWRIGHT = Path(sys.executable).with_name("shapewright")
 
@@ -50,6 +53,32 @@ def environment(**settings):
 def job_processes(process):
     """The children of the forkserver of a server or a worker."""
     return [job for helper in process.children() for job in helper.children() if not is_gone(job)]
+
+
+def let_end(process):
+    """Of a job that verifies `ENDLESS`. It loses its runtime, and so succeeds as `inconclusive`."""
+
+    def has_ended():
+        with suppress(psutil.NoSuchProcess):
+            for runtime in process.children(recursive=True):
+                runtime.kill()
+        return is_gone(process)
+
+    eventually(has_ended)
+
+
+def watch_peak_memory(process):
+    """Gives what tells by how many bytes the process's memory has been above what it held at first."""
+
+    def peak():
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[1])
+
+    folder = Path(f"/proc/{process.pid}")
+    if not folder.exists():
+        missing("Only Linux tells a process's peak memory.")
+    (folder / "clear_refs").write_text("5")  # Resets the peak.
+    before = peak()
+    return lambda: peak() - before
 
 
 @dataclass
@@ -98,6 +127,6 @@ def working(data_dir, *flags, **popen_options):
     return started([SHAPEWRIGHT, "worker", "--data-dir", data_dir, *flags], **popen_options)
 
 
-def serving(data_dir, *flags, program=SHAPEWRIGHT, **popen_options):
-    port = free_port()
+def serving(data_dir, *flags, program=SHAPEWRIGHT, port=None, **popen_options):
+    port = port or free_port()
     return running([program, "serve", "--port", str(port), "--data-dir", data_dir, *flags], port, **popen_options)

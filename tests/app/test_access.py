@@ -9,8 +9,8 @@ import pytest
 
 from app.cli.serve import warn_if_open_to_all
 from app.settings import Settings
-from tests.app.answers import detail_of, ended, submit, upload
-from tests.app.models import EXAMPLES, graph
+from tests.app.answers import detail_of, ended, submit, upload, verifying
+from tests.app.models import ENDLESS, EXAMPLES, graph
 from tests.app.server import SHAPEWRIGHT, environment, eventually, serving
 
 KEYS = "first-secret", "second-sécret"
@@ -23,7 +23,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def keyed(folder):
-    settings = environment(api_keys=", ".join(KEYS))
+    settings = environment(api_keys=", ".join(KEYS), workers=1, max_queued_jobs_per_key=2)
     with (folder / "log").open("w") as log, serving(folder / "data", env=settings, stderr=log) as server:
         yield server
 
@@ -73,6 +73,18 @@ def test_key_sees_only_its_own_jobs(keyed, callers):
         assert method == "delete" or first.request(method, url).status_code == for_its_owner
     firsts, seconds = ({job["id"] for job in caller.get("/v1/jobs").json()["jobs"]} for caller in callers)
     assert (job["id"] in firsts, waited_for in seconds, firsts & seconds) == (True, True, set())
+
+
+def test_key_that_has_filled_its_share_of_the_queue_keeps_no_other_out(callers):
+    first, second = callers
+    verifying(first, endless := submit(first, ENDLESS))
+    queued = [submit(first), submit(first)]
+    assert "MAX_QUEUED_JOBS_PER_KEY" in detail_of(upload(first, "/v1/jobs"), 429, "queue-full")
+    of_the_other = submit(second)
+
+    first.delete(endless)
+    assert {ended(first, url)["state"] for url in queued} == {ended(second, of_the_other)["state"]} == {"succeeded"}
+    assert upload(first).status_code == 200
 
 
 def test_log_is_json_with_job_ids_and_no_key_is_logged_or_stored(folder, callers):

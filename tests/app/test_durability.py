@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,6 @@ from app.jobs.claims import FileClaims
 from app.jobs.folder_storage import FolderStorage
 from app.jobs.model import Inputs
 from app.jobs.service import open_jobs
-from app.jobs.store import open_store
 from app.settings import Settings
 from core.options import Options
 from tests.app.answers import detail_of, ended, submit, upload
@@ -116,25 +114,6 @@ def test_model_that_kills_its_server_is_given_up_and_a_drain_does_not_count(tmp_
         assert kind_of(job) == "job-interrupted"
         assert "2 times" in job["error"]["detail"]
         assert len(list(tmp_path.glob("scratch/*/"))) == 1
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_sigterm_lets_a_running_job_end_and_starts_no_other(backend, tmp_path):
-    with BACKENDS[backend](tmp_path, "--workers", "1", drain_s=200) as server:
-        running, queued = submit(server.client, ENDLESS), submit(server.client)
-        wait_for_verify(server, running)
-        [process] = server.job_processes()
-        [supervisor] = server.workers or [server.process]
-
-        supervisor.terminate()
-        time.sleep(1.5)
-        assert not is_gone(process)
-        process.send_signal(signal.SIGSEGV)
-        supervisor.wait()
-
-    with open_store(Settings(data_dir=server.store)) as store:
-        assert "Segmentation fault" in store.load(running.split("/")[-1]).job.error.detail
-        assert store.load(queued.split("/")[-1]).job.state == "queued"
 
 
 def test_two_servers_on_one_folder_run_a_job_once_and_take_over_from_each_other(tmp_path):

@@ -1,39 +1,17 @@
 """Following a job: events, metrics, and what a hang-up or a stopping server does."""
 
 import json
-import socket
-from contextlib import contextmanager
 
+import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from tests.app.answers import detail_of, ended, submit, upload
+from tests.app.answers import detail_of, ended, events_in, metrics_of, submit, under_way, upload, verifying
 from tests.app.models import ENDLESS
-from tests.app.server import PATIENCE_S, environment, eventually, is_gone, serving
-
-
-@contextmanager
-def under_way(client, method, url, **arguments):
-    """Sends a request, and hangs up at the end of the block."""
-    request = client.build_request(method, url, **arguments)
-    headers = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
-    with socket.create_connection((request.url.host, request.url.port), PATIENCE_S) as connection:
-        connection.sendall(f"{method} {url} HTTP/1.1\r\n{headers}\r\n".encode() + request.read())
-        yield connection
-
-
-def events_in(response):
-    assert response.headers["Content-Type"].startswith("text/event-stream")
-    return (json.loads(line.removeprefix("data:")) for line in response.iter_lines() if line.startswith("data:"))
+from tests.app.server import PATIENCE_S, environment, eventually, is_gone, let_end, serving
 
 
 def jobs_called(client, name):
     return [job for job in client.get("/v1/jobs").json()["jobs"] if job["model"] == name]
-
-
-def metrics_of(client):
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
 
 
 def test_events_follow_a_job_to_its_end(client):
@@ -106,12 +84,15 @@ def test_metrics_count_jobs_by_state_and_verdict(client):
     upload(client, model=b"no model")
     counted = "shapewright_job_duration_seconds_gcount"
     eventually(lambda: metrics_of(client)[counted,] == before[counted,] + 2)
-    grown = {name: value - before[name] for name, value in metrics_of(client).items()}
+    grown = {name: value - before.get(name, 0) for name, value in metrics_of(client).items()}
 
     assert (grown["shapewright_jobs", "succeeded"], grown["shapewright_jobs", "failed"]) == (1, 1)
     assert (grown["shapewright_verdicts", "identical"], grown["shapewright_verdicts", "different"]) == (1, 0)
     assert grown["shapewright_job_duration_seconds_bucket", "+Inf"] == 2
-    assert grown["shapewright_job_duration_seconds_gsum",] > 0
+    assert grown["shapewright_job_duration_seconds_count",] == 2
+    assert grown["shapewright_job_duration_seconds_sum",] == grown["shapewright_job_duration_seconds_gsum",] > 0
+    assert (grown["shapewright_runs_total", "succeeded"], grown["shapewright_runs_total", "failed"]) == (1, 1)
+    assert grown["shapewright_requests_total", "optimize", "200"] == 1
 
 
 def test_not_ready_while_the_store_is_gone(tmp_path):
@@ -121,3 +102,17 @@ def test_not_ready_while_the_store_is_gone(tmp_path):
         (tmp_path / "data").touch()
         assert detail_of(server.client.get("/readyz"), 503, "not-ready")
         assert server.client.get("/healthz").status_code == 200
+
+
+def test_server_out_of_file_descriptors_answers_503_and_its_job_goes_on(tmp_path):
+    with serving(tmp_path) as server:
+        client, process = server.client, server.process
+        verifying(client, url := submit(client, ENDLESS))
+        [job_process], limits = server.job_processes(), process.rlimit(psutil.RLIMIT_NOFILE)
+
+        process.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))  # The client's connection is open already.
+        for response in (client.get(url), client.get("/v1/jobs"), upload(client)):
+            detail_of(response, 503, "overloaded")
+        let_end(job_process)
+        process.rlimit(psutil.RLIMIT_NOFILE, limits)
+        assert ended(client, url)["verdict"] == "inconclusive"

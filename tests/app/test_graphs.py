@@ -7,6 +7,7 @@ import pytest
 
 from tests.app.answers import detail_of
 from tests.app.models import graph
+from tests.app.server import watch_peak_memory
 
 ROUTE = "/v1/graphs/optimize"
 
@@ -80,3 +81,12 @@ def test_windows_encodings_and_capitals_just_work(client, encoding):
 )
 def test_bad_body_is_refused_with_its_cause(client, body, kind, words):
     assert words in detail_of(client.post(ROUTE, content=body), 422, kind)
+
+
+def test_memory_does_not_grow_with_the_graph(pool_server):
+    pool_server.client.post(ROUTE, json={"graph": graph()})
+    padded = graph() | {"note": "é\\" * (5 << 20)}
+    grown = watch_peak_memory(pool_server.process)
+    result = pool_server.client.post(ROUTE, json={"graph": padded}).json()
+    assert grown() < 15 << 20
+    assert result["graph"]["note"] == padded["note"]

@@ -3,15 +3,18 @@
 import json
 import signal
 import subprocess
+import time
 from contextlib import ExitStack, closing
 
+import psutil
 import pytest
+import redis
 
 from app.jobs.broker import Broker
 from app.jobs.bucket_storage import BucketStorage
 from app.jobs.folder_storage import FolderStorage
 from app.settings import Settings
-from tests.app.answers import detail_of, ended, report_in, submit, unzip, upload
+from tests.app.answers import detail_of, ended, metrics_of, report_in, submit, unzip, upload, verifying
 from tests.app.models import ENDLESS, sample, with_external_data
 from tests.app.server import (
     SHAPEWRIGHT,
@@ -24,16 +27,6 @@ from tests.app.server import (
     working,
 )
 from tests.app.services import REDIS_PASSWORD, claims_in, redis_server
-
-
-def verifying(client, url, since=None):
-    """When the run that is now verifying began, which is not `since`."""
-
-    def start():
-        job = client.get(url).json()
-        return job["stage"] == "verify" and job["started_at"] != since and job["started_at"]
-
-    return eventually(start)
 
 
 def test_bucket_shared_by_two_servers_and_two_workers_of_which_one_is_killed(s3, tmp_path):
@@ -146,6 +139,39 @@ def test_worker_that_was_taken_for_dead_gives_way_and_sigterm_hands_the_job_back
                 assert heir.wait() == 0
             verifying(server.client, url, since=second_start)
             assert len(job_processes(frozen)) == 1
+
+
+def test_metrics_and_health_show_no_worker_one_with_another_store_and_a_frozen_redis(tmp_path):
+    with ExitStack() as stack:
+        broker_url = stack.enter_context(redis_server())
+        env = environment(broker_url=broker_url, store_url=tmp_path / "store", lease_s=3)
+        client = stack.enter_context(serving(tmp_path / "api", env=env)).client
+        url = submit(client)
+        metrics = metrics_of(client)
+        assert (metrics["shapewright_workers",], metrics["shapewright_broker_up",]) == (0, 1)
+        assert metrics["shapewright_oldest_queued_job_seconds",] > 0
+
+        stack.enter_context(working(tmp_path / "astray", env=env | {"SHAPEWRIGHT_STORE_URL": str(tmp_path / "other")}))
+        stack.enter_context(working(tmp_path / "right", env=env))
+        assert ended(client, url)["state"] == "succeeded"
+        counts = ("shapewright_workers",), ("shapewright_workers_with_another_store",)
+        assert eventually(lambda: list(map(metrics_of(client).get, counts)) == [1, 1])
+        assert [ended(client, submit(client))["state"] for _ in range(3)] == ["succeeded"] * 3
+        alive = tmp_path / "right/worker-alive"
+        assert eventually(alive.exists)
+        assert not (tmp_path / "astray/worker-alive").exists()
+
+        with redis.Redis.from_url(broker_url) as connection:
+            broker = psutil.Process(connection.info()["process_id"])
+        broker.suspend()
+        try:
+            time.sleep(1)
+            touched = alive.stat().st_mtime
+            assert metrics_of(client)["shapewright_broker_up",] == 0
+            assert alive.stat().st_mtime == touched
+        finally:
+            broker.resume()
+        assert eventually(lambda: alive.stat().st_mtime > touched)
 
 
 @pytest.mark.parametrize(

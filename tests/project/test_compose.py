@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from app.last_resort import AFTER_THE_DRAIN_S
 from app.settings import Settings
 from tests.app.server import eventually, free_port, running, started
 from tests.app.services import program
@@ -18,13 +19,28 @@ from tests.project.installed import ROOT, verdict_from
 from tests.project.test_docker import DOCKERFILE, instructions
 
 
-@pytest.fixture(scope="module")
-def services(tmp_path_factory):
+def services_in(folder):
     """As Compose understands them, away from any `.env` of the developer's."""
-    folder = tmp_path_factory.mktemp("compose")
     shutil.copy(ROOT / "docker-compose.yml", folder)
     command = [program("docker-compose"), "config", "--format", "json"]
     return json.loads(subprocess.check_output(command, cwd=folder))["services"]
+
+
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    return services_in(tmp_path_factory.mktemp("compose"))
+
+
+def test_settings_in_dot_env_reach_server_and_workers(tmp_path):
+    settings = {
+        "SHAPEWRIGHT_STORE_URL": "s3://models/team",
+        "SHAPEWRIGHT_BROKER_URL": "redis://redis.example:6379/3",
+        "SHAPEWRIGHT_DRAIN_S": "100",
+    }
+    (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    services = services_in(tmp_path)
+    for name in ("api", "worker"):
+        assert settings.items() <= services[name]["environment"].items()
 
 
 def test_services_fit_the_image(services):
@@ -38,7 +54,9 @@ def test_services_fit_the_image(services):
     assert worker["volumes"] == [volume]
     assert volume["target"] == api["environment"]["SHAPEWRIGHT_STORE_URL"]
     assert volume["target"] in re.search("install -d -o shapewright (.*)", DOCKERFILE)[1].split()
-    assert int(worker["stop_grace_period"].removesuffix("s")) > Settings.model_fields["drain_s"].default
+    for service in (api, worker):
+        longest_stop_s = Settings.model_fields["drain_s"].default + AFTER_THE_DRAIN_S
+        assert int(service["stop_grace_period"].removesuffix("s")) > longest_stop_s
 
 
 def test_services_run_a_job_and_pass_their_health_checks(services, tmp_path):
