@@ -1,4 +1,4 @@
-"""The service that `bench.load` runs against, on loopback, and the killing of its processes."""
+"""The service that the benchmarks run against, on loopback, and what can be done to its processes."""
 
 import os
 import random
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,40 +20,48 @@ _START_S = 60
 
 
 class Cluster:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, variables: Mapping[str, str]) -> None:
         self.kills: Counter[str] = Counter()
-        self._port = _free_port()
-        self.url = f"http://127.0.0.1:{self._port}"
+        self.port = _free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
         self._folder = folder
-        self._environment = {name: value for name, value in os.environ.items() if not name.startswith("SHAPEWRIGHT_")}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("SHAPEWRIGHT_")}
+        self._environment = inherited | dict(variables)
         self._started: list[psutil.Popen] = []
         self._workers: list[psutil.Popen] = []
-        self._supervisors: list[psutil.Popen] = []
+        self.server: psutil.Popen
 
-    def start(self, with_celery: bool) -> None:
-        if with_celery:
-            port = _free_port()
-            self._run("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "")
-            self._environment |= {
-                "SHAPEWRIGHT_BROKER_URL": f"redis://127.0.0.1:{port}/0",
-                "SHAPEWRIGHT_STORE_URL": str(self._folder / "store"),
-                "SHAPEWRIGHT_LEASE_S": "5",
-            }
-            self._workers = [self._run_worker(number) for number in range(_CELERY_WORKERS)]
-        server = self._run(_SHAPEWRIGHT, "serve", "--port", str(self._port), "--data-dir", "api")
-        self._supervisors = self._workers or [server]
+    def start_broker(self) -> None:
+        port = _free_port()
+        self._run("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "")
+        self._environment |= {"SHAPEWRIGHT_BROKER_URL": f"redis://127.0.0.1:{port}/0", "SHAPEWRIGHT_LEASE_S": "5"}
+
+    def start_workers(self) -> None:
+        self._workers = [self._run_worker(number) for number in range(_CELERY_WORKERS)]
+
+    def start_server(self) -> None:
+        """Returns once it is ready."""
+        self.server = self._run(_SHAPEWRIGHT, "serve", "--port", str(self.port), "--data-dir", "api")
         deadline = time.monotonic() + _START_S
-        while server.poll() is None and time.monotonic() < deadline:
-            with suppress(httpx.TransportError):
-                if httpx.get(f"{self.url}/readyz", trust_env=False).is_success:
-                    return
-            time.sleep(0.2)
+        with httpx.Client(base_url=self.url, trust_env=False) as client:
+            while self.server.poll() is None and time.monotonic() < deadline:
+                with suppress(httpx.TransportError):
+                    if client.get("/readyz").is_success:
+                        return
+                time.sleep(0.1)
         raise SystemExit(f"The server did not start:\n{(self._folder / 'log').read_text()}")
+
+    def stop_server(self) -> None:
+        """As systemd does it: the signal goes to all of the server's processes at once."""
+        for process in (self.server, *self.server.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        self.server.wait()
 
     def kill_a_job_process(self, chance: random.Random) -> None:
         with suppress(psutil.NoSuchProcess):
             # A job's process is a child of its supervisor's forkserver.
-            helpers = [helper for supervisor in self._supervisors for helper in supervisor.children()]
+            helpers = [helper for supervisor in self._workers or [self.server] for helper in supervisor.children()]
             if jobs := [job for helper in helpers for job in helper.children()]:
                 chance.choice(jobs).kill()
                 self.kills["job processes"] += 1
