@@ -142,7 +142,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--celery", action="store_true", help="start redis-server and two workers, and kill those too")
     parser.add_argument("--folder", action="store_true", help="keep the jobs in a folder, and so pause nothing")
-    parser.add_argument("--jobs", type=int, default=1000)
+    parser.add_argument("--jobs", type=int, default=300)
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--seconds", type=float, default=900, help="after which unfinished jobs count as lost")
     parser.add_argument("--seed", type=int, default=0)
