@@ -1,8 +1,9 @@
-"""What a full bucket, many waiters and large requests cost the server: `python -m bench.service_cost`.
+"""What a full bucket, many waiters and large requests cost the server: `python -m bench.service_cost [PART...]`.
 
 For Linux. `weed` and `redis-server` must be on the PATH.
 """
 
+import argparse
 import json
 import re
 import resource
@@ -108,17 +109,20 @@ def large_requests(folder: Path, s3: S3Server) -> None:
             print(f"{what}: the server grows by {peak_mib() - before} MiB")
 
 
-def main(folder: Path) -> None:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    with s3_server(folder) as s3:
-        large_requests(folder, s3)
-        for store in (None, s3):
-            for jobs in (1, _WAITERS):
-                idle_waiters(folder, store, jobs)
-        full_bucket(folder, s3)
-
+_PARTS: dict[str, Callable[[Path, S3Server], None]] = {
+    "requests": large_requests,
+    "waiters-of-one": lambda folder, s3: idle_waiters(folder, s3, jobs=1),
+    "waiters-of-many": lambda folder, s3: idle_waiters(folder, s3, jobs=_WAITERS),
+    "waiters-in-folder": lambda folder, _: idle_waiters(folder, None, jobs=_WAITERS),
+    "bucket": full_bucket,
+}
 
 if __name__ == "__main__":
-    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        main(Path(scratch))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(_PARTS), help=f"any of {', '.join(_PARTS)}")
+    parts = [_PARTS[name] for name in parser.parse_args().parts]
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, s3_server(Path(scratch)) as server:
+        for part in parts:
+            part(Path(scratch), server)
