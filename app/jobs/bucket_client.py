@@ -11,6 +11,7 @@ from typing import Any
 import boto3
 from botocore import exceptions as boto_errors
 from botocore.config import Config
+from botocore.session import get_session
 
 from app.jobs.storage import StoreUnreachableError
 
@@ -38,7 +39,10 @@ def connect(bucket: str, timeout_s: float) -> Any:
         retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
         max_pool_connections=_CONNECTIONS,
     )
-    session = boto3.Session()
+    settings = get_session()
+    # We read no dates, and parsing them is most of what a listing costs.
+    settings.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
+    session = boto3.Session(botocore_session=settings)
     client = session.client("s3", config=config)
     breaker = _Breaker(session.client("s3", config=config), bucket)
     client.meta.events.register("before-call.s3", breaker.before_call)
