@@ -128,6 +128,7 @@ class OrtSession:
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = 1 if runnable.is_random else _THREADS  # A fork has no other threads.
         options.enable_cpu_mem_arena = False
+        options.enable_mem_pattern = False  # Planned anew for each input size, in a time that grows with nodes squared.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry(_WEIGHTS_FOLDER, str(runnable.weights_folder))
         with _as_run_error():
