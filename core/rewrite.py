@@ -41,6 +41,7 @@ def rewrite(
     driver = prepare(model, options, decisions, trial, recording)
     if not model.compiled_by():
         _run_passes(model, options, driver, decisions or Decisions())
+        driver.safeguard()
     return driver
 
 

@@ -1,9 +1,10 @@
 """What a format must do to its own records when the editor changes the graph."""
 
+from collections.abc import Iterator
 from copy import copy
 
-from core.graph.graph import Node, Value
-from core.graph.proposals import Declined, Upgrade
+from core.graph.graph import Graph, Node, Value
+from core.graph.proposals import Declined, Rewire, Upgrade
 from core.graph.shapes import Broadcast
 
 
@@ -23,6 +24,10 @@ class EditHooks:
 
     def inherit(self, new: Node, origin: Node) -> None:
         """Hands what the file notes about a node on to one that is made for it."""
+
+    def safeguards(self, graph: Graph) -> Iterator[tuple[Node, Rewire]]:
+        """What the finished graph needs, lest its runtime miscompute it. Apply each before asking for the next."""
+        return iter(())
 
     def plan_upgrade(self, version: int) -> Upgrade:
         raise Declined("this format has no operator sets")

@@ -181,6 +181,10 @@ class Model(ABC):
         """Whether `Setup.is_optimized` makes a difference to this runtime."""
         return False
 
+    def hides_faults_when_watched(self, runtime: str) -> bool:
+        """Whether a model may go wrong here only if nothing is watched and nothing is optimized."""
+        return False
+
     def always_fuses(self, runtime: str) -> bool:
         """Whether even an exact change may be rounded differently here, since other nodes are fused after it."""
         return False

@@ -18,7 +18,7 @@ from core.passes.cure import Cure, Move, NodeId, passes_of
 from core.passes.history import Enough, History, Recording
 from core.passes.legality import Legality
 from core.passes.rule import Rule
-from core.passes.steps import LOWER_OPSET, RAISE_OPSET, Step
+from core.passes.steps import LOWER_OPSET, RAISE_OPSET, SAFEGUARD, Step
 from core.passes.vetting import Place, TakenBack, Vetting
 
 _MOST_ROUNDS = 16
@@ -174,6 +174,16 @@ class Driver:
             if node not in self._queued and node.graph is not None and not node.is_sink:
                 self._queued.add(node)
                 self._pending.appendleft(node)
+
+    def safeguard(self) -> None:
+        """Comes after all rules, which would undo it. A model that nothing has changed stays as it came."""
+        for graph in list(self._model.graphs()) if self.steps else ():
+            # If one is declined, the verifier judges the graph as it is.
+            with suppress(Declined, Enough):
+                for node, proposal in self._model.edit_hooks.safeguards(graph):
+                    self.history.editor.check(node, proposal)
+                    self.vetting.check_not_withdrawn(Place(SAFEGUARD, graph.name, node.name))
+                    self.history.apply(SAFEGUARD, node, proposal)
 
     def move_opset(self, version: int, spellings: Sequence[Rule]) -> None:
         """As the user asked, so failing is an error. `spellings` replace the ops that an older opset lacks."""

@@ -12,6 +12,7 @@ from core.passes.vetting import Place
 
 RAISE_OPSET = "raise-opset"
 LOWER_OPSET = "lower-opset"
+SAFEGUARD = "safeguard"
 FREEZE_WEIGHTS = "freeze-weights"
 STRIP_METADATA = "strip-metadata"
 CUT_AT = "cut-at"
@@ -20,7 +21,7 @@ START_AT = "start-at"
 FIX_INPUT = "fix-input"
 STATE_TYPE = "state-type"
 SET_BATCH = "set-batch"
-"""What the report calls the changes that options make, and no rule."""
+"""What the report calls the changes that options and formats make, and no rule."""
 DEMANDED = (CUT_AT, PIN_SHAPES, FREEZE_WEIGHTS, STRIP_METADATA, LOWER_OPSET)
 """Those that cannot be taken back."""
 

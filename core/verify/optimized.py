@@ -1,4 +1,4 @@
-"""Runs the written file as its user will: with no inner tensor watched, and the runtime's own optimizations on."""
+"""Runs the written file as its user will: with no inner tensor watched, and as a rule with optimizations on."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -17,10 +17,10 @@ _LIKE_THE_ORIGINAL = 4
 class OptimizedRuns:
     """Optimizing moves the original's results too. Only what it does to the rewritten model alone is a fault."""
 
-    def __init__(self, plain: WholeRuns) -> None:
+    def __init__(self, plain: WholeRuns, is_optimized: bool) -> None:
         baseline = self._plain = plain.baseline
         self.runs = [run for run in baseline.runs if not run.edge]
-        setup = replace(baseline.setup, watch=(), is_optimized=True)
+        setup = replace(baseline.setup, watch=(), is_optimized=is_optimized)
         self._runner = replace(plain, baseline=replace(baseline, setup=setup, runs=self.runs))
 
     def first_fault(self, model: Model) -> Mismatch | None:

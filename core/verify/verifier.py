@@ -91,7 +91,9 @@ class Verifier:
         _raise_first_fault(runs, mismatches)
         self._raise_if_amplified(runs, rewritten, mismatches, rounding)
         if steps and self._original.optimizes(runtime):
-            verification.optimized_runs += _run_optimized(OptimizedRuns(runs), rewritten)
+            verification.optimized_runs += _run_unwatched(runs, rewritten, is_optimized=True)
+        if baseline.setup.watch and self._original.hides_faults_when_watched(runtime):
+            _run_unwatched(runs, rewritten, is_optimized=False)
         for flipped in self._with_flipped_branches(runs, rewritten) if steps else ():
             found = self._agreeing_with_itself(flipped, rewritten)
             _raise_first_fault(flipped, found, ", with a branch taken the other way")
@@ -208,9 +210,11 @@ def _raise_first_fault(runs: WholeRuns, mismatches: list[Mismatch], circumstance
         raise Difference(f"{fault}{circumstance}", lambda other: shows(other.model), [fault.tensor or ""])
 
 
-def _run_optimized(optimized: OptimizedRuns, rewritten: Model) -> int:
+def _run_unwatched(runs: WholeRuns, rewritten: Model, is_optimized: bool) -> int:
+    optimized = OptimizedRuns(runs, is_optimized)
     if fault := optimized.first_fault(rewritten):
-        reason = f"{fault}, with the runtime's own optimizations on"
+        circumstance = "the runtime's own optimizations on" if is_optimized else "no inner tensor watched"
+        reason = f"{fault}, with {circumstance}"
         raise Difference(reason, lambda other: optimized.first_fault(other.model) is not None)
     return len(optimized.runs)
 

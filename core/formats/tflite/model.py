@@ -16,6 +16,7 @@ from core.formats.tflite.infer import refine_shapes
 from core.formats.tflite.ops import called_subgraphs
 from core.formats.tflite.pinning import carry_shapes
 from core.formats.tflite.read import call_depth, entry_indices, read_graphs
+from core.formats.tflite.shared_memory import TfliteEditHooks
 from core.formats.tflite.tensors import listed, parameters_of, text
 from core.formats.tflite.write import Writer, fragment_indices
 from core.graph.graph import Graph, Value
@@ -37,7 +38,7 @@ class TfliteModel(Model):
         self._names_in_file: dict[Value, str] = {}
         subgraphs = read_graphs(self._container)
         dialect = TfliteDialect(subgraphs)
-        super().__init__(subgraphs, dialect, TfliteBuilder(dialect), {})
+        super().__init__(subgraphs, dialect, TfliteBuilder(dialect), {}, TfliteEditHooks())
         called = {index for graph in subgraphs for node in graph.nodes for index in called_subgraphs(node.attrs)}
         self._uncalled = set(range(len(subgraphs))) - called | {0, *entry_indices(self._container.model)}
         files.limits.check_subgraph_depth(call_depth(self.roots, files.limits.subgraph_depth))
@@ -124,6 +125,9 @@ class TfliteModel(Model):
 
     def optimizes(self, runtime: str) -> bool:
         return runtime in self.fragment_runtimes()
+
+    def hides_faults_when_watched(self, runtime: str) -> bool:
+        return runtime in self.fragment_runtimes()  # Watched tensors share no memory.
 
     def open(self, entry: Graph, setup: Setup) -> Session:
         from core.formats.tflite.run import WITH_DELEGATE, Call, load_whole

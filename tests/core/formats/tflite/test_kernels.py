@@ -133,3 +133,16 @@ def test_a_single_channel_leaves_its_axis_behind(rewrite):
     result = rewrite.checked(net.finish(y), "lower-rank")
     assert result.changes("lower-rank")
     oracle.assert_same_results(result.source, result.path, np.ones([2, 1, 1, 3, 1], np.float32))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "activation", "is_split"),
+    [("int32", 1, False), ("int32", 2, False), ("int32", 3, False), ("int16", 2, False), ("int16", 3, True)],
+)
+def test_an_activation_is_split_off_only_where_it_has_a_kernel(rewrite, dtype, activation, is_split):
+    q = ((1 / 64, 0) if dtype == "int16" else None,) * 3
+    model = binary("DIV", [256], np.array([40], dtype), dtype, q=q, fusedActivationFunction=activation)
+    result = rewrite.unverified(model, "split-activation")
+    assert (result.ops.total() == 2) is is_split
+    assert ("LiteRT has no RELU" in result.reasons) is not is_split
+    oracle.assert_same_results(model, result.path, EVERY_BYTE.astype(dtype) * 8)
