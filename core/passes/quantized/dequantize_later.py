@@ -1,7 +1,7 @@
 from core.graph.graph import Node
 from core.graph.proposals import Replace
 from core.passes.context import Context
-from core.passes.quantized.movers import MOVERS
+from core.passes.quantized.movers import MOVERS, passes_rank_limit
 from core.passes.rule import TFLITE, rule
 
 
@@ -20,6 +20,8 @@ def dequantize_later(node: Node, ctx: Context) -> Replace | None:
         return None
     source = widening.operands[0]
     if source.constant or not (grid := ctx.ops.quantization(source)) or not grid.per_tensor:
+        return None
+    if passes_rank_limit(source, node.output, ctx):
         return None
     moved = ctx.build.typed_op(node.op, [source, *node.inputs[1:]], node.name, node.output.shape, source, **node.attrs)
     return Replace(

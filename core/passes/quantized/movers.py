@@ -1,5 +1,8 @@
 """The operators that give the same result on floats and on the integers that stand for them."""
 
+from core.graph.graph import Value
+from core.passes.context import Context
+
 MOVERS = (
     *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO", "GATHER"),
     *("GATHER_ND", "REVERSE_V2", "MIRROR_PAD", "PAD", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
@@ -8,3 +11,8 @@ MOVERS = (
 """Of their first operand."""
 JOINS = ("CONCATENATION", "PACK")
 SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
+
+
+def passes_rank_limit(here: Value, there: Value, ctx: Context) -> bool:
+    """Whether a rounding would get too high a rank by moving there. `lower-rank` would move it back."""
+    return (here.rank or 0) <= ctx.preferences.max_rank < (there.rank or 0)

@@ -3,7 +3,7 @@ from core.graph.graph import Node, Value, is_op
 from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
 from core.passes.context import Context
-from core.passes.quantized.movers import JOINS, MOVERS, SPLITS
+from core.passes.quantized.movers import JOINS, MOVERS, SPLITS, passes_rank_limit
 from core.passes.rule import TFLITE, rule
 from core.passes.toolkit.integers import requantized
 from core.passes.toolkit.views import cut, fixed_sizes, reshaped
@@ -25,6 +25,8 @@ def quantize_earlier(node: Node, ctx: Context) -> Replace | None:
         return None
     floats = [value for value in mover.operands if value.dtype == "float32"]
     if not floats or not ctx.ops.is_quantized(node.output) or any(value.constant for value in floats):
+        return None
+    if passes_rank_limit(moved, floats[0], ctx):
         return None
     quantized = {value: requantized(value, node.output, name, ctx) for value in floats}
     if mover.op in SPLITS:

@@ -146,3 +146,15 @@ def test_an_activation_is_split_off_only_where_it_has_a_kernel(rewrite, dtype, a
     assert (result.ops.total() == 2) is is_split
     assert ("LiteRT has no RELU" in result.reasons) is not is_split
     oracle.assert_same_results(model, result.path, EVERY_BYTE.astype(dtype) * 8)
+
+
+@pytest.mark.parametrize(("shape", "other"), [([2, 1, 3, 2, 3], [6, 6]), ([6, 6], [2, 1, 3, 2, 3])])
+@pytest.mark.parametrize("op", ["QUANTIZE", "DEQUANTIZE"])
+def test_lowering_a_rank_and_moving_a_rounding_do_not_take_turns(rewrite, op, shape, other):
+    net, integers, floats = Net(), ("int8", (0.1, 3)), ("float32", None)
+    before, after = (floats, integers) if op == "QUANTIZE" else (integers, floats)
+    rounded = net.op(op, [net.input("x", shape, *before)], "rounded", shape, *after)
+    model = net.finish(net.op("RESHAPE", [rounded, net.constant("sizes", other, "int32")], "y", other, *after))
+    result = rewrite(model, "lower-rank", "dequantize-later", "quantize-earlier")
+    assert len(result.report.changes) <= 3 and result.ops[op] == 1
+    oracle.assert_same_results(model, result.path, EVERY_BYTE[110:146].reshape(shape).astype(before[0]))
