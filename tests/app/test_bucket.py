@@ -109,11 +109,11 @@ def test_lost_reply_to_a_record_costs_nothing(service, proxy, record):
 
     proxy.fault = lose_the_first
     assert ended(service.client, submit(service.client))["verdict"] == "identical"
-    assert proxy.requests.count(*lost) == 2
+    eventually(lambda: proxy.requests.count(*lost) == 2)  # An ending can be read before its writer tries again.
 
 
 def test_job_whose_record_arrives_after_its_503_runs(s3, service, proxy, prefix, tmp_path, monkeypatch):
-    proxy.fault = lambda request: LOSE_THE_REPLY if "job.json" in request else None
+    proxy.fault = lambda request: LOSE_THE_REPLY if request.startswith("PUT") and "job.json" in request else None
     detail_of(upload(service.client, "/v1/jobs", name="late.onnx"), 503, "store-unreachable")
     proxy.fault = lambda request: None
 
