@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from core.graph.graph import Value
 from core.graph.model import Model
 
 
@@ -14,6 +15,9 @@ class Preferences:
     max_rank: int = 4
     ops: frozenset[str] = frozenset()
     """Where the format has two ops for one job, those that the target takes better."""
+
+    def is_too_high(self, value: Value) -> bool:
+        return (value.rank or 0) > self.max_rank
 
 
 class Context:

@@ -97,10 +97,8 @@ class _Region:
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
+        self.is_high = ctx.preferences.is_too_high
         self._reasons: dict[Node, str | None] = {}
-
-    def is_high(self, value: Value) -> bool:
-        return (value.rank or 0) > self._ctx.preferences.max_rank
 
     def why_left(self, node: Node) -> str | None:
         if node not in self._reasons:

@@ -15,4 +15,4 @@ SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
 
 def passes_rank_limit(here: Value, there: Value, ctx: Context) -> bool:
     """Whether a rounding would get too high a rank by moving there. `lower-rank` would move it back."""
-    return (here.rank or 0) <= ctx.preferences.max_rank < (there.rank or 0)
+    return ctx.preferences.is_too_high(there) and not ctx.preferences.is_too_high(here)
