@@ -26,6 +26,8 @@ x-shapewright: &shapewright
 services:
   api:
     <<: *shapewright
+    # The server answers to its machine's name, so other containers can call http://api:8000.
+    hostname: api
     command: [shapewright, serve, --host, 0.0.0.0, --port, "8000"]
     ports:
       # Loopback only: without keys, whoever reaches this port can read every job.

@@ -12,6 +12,7 @@ from app.api import catalog, events, graphs, health, inspect, jobs, metrics, opt
 from app.api.access import Keyring, identify_owner
 from app.api.errors import KEY_RESPONSES, PROBLEM_RESPONSES, add_error_handlers
 from app.api.head import HeadAsGet
+from app.api.hosts import RefuseForeignSites
 from app.api.request_log import RequestLog
 from app.api.stopping import watch_for_stop
 from app.jobs.service import open_jobs
@@ -55,6 +56,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     add_error_handlers(service)
     service.add_middleware(HeadAsGet)
+    service.add_middleware(RefuseForeignSites)
     service.add_middleware(RequestLog)
     for resource in (optimize, graphs, inspect, jobs, events, catalog):
         service.include_router(resource.router, dependencies=[Depends(identify_owner)], responses=KEY_RESPONSES)

@@ -27,6 +27,7 @@ class Settings(CompilerSetup):
     broker_url: SecretStr | None = Field(default=None, description="Redis, through which jobs go to workers.")
     store_url: str | None = Field(default=None, description="A shared folder or an S3 bucket that holds the jobs.")
     api_keys: Annotated[list[SecretStr], NoDecode] = Field(default=[], description="Keys, separated by commas.")
+    allowed_hosts: Annotated[list[str], NoDecode] = Field(default=[], description="The server's further names.")
 
     max_upload_bytes: PositiveInt = Field(default=16 << 30, description="Of one request.")
     max_files: PositiveInt = Field(default=4096, description="In one upload.")
@@ -68,6 +69,15 @@ class Settings(CompilerSetup):
         if not (keys := [key.strip() for key in given.split(",") if key.strip()]):
             raise ValueError("It is set, and has no key in it.")
         return keys
+
+    @field_validator("allowed_hosts", mode="before")
+    @classmethod
+    def _are_host_names(cls, given: Any) -> Any:
+        names = given.lower().replace(",", " ").split() if isinstance(given, str) else given
+        for name in names:
+            if not re.fullmatch(r"\*|(\*\.)?[\w.-]+", name):
+                raise ValueError(f"{name!r} must be like models.example or *.example, with no scheme, port or path.")
+        return names
 
     @property
     def bucket_url(self) -> str | None:

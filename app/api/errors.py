@@ -56,7 +56,7 @@ def add_error_handlers(app: FastAPI) -> None:
 
 
 async def _answer_and_close(_: Request, error: Exception) -> Response:
-    return _response(problem_from(error), {"Connection": "close"})
+    return problem_response(problem_from(error), {"Connection": "close"})
 
 
 async def _answer(request: Request, error: Exception) -> Response:
@@ -65,21 +65,21 @@ async def _answer(request: Request, error: Exception) -> Response:
             # Python has renamed 416 between releases.
             kind = HTTPStatus(error.status_code).phrase.lower().removeprefix("requested ").replace(" ", "-")
             detail = f"{request.method} {request.url.path}: {error.detail}. The routes are listed at /docs."
-            return _response(problem(kind, detail, error.status_code), error.headers)
+            return problem_response(problem(kind, detail, error.status_code), error.headers)
         case RequestValidationError():
             faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
-            return _response(problem(InvalidRequestError.kind, faults))
+            return problem_response(problem(InvalidRequestError.kind, faults))
         case ClientDisconnect():
-            return _response(problem("client-hung-up", "The client hung up before the answer.", _CLIENT_HUNG_UP))
+            return problem_response(problem("client-hung-up", "The client hung up before the answer.", _CLIENT_HUNG_UP))
     found, job_id = problem_from(error), getattr(request.state, "job_id", None)
     if found.status == HTTPStatus.SERVICE_UNAVAILABLE:
         # The job goes on, and a waiting client has not been told its id.
         found = found.model_copy(update={"job_id": job_id})
     elif isinstance(error, OSError):
         logger.error("A file could not be read or written.", exc_info=error, extra={"job_id": job_id})
-    return _response(found)
+    return problem_response(found)
 
 
-def _response(found: Problem, headers: Mapping[str, str] | None = None) -> Response:
+def problem_response(found: Problem, headers: Mapping[str, str] | None = None) -> Response:
     headers = headers or _HEADERS_BY_STATUS.get(found.status)
     return Response(found.model_dump_json(exclude_none=True), found.status, headers, _MEDIA_TYPE)

@@ -1,6 +1,7 @@
 """Redis, as the API and the workers both see it: a Celery queue of job ids, and the claims on running jobs."""
 
 import json
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Event
@@ -20,6 +21,8 @@ QUEUE = "shapewright"
 _RUNS = f"{QUEUE}:runs"
 _TIMEOUT_S = 5
 _RENEWALS_PER_LEASE = 6
+# Celery's default checks no certificate. `ssl_*` parameters in the URL replace these with redis-py's, which are alike.
+_CHECKED_TLS = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
 
 
 class Broker:
@@ -30,6 +33,7 @@ class Broker:
         self.redis = Redis.from_url(url, socket_timeout=_TIMEOUT_S, socket_connect_timeout=_TIMEOUT_S)
         self.celery = Celery("shapewright", broker=url, set_as_current=False)
         self.celery.conf.update(
+            broker_use_ssl=_CHECKED_TLS if url.startswith("rediss://") else None,
             task_default_queue=QUEUE,
             task_ignore_result=True,
             # Together, these keep a worker from holding on to a job that it has no room to run.

@@ -61,6 +61,10 @@ def test_probes_and_docs_need_none(keyed, path):
     assert keyed.client.get(path).status_code == 200
 
 
+def test_a_key_serves_under_any_name(callers):
+    assert callers[0].get("/v1/jobs", headers={"Host": "models.example"}).status_code == 200
+
+
 def test_key_sees_only_its_own_jobs(keyed, callers):
     first, second = callers
     job = ended(first, submit(first))

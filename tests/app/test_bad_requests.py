@@ -78,7 +78,7 @@ def test_broken_multipart(client, body, words):
 
 def test_abandoned_upload_is_removed(client, data_dir):
     before = set(data_dir.glob("jobs/*"))
-    head = f"POST /v1/jobs HTTP/1.1\r\nHost: test\r\nContent-Type: {MULTIPART}\r\nContent-Length: 1000000\r\n\r\n"
+    head = f"POST /v1/jobs HTTP/1.1\r\nHost: [::1]\r\nContent-Type: {MULTIPART}\r\nContent-Length: 1000000\r\n\r\n"
     with socket.create_connection((client.base_url.host, client.base_url.port)) as connection:
         connection.sendall(head.encode() + UNFINISHED_BODY)
         [folder] = eventually(lambda: set(data_dir.glob("jobs/*")) - before)

@@ -34,7 +34,7 @@ def nested(depth):
 def status_of_unfinished(client, route, headers, body=b""):
     """The answer's status, to a request whose end is never sent."""
     head = (
-        f"POST {route} HTTP/1.1\r\nHost: test\r\nContent-Type: multipart/form-data; boundary=cut\r\n{headers}\r\n\r\n"
+        f"POST {route} HTTP/1.1\r\nHost: [::1]\r\nContent-Type: multipart/form-data; boundary=cut\r\n{headers}\r\n\r\n"
     )
     with socket.create_connection((client.base_url.host, client.base_url.port), PATIENCE_S) as connection:
         connection.sendall(head.encode() + body)

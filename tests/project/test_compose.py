@@ -47,6 +47,7 @@ def test_services_fit_the_image(services):
     api, worker, redis = services["api"], services["worker"], services["redis"]
     [port] = api["ports"]
     assert (port["host_ip"], [str(port["target"])]) == ("127.0.0.1", instructions("EXPOSE"))
+    assert api["hostname"] == "api", "the server answers to that name"
     assert "ports" not in redis
     assert {"ports", "container_name"}.isdisjoint(worker), "these would keep workers from being scaled"
 
