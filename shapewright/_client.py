@@ -45,10 +45,6 @@ def connected(server: str, api_key: str | None = None, progress: Progress | None
         ) from fault
 
 
-class _UnknownActionError(Exception):
-    """A server of the first release takes every job for one that is to optimize."""
-
-
 class Client:
     def __init__(self, http: httpx.Client, progress: Progress) -> None:
         self._http, self._progress = http, progress
@@ -62,16 +58,15 @@ class Client:
     @contextmanager
     def asking(self, action: str, uploads: Sequence[Upload], options: str) -> Iterator[tuple[bytes, str]]:
         """For an action that makes no model: the answer, and the job's path, which is valid inside."""
-        # Inspecting is quick, and only its own route gives its answer.
-        if action != "inspect":
-            with suppress(_UnknownActionError), self._ended(action, uploads, {"options": options}) as (job, path):
-                if job["error"]:
-                    raise error_of(job["error"])
-                yield self.result(f"{path}/{'survey' if action == 'survey' else 'report'}"), path
-                return
-        response = self._upload(f"/v1/{action}", uploads, {"options": options})
-        with self._deleting(response.headers.get("Shapewright-Job-Id", "")) as path:
-            yield response.content, path
+        if action == "inspect":  # It is quick, and only its own route gives its answer.
+            response = self._upload("/v1/inspect", uploads, {"options": options})
+            with self._deleting(response.headers["Shapewright-Job-Id"]) as path:
+                yield response.content, path
+            return
+        with self._ended(action, uploads, {"options": options}) as (job, path):
+            if job["error"]:
+                raise error_of(job["error"])
+            yield self.result(f"{path}/{'survey' if action == 'survey' else 'report'}"), path
 
     @contextmanager
     def optimizing(
@@ -91,8 +86,6 @@ class Client:
     ) -> Iterator[tuple[Mapping[str, Any], str]]:
         job = self._upload(f"/v1/jobs?action={action}", uploads, fields).json()
         with self._deleting(job["id"]) as path:
-            if job["action"] != action:
-                raise _UnknownActionError
             while job["state"] not in ("succeeded", "failed"):
                 self._progress(job["stage"] or job["state"], job["progress"])
                 job = json.loads(self.result(f"{path}?wait={_POLL_S}"))

@@ -1,13 +1,11 @@
 """Upload a model and wait for what is found in it, with nothing rewritten."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from app.api.access import Owner
 from app.api.dependencies import Jobs
 from app.api.results import result_response
-from app.api.upload import COMPARISON_OPENAPI, UPLOAD_OPENAPI, submit_upload
+from app.api.upload import COMPARISON_OPENAPI, UPLOAD_OPENAPI, Keep, submit_upload
 from app.api.waiting import JOB_ID_HEADER, wait_for_success
 from core.report.comparison import Comparison
 from core.report.description import Description
@@ -17,14 +15,7 @@ router = APIRouter(prefix="/v1", tags=["inspect"])
 
 
 @router.post("/inspect", response_model=Description, openapi_extra=UPLOAD_OPENAPI)
-async def inspect(
-    request: Request,
-    jobs: Jobs,
-    owner: Owner,
-    keep: Annotated[
-        bool, Query(description="Keeps the model, for later uploads to name this job as `model_of`.")
-    ] = False,
-) -> Response:
+async def inspect(request: Request, jobs: Jobs, owner: Owner, keep: Keep = False) -> Response:
     """Inputs and outputs with their shapes and types, op counts, and how many nodes broadcast implicitly."""
     job = await wait_for_success(request, jobs, await submit_upload(request, jobs, owner, "inspect", keep), owner)
     return await result_response(request, jobs, job, "description.json", "application/json", {JOB_ID_HEADER: job.id})

@@ -15,7 +15,7 @@ from app.api.dependencies import Jobs, OwnJob
 from app.api.links import JOBS_PATH, job_url, with_links
 from app.api.ranges import is_held_already
 from app.api.results import attachment, result_response
-from app.api.upload import UPLOAD_OPENAPI, submit_upload
+from app.api.upload import UPLOAD_OPENAPI, Keep, submit_upload
 from app.api.waiting import long_poll
 from app.jobs.model import Job
 from app.jobs.service import JobService
@@ -43,10 +43,10 @@ class JobPage(BaseModel):
 
 @router.post("", status_code=HTTPStatus.ACCEPTED, openapi_extra=UPLOAD_OPENAPI)
 async def submit_job(
-    request: Request, response: Response, jobs: Jobs, owner: Owner, action: _Action = "optimize"
+    request: Request, response: Response, jobs: Jobs, owner: Owner, action: _Action = "optimize", keep: Keep = False
 ) -> Job:
     """Uploads a model, and returns at once. To compare, send `other` too, as for /v1/compare."""
-    job = await submit_upload(request, jobs, owner, action)
+    job = await submit_upload(request, jobs, owner, action, keep)
     response.headers["Location"] = job_url(job)
     return job
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import PureWindowsPath
-from typing import Any
+from typing import Annotated, Any
 
 from anyio import to_thread
-from fastapi import Request
+from fastapi import Query, Request
 from fastapi.concurrency import contextmanager_in_threadpool
 
 from app.api.body import check_declared_size, check_text_size, json_text, storable_options
@@ -23,6 +23,7 @@ from core.files import relative_name
 from core.limits import Limits, check_json_depth, check_limit
 from core.options import Options
 
+Keep = Annotated[bool, Query(description="Keeps the model, for later uploads to name this job as `model_of`.")]
 _Reuse = Callable[[str], tuple[str, int, dict[str, int]]]
 _FILE = {"type": "string", "format": "binary"}
 # Without the empty default, the page at /docs sends the word "string" as a first file.

@@ -15,7 +15,7 @@ _VERDICT_STYLES = {"identical": "bold green", "close": "bold green", "different"
 
 
 def print_device(report: Report) -> None:
-    if not (report.target and (device := report.device)):  # An older server's report has none.
+    if not (report.target and (device := report.device)):
         return
     say(finding(report.target.name, device), "bold green" if device.after.status == "whole" else "bold yellow")
     if device.before == device.after:

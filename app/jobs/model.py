@@ -1,9 +1,9 @@
 """A job as callers see it, and as the store keeps it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, field_serializer
+from pydantic import BaseModel, Field, model_validator
 
 from app.problems import Problem
 from core.options import Options
@@ -11,7 +11,6 @@ from core.report.headline import Tone
 from core.report.model import Verdict
 
 Action = Literal["optimize", "check", "survey", "inspect", "compare"]
-_FIRST_OPTIONS = ("target", "passes", "skip", "keep", "input_shapes", "dims", "cut_at", "opset", "strict", "verify")
 
 
 class Job(BaseModel):
@@ -26,6 +25,7 @@ class Job(BaseModel):
     companions: list[str] = Field(default=[], description="The names of the uploaded `files`.")
     samples: list[str] = Field(default=[], description="The names of the uploaded `samples`.")
     options: Options
+    keeps_model: bool = Field(default=False, description="Whether later uploads can name this job as `model_of`.")
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -34,12 +34,6 @@ class Job(BaseModel):
     tone: Tone | None = Field(default=None, description="Whether that answer is `good`, `unsure` or `bad`.")
     files: list[str] = Field(default=[], description="The rewritten model, then its companions.")
     error: Problem | None = None
-
-    @field_serializer("options", mode="wrap")
-    def _without_unused_later_options(self, options: Options, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        """The first release's command line refuses a job with an option that it does not know."""
-        changed = options.model_dump(exclude_defaults=True).keys()
-        return {name: value for name, value in serialize(options).items() if name in _FIRST_OPTIONS or name in changed}
 
     @property
     def has_ended(self) -> bool:
@@ -63,7 +57,13 @@ class Inputs(BaseModel):
     output_name: str | None = None
     other: OtherModel | None = None
     are_kept: bool = False
-    """After the job has ended, so that later ones can use them."""
+    """Whether the model and its companions stay after the job has ended, so that later jobs can use them."""
+
+    @property
+    def never_kept(self) -> set[int]:
+        """The samples and the second model."""
+        of_other = [self.other.model, *self.other.companions.values()] if self.other else []
+        return {*self.samples.values(), *of_other} - set(self.companions.values())
 
 
 class StoredJob(BaseModel):
@@ -74,6 +74,11 @@ class StoredJob(BaseModel):
     inputs: Inputs
     owner: str | None = None
     run: str | None = Field(default=None, description="The run whose results are the ended job's.")
+
+    @model_validator(mode="after")
+    def _show_kept_model(self) -> Self:
+        self.job.keeps_model = self.inputs.are_kept
+        return self
 
 
 class Progress(BaseModel):

@@ -68,7 +68,7 @@ class JobService:
         """Puts a job's kept model into the folder, numbered from `first`. Gives its name, number and companions."""
         stored = self._store.load(self.get(job_id, owner).id)
         if not stored.inputs.are_kept:
-            raise InvalidRequestError(f"Job {job_id!r} has not kept its model. Send one to /v1/inspect?keep=true.")
+            raise InvalidRequestError(f"Job {job_id!r} has not kept its model. Upload one with ?keep=true.")
         inputs = stored.inputs
         for number in (inputs.model, *inputs.companions.values()):
             self._store.copy_upload(job_id, number, folder.upload(first + number))

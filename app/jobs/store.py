@@ -191,7 +191,10 @@ class JobStore:
     def tidy(self, ended: StoredJob) -> None:
         """Removes what only an unfinished job needs."""
         job_id = ended.job.id
-        if not ended.inputs.are_kept:
+        if ended.inputs.are_kept:
+            for number in ended.inputs.never_kept:
+                self._storage.remove(_name(job_id, "in", str(number)))
+        else:
             self.drop_uploads(job_id)
         for run in self.attempts(job_id):
             if run != ended.run:

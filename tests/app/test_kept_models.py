@@ -1,6 +1,8 @@
 """A model is uploaded once, for several jobs."""
 
-from tests.app.models import with_external_data
+from tests.app.answers import ended, upload
+from tests.app.models import MODEL, sample, with_external_data
+from tests.app.server import eventually
 
 
 def test_a_kept_model_serves_later_jobs(client):
@@ -23,3 +25,10 @@ def test_a_kept_model_serves_later_jobs(client):
     )
     assert (checked["action"], "needs a `target`" in checked["error"]["detail"]) == ("check", True)
     assert [submit(job).status_code for job in (dropped, kept, "../x")] == [422, 404, 404]
+
+
+def test_a_job_keeps_its_model_and_not_its_samples(client, data_dir):
+    job = upload(client, "/v1/jobs?keep=true", parts=[("samples", ("a.npz", sample()))]).json()
+    assert job["keeps_model"] and ended(client, f"/v1/jobs/{job['id']}")["keeps_model"]
+    eventually(lambda: len(list(data_dir.glob(f"jobs/{job['id']}/in/*"))) == 1)
+    assert [path.read_bytes() for path in data_dir.glob(f"jobs/{job['id']}/in/*")] == [MODEL]

@@ -62,8 +62,6 @@ def test_graph_json_that_it_wrote_is_read(rewrite):
     assert rewrite.checked(path).path.read_bytes() == path.read_bytes()
 
 
-def test_a_job_has_only_options_that_the_released_command_line_knows_or_that_were_given(client):
-    released = {"target", "passes", "skip", "keep", "input_shapes", "dims", "cut_at", "opset", "strict", "verify"}
-    for given in ({}, {"accuracy": "exact"}):
-        job = client.post("/v1/jobs", files={"model": ("m", b"{}")}, data={"options": json.dumps(given)}).json()
-        assert job["options"].keys() == released | given.keys()
+def test_a_job_lists_every_option(client):
+    job = client.post("/v1/jobs", files={"model": ("m", b"{}")}).json()
+    assert job["options"] == Options().model_dump(mode="json")

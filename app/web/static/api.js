@@ -5,6 +5,7 @@ const KEY = "shapewright-key";
 let asking = null;
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
+const bearer = () => `Bearer ${sessionStorage.getItem(KEY)}`;
 // The server, or the proxy before it, gave no answer of the server's own.
 export const isAway = (error) => [0, 502, 503, 504].includes(error.status);
 export const changeKey = () => askForKey("It replaces the one that this tab has.");
@@ -35,7 +36,7 @@ function send(method, url, { body, signal, onUpload }) {
     const xhr = new XMLHttpRequest();
     xhr.open(method, url);
     xhr.responseType = "blob";
-    if (hasKey()) xhr.setRequestHeader("Authorization", `Bearer ${sessionStorage.getItem(KEY)}`);
+    if (hasKey()) xhr.setRequestHeader("Authorization", bearer());
     if (onUpload) xhr.upload.onprogress = (event) => onUpload(event.loaded / event.total);
     signal?.addEventListener("abort", () => xhr.abort());
     xhr.onload = () => resolve(xhr);
@@ -59,6 +60,16 @@ export async function request(method, url, settings = {}) {
 export const jsonOf = async (xhr) => JSON.parse(await xhr.response.text());
 export const getJson = async (url, signal) => jsonOf(await request("GET", url, { signal }));
 export const jobUrl = (id) => `v1/jobs/${encodeURIComponent(id)}`;
+
+// A job that is gone already is no error.
+export const removeJob = (id) => request("DELETE", jobUrl(id)).catch((error) => {
+  if (error.status !== 404) throw error;
+});
+
+// Unlike XMLHttpRequest, this is still sent while the page closes.
+export function removeJobOnLeaving(id) {
+  fetch(jobUrl(id), { method: "DELETE", keepalive: true, headers: hasKey() ? { Authorization: bearer() } : {} }).catch(() => {});
+}
 
 export async function save(url, name) {
   const link = document.createElement("a");

@@ -3,8 +3,10 @@ const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replac
 // To curl, a comma or semicolon ends a file's name unless that is in double quotes.
 const fileField = (field, name) => `${field}=@${/[,;"]/.test(name) ? JSON.stringify(name) : name}`;
 
+const DEFAULTS = { accuracy: "rounding", compiler: "auto", max_compiles: 120 };
+
 function givenOptions({ verify, ...options }) {
-  const isGiven = (name, value) => value && (name === "passes" || typeof value !== "object" || Object.keys(value).length);
+  const isGiven = (name, value) => value && value !== DEFAULTS[name] && (name === "passes" || typeof value !== "object" || Object.keys(value).length);
   const defaults = { enabled: true, runs: 3, seed: 0, rtol: null, atol: null };
   const changed = Object.entries(verify).filter(([name, value]) => value !== defaults[name]);
   const given = Object.entries(options).filter(([name, value]) => isGiven(name, value));

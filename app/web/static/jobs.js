@@ -1,5 +1,5 @@
 // The list of jobs.
-import { getJson, isAway, jobUrl, request } from "./api.js";
+import { getJson, isAway, removeJob } from "./api.js";
 import { byId, element, shortened } from "./dom.js";
 import { showError } from "./status.js";
 
@@ -14,7 +14,7 @@ async function newest() {
   const jobs = [];
   for (let after = ""; after !== null && jobs.length <= wanted; ) {
     const page = await getJson(`v1/jobs?limit=${Math.min(2 * wanted, 1000)}&after=${after}`);
-    jobs.push(...page.jobs.filter((job) => job.action !== "inspect"));
+    jobs.push(...page.jobs.filter((job) => job.action !== "inspect" || job.keeps_model));
     after = page.next;
   }
   return jobs;
@@ -40,7 +40,7 @@ export async function listJobs() {
 function row(job) {
   const when = new Date(job.created_at).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
   const about = [job.action === "optimize" ? "" : job.action, targetOf(job), when].filter(Boolean).join(" · ");
-  const answer = job.headline ?? (job.error ? job.error.title : (job.verdict ?? job.state));
+  const answer = job.action === "inspect" ? "Uploaded model" : job.headline ?? (job.error ? job.error.title : (job.verdict ?? job.state));
   const link = element("a", { href: `#job=${job.id}`, ariaCurrent: job.id === jobInAddress() ? "true" : null },
     element("span", { title: job.model }, shortened(job.model)),
     element("span", { className: `answer ${job.error ? "bad" : (job.tone ?? "")}` }, answer),
@@ -63,9 +63,7 @@ export async function deleteJob(id) {
     history.replaceState(null, "", location.pathname);
     window.dispatchEvent(new HashChangeEvent("hashchange"));
   }
-  await request("DELETE", jobUrl(id)).catch((error) => {
-    if (error.status !== 404) throw error;
-  });
+  await removeJob(id);
   await listJobs();
 }
 

@@ -1,5 +1,6 @@
-// The chosen model. It is uploaded once, and the server keeps it for each job that follows.
-import { getJson, jobUrl, jsonOf, request } from "./api.js";
+// The chosen model. It is uploaded once, to be inspected. Each job on it then keeps the model for the next one,
+// so deleting those jobs leaves no copy on the server.
+import { getJson, jsonOf, removeJob, removeJobOnLeaving } from "./api.js";
 import { byId, element, shortened } from "./dom.js";
 import { appendModel, isWeights, joined, readable } from "./files.js";
 import { showSettings } from "./settings.js";
@@ -7,9 +8,12 @@ import { act, hideResult, upload } from "./status.js";
 
 let files = [];
 let keptBy = null;
+// The job that inspected the model, until another job keeps the model.
+let inspection = null;
+const jobsOnChosen = new Set();
 
 const withRole = (wanted) => files.filter(({ role }) => role === wanted);
-export const isChosen = (modelId) => modelId !== null && modelId === keptBy;
+export const isChosen = (job) => jobsOnChosen.has(job.id);
 
 export async function choose(added, signal) {
   if (!added.length) return;
@@ -41,26 +45,31 @@ async function read(signal) {
   byId("facts").hidden = byId("settings").hidden = true;
   hideResult();
   history.replaceState(null, "", location.pathname);
-  release();
+  keptBy = null;
+  jobsOnChosen.clear();
+  await dropInspection();
   if (!withRole("model").length) return explainNoModel(signal);
   const [targets, passes] = await Promise.all([getJson("v1/targets", signal), getJson("v1/passes", signal)]);
   showSettings(await send(signal), targets, passes);
 }
 
-function release() {
-  if (keptBy) request("DELETE", jobUrl(keptBy)).catch(() => {}); // It expires anyway.
-  keptBy = null;
+async function dropInspection() {
+  const id = inspection;
+  inspection = null;
+  if (id) await removeJob(id).catch(() => {}); // Then it shows in the list of jobs, and can be deleted there.
 }
+
+window.addEventListener("pagehide", () => inspection && removeJobOnLeaving(inspection));
 
 async function send(signal) {
   const body = new FormData();
   await Promise.all(files.map(({ file }) => readable(file)));
   appendModel(body, files, "model", "files");
   const answer = await upload("v1/inspect?keep=true", body, signal).catch(async (error) => {
-    if (error.jobId) await request("DELETE", jobUrl(error.jobId));
+    if (error.jobId) await removeJob(error.jobId);
     throw error;
   });
-  keptBy = answer.getResponseHeader("Shapewright-Job-Id");
+  keptBy = inspection = answer.getResponseHeader("Shapewright-Job-Id");
   for (const item of withRole("companion")) item.isUsed = true;
   return jsonOf(answer);
 }
@@ -79,23 +88,24 @@ async function explainNoModel(signal) {
 // Starts a job on the chosen model. `others` are the files of a second one, to compare it with.
 export async function start(action, options, signal, others) {
   await Promise.all([...files, ...(others ?? [])].map(({ file }) => readable(file)));
-  const submit = () => submitTo(keptBy, action, options, signal, others);
-  return submit().catch(async (error) => {
+  const submit = () => submitTo(keptBy, action, options, signal, withRole("sample"), others);
+  const job = await submit().catch(async (error) => {
     if (error.status !== 404) throw error;
-    await send(signal); // The server has let it expire.
+    await send(signal); // The job that kept it was deleted, or has expired.
     return submit();
   });
-}
-
-export async function submitTo(modelId, action, options, signal, others) {
-  const body = new FormData();
-  body.append("model_of", modelId);
-  body.append("options", JSON.stringify(options));
-  if (isChosen(modelId)) for (const { file } of withRole("sample")) body.append("samples", file);
-  if (others) appendModel(body, others, "other", "other_files");
-  const job = await jsonOf(await upload(`v1/jobs?action=${action}`, body, signal));
-  sessionStorage.setItem(`model-of-${job.id}`, modelId);
+  keptBy = job.id;
+  jobsOnChosen.add(job.id);
+  await dropInspection();
   return job;
 }
 
-export const modelOf = (job) => sessionStorage.getItem(`model-of-${job.id}`);
+// Starts a job on the model that an earlier job has kept.
+export async function submitTo(earlierId, action, options, signal, samples = [], others = null) {
+  const body = new FormData();
+  body.append("model_of", earlierId);
+  body.append("options", JSON.stringify(options));
+  for (const { file } of samples) body.append("samples", file);
+  if (others) appendModel(body, others, "other", "other_files");
+  return jsonOf(await upload(`v1/jobs?action=${action}&keep=true`, body, signal));
+}

@@ -3,7 +3,7 @@ import { changeKey, getJson, isAway, jobUrl, request } from "./api.js";
 import { byId } from "./dom.js";
 import { fromDrop, fromPicker, joined } from "./files.js";
 import { deleteJob, jobInAddress, listJobs } from "./jobs.js";
-import { choose, forget, isChosen, modelOf, start, submitTo } from "./model.js";
+import { choose, forget, isChosen, start, submitTo } from "./model.js";
 import { showResult } from "./result.js";
 import { chosenOptions, showOptions } from "./settings.js";
 import { act, hideResult, showError, showProgress } from "./status.js";
@@ -47,16 +47,16 @@ async function follow(id, signal) {
   }
   signal.throwIfAborted();
   hideResult();
-  if (job.verdict || job.headline) await showResult(job, signal, modelOf(job) && ((changes) => act(again(job, changes))));
+  if (job.verdict || job.headline) await showResult(job, signal, job.keeps_model ? (changes) => act(again(job, changes)) : null);
   else if (job.error) showError(new Error(job.error.detail));
   await listJobs();
 }
 
 function again(job, changes) {
-  const options = { ...job.options, ...changes }, modelId = modelOf(job);
+  const options = { ...job.options, ...changes };
   if (changes.target && !job.options.target) options.passes = null; // The target brings its own.
   return (signal) => {
-    if (!isChosen(modelId)) return begin(submitTo(modelId, "optimize", options, signal).catch(explainLoss), signal);
+    if (!isChosen(job)) return begin(submitTo(job.id, "optimize", options, signal).catch(explainLoss), signal);
     showOptions(options);
     return begin(start("optimize", options, signal), signal);
   };
