@@ -1,6 +1,12 @@
 """The child process of `import shapewright`. It reads `request.json` in its folder, and writes `answer.json`."""
 
 import json
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +15,7 @@ from pydantic import BaseModel
 from app.cli.task import Task
 from app.problems import problem, problem_from
 from app.settings import read_compiler_setup
+from app.signals import Terminated, unwinding_on_signals
 from core.errors import InputError
 from core.files import ModelFiles
 from core.options import parse_options
@@ -16,9 +23,33 @@ from core.pipeline import check, compare, inspect, optimize, rename, survey
 from core.report.html import render_comparison, render_html
 from core.targets.catalog import target_or_profile
 
+_WATCH_INTERVAL_S = 0.2
 
-def main(folder_name: str) -> None:
+
+def main(folder_name: str, caller: int) -> None:
     folder = Path(folder_name)
+    # Should we be killed, the caller removes the scratch files with this folder.
+    tempfile.tempdir = folder_name
+    # The caller may have ignored or blocked it, and we inherit that.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    with unwinding_on_signals():
+        try:
+            threading.Thread(target=_stop_when_orphaned, args=(caller,), daemon=True).start()
+            _write_answer(folder)
+        except (Terminated, KeyboardInterrupt):  # The caller may be gone, and then cannot clean up.
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def _stop_when_orphaned(caller: int) -> None:
+    # A pipe would not tell: any fork of the caller's would hold it open.
+    while os.getppid() == caller:
+        time.sleep(_WATCH_INTERVAL_S)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+def _write_answer(folder: Path) -> None:
     try:
         answer = _answer(json.loads((folder / "request.json").read_bytes()), folder / "out")
     except (InputError, MemoryError, OSError) as error:

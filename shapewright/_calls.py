@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from shapewright._child import ask_child
 from shapewright._errors import error, error_of
+from shapewright._folder import Folder
 from shapewright._result import Result, Rewritten
 
 
@@ -28,14 +29,13 @@ def optimize(
     model: Model, *, samples: Samples = (), server: str | None = None, api_key: str | None = None, **options: Any
 ) -> Rewritten:
     """Rewrites a model, and verifies the result."""
-    folder = TemporaryDirectory(prefix="shapewright-")
+    folder = Folder()
     try:
-        answer = _run(Path(folder.name), "optimize", {"model": model}, samples, server, api_key, options)
+        answer = _run(folder.path, "optimize", {"model": model}, samples, server, api_key, options)
     except BaseException:
-        folder.cleanup()
+        folder.remove()
         raise
-    files = [Path(folder.name, "out", name) for name in answer["files"]]
-    return Rewritten(answer["report"], answer["page"], folder, files, list(map(Path, answer["inputs"])))
+    return Rewritten(answer["report"], answer["page"], folder, answer["files"], list(map(Path, answer["inputs"])))
 
 
 def check(

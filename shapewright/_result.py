@@ -10,6 +10,7 @@ from typing import Any
 
 from shapewright._child import ask_child
 from shapewright._errors import error
+from shapewright._folder import Folder
 
 
 class Result(Mapping[str, Any]):
@@ -42,18 +43,18 @@ class Result(Mapping[str, Any]):
 
 
 class Rewritten(Result):
-    """Holds the new model in a temporary folder, for as long as it lives."""
+    """Holds the new model in a temporary folder, for as long as it lives. A pickle of it holds the model's bytes."""
 
     def __init__(
-        self,
-        report: dict[str, Any],
-        page: str | None,
-        folder: TemporaryDirectory[str],
-        files: Sequence[Path],
-        inputs: Sequence[Path],
+        self, report: dict[str, Any], page: str | None, folder: Folder, names: Sequence[str], inputs: Sequence[Path]
     ) -> None:
         super().__init__(report, page)
-        self._folder, self._files, self._inputs = folder, files, inputs
+        self._folder, self._inputs = folder, inputs
+        self._files = {name: folder.path / "out" / name for name in names}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        contents = {name: path.read_bytes() for name, path in self._files.items()}
+        return _unpickled, (self.report, self.html, contents, self._inputs)
 
     def save(self, path: str | os.PathLike[str]) -> list[Path]:
         """Writes the model, and beside it any companions, which are named after it. Returns the files."""
@@ -62,11 +63,12 @@ class Rewritten(Result):
         # Beside the output, so that putting a file in place is a rename.
         with TemporaryDirectory(prefix=".shapewright-", dir=path.parent) as name:
             staging, names = Path(name).absolute(), [path.name]
-            if len(self._files) > 1:
-                names = ask_child(staging, "rename", model=self._files[0], output_name=path.name)["files"]
+            model, *companions = self._files.values()
+            if companions:
+                names = ask_child(staging, "rename", model=model, output_name=path.name)["files"]
             else:
                 (staging / "out").mkdir()
-                shutil.copyfile(self._files[0], staging / "out" / path.name)
+                shutil.copyfile(model, staging / "out" / path.name)
             written = [path.parent / name for name in names]
             inputs = list(filter(Path.exists, self._inputs))
             if taken := next((new for new in filter(Path.exists, written) if any(map(new.samefile, inputs))), None):
@@ -75,3 +77,13 @@ class Rewritten(Result):
             for name in reversed(names):
                 (staging / "out" / name).replace(path.parent / name)
         return written
+
+
+def _unpickled(
+    report: dict[str, Any], page: str | None, contents: Mapping[str, bytes], inputs: Sequence[Path]
+) -> Rewritten:
+    result = Rewritten(report, page, Folder(), list(contents), inputs)
+    for name, path in result._files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(contents[name])
+    return result

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from app.cli.destinations import check_destinations, check_report_name, write_report
+from app.cli.destinations import check_report_destination, write_report
 from app.cli.exits import ExitCode
 from app.cli.remote import ask_server
 from app.cli.summary import print_device, print_findings
@@ -15,8 +15,7 @@ from core.report.model import Report
 
 
 def run_check(task: Task, report_path: Path | None, server: str | None) -> None:
-    check_report_name(report_path)
-    check_destinations([report_path] if report_path else [], task)
+    check_report_destination(report_path, task)
     with progress_bar() as progress:
         if server:
             report = ask_server(server, "check", Report, task, progress)

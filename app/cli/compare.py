@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from app.cli.destinations import check_destinations, check_report_name, write_report
+from app.cli.destinations import check_report_destination, write_report
 from app.cli.exits import ExitCode
 from app.cli.remote import ask_server
 from app.cli.task import Task
@@ -18,8 +18,7 @@ _STYLES = {"identical": "bold green", "close": "bold green", "different": "bold 
 
 def run_compare(task: Task, report_path: Path | None, server: str | None) -> None:
     assert task.other is not None
-    check_report_name(report_path)
-    check_destinations([report_path] if report_path else [], task)
+    check_report_destination(report_path, task)
     with progress_bar() as progress:
         if server:
             found = ask_server(server, "compare", Comparison, task, progress)

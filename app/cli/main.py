@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from app.cli.exits import ExitCode, exit_on_error, fail
+from app.signals import unwinding_on_signals
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -59,8 +60,10 @@ _TARGET = typer.Option(metavar="NAME|FILE", help="A device or runtime, or a prof
 
 
 @cli.callback()
-def shapewright() -> None:
+def shapewright(context: typer.Context) -> None:
     """Rewrite a trained model so that a device's compiler takes it, and check that the results are the same."""
+    if context.invoked_subcommand not in ("serve", "worker"):  # These two drain their jobs instead.
+        context.with_resource(unwinding_on_signals())
 
 
 @cli.command()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from app.cli.destinations import check_destinations
+from app.cli.destinations import check_report_destination, write_report
 from app.cli.remote import ask_server
 from app.cli.task import Task
 from app.cli.terminal import progress_bar, say
@@ -15,7 +15,7 @@ from core.report.model import DeviceState, Survey
 def run_survey(task: Task, report_path: Path | None, server: str | None) -> None:
     if report_path and report_path.suffix.lower() != ".json":
         raise InvalidRequestError(f"Without --target, --report must end in .json, and {report_path} does not.")
-    check_destinations([report_path] if report_path else [], task)
+    check_report_destination(report_path, task)
     with progress_bar() as progress:
         if server:
             found = ask_server(server, "survey", Survey, task, progress)
@@ -36,8 +36,7 @@ def run_survey(task: Task, report_path: Path | None, server: str | None) -> None
         say(f"Warning: {warning}", "yellow")
     say("For the nodes and the reasons, add --target NAME.", "cyan")
     if report_path:
-        report_path.parent.mkdir(parents=True, exist_ok=True)
-        report_path.write_text(found.model_dump_json(indent=2), encoding="utf-8")
+        write_report(found, report_path)
         say(f"Wrote {report_path}")
 
 

@@ -121,6 +121,36 @@ def test_bad_usage_changes_nothing(optimize, output, flags, words):
     assert files() == before
 
 
+@pytest.mark.parametrize(
+    "report", ["r" * 300 + ".json", "new/" + "r" * 300 + ".json", "in.onnx/r.json", "/proc/r.json"], ids=range(4)
+)
+@pytest.mark.parametrize("words", ["optimize in.onnx -o out.onnx", "check in.onnx", "compare in.onnx in.onnx"])
+def test_an_unwritable_report_is_noticed_before_the_model_is_read(words, report):
+    Path("in.onnx").write_text("no model")
+    result = shapewright(*words.split(), "--report", report)
+    assert (result.exit_code, "r.json" in result.stderr, files().keys()) == (2, True, {"in.onnx"})
+
+
+def test_a_report_that_fails_at_the_end_does_not_cost_the_model(monkeypatch):
+    negate = OnnxBuilder.negate
+    monkeypatch.setattr(OnnxBuilder, "negate", lambda *a, **k: Path("r.json").mkdir(exist_ok=True) or negate(*a, **k))
+    result = shapewright("optimize", "in.onnx", "-o", "out.onnx", "--report", "r.json")
+    assert (result.exit_code, "r.json cannot be written" in result.stderr) == (2, True)
+    assert "Wrote out.onnx" in result.stdout
+    assert op_types(Path("out.onnx").read_bytes()) == ["Add", "Div"]
+
+
+def test_a_model_that_cannot_be_put_in_place_is_kept(monkeypatch):
+    def refuse(source, target):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    result = shapewright("optimize", "in.onnx", "-o", "out.onnx")
+    [kept] = Path().glob("shapewright-*/out.onnx")
+    assert (result.exit_code, str(kept.parent) in result.stderr) == (2, True)
+    assert op_types(kept.read_bytes()) == ["Add", "Div"]
+
+
 @each_bad_model
 def test_bad_model_exits_2_and_keeps_the_old_output(optimize, content, words):
     Path("in.onnx").write_bytes(content)
@@ -176,7 +206,8 @@ def test_server_that_is_not_there():
     assert address in result.stderr
 
 
-def test_interrupt_cancels_the_job_and_leaves_nothing(server):
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)])
+def test_a_signal_cancels_the_job_and_leaves_nothing(server, number, code):
     Path("endless.onnx").write_bytes(ENDLESS)
 
     def its_jobs():
@@ -184,9 +215,9 @@ def test_interrupt_cancels_the_job_and_leaves_nothing(server):
 
     with subprocess.Popen([SHAPEWRIGHT, "optimize", "endless.onnx", "-o", "out.onnx", "--server", server.url]) as run:
         eventually(lambda: any(job["stage"] == "verify" for job in its_jobs()))
-        run.send_signal(signal.SIGINT)
+        run.send_signal(number)
 
-    assert run.returncode == 130
+    assert run.returncode == code
     assert its_jobs() == []
     assert files().keys() == {"in.onnx", "endless.onnx"}
 

@@ -1,7 +1,9 @@
 """`import shapewright`, here and through a server, and the command line's part in the edits."""
 
+import multiprocessing
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import onnx
@@ -46,6 +48,24 @@ def test_companions_are_named_after_the_output_and_no_input_is_overwritten(where
     with pytest.raises(shapewright.Error, match="overwrite an input"):
         result.save(source)
     assert (tmp_path / "m.onnx.data").read_bytes() == data
+
+
+def test_a_result_from_a_process_pool_has_its_model(tmp_path):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        result = pool.submit(shapewright.optimize, with_external_data(tmp_path)).result()
+    model, _ = result.save(tmp_path / "new.onnx")
+    assert onnx.numpy_helper.to_array(onnx.load(model).graph.initializer[0]).max() == -1
+
+
+def test_a_result_outlives_a_fork(tmp_path):
+    script = f"""
+import os, sys, shapewright
+result = shapewright.optimize({str(CLASSIFIER)!r}, verify={{"enabled": False}})
+os.wait() if os.fork() else sys.exit()
+result.save("new.onnx")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    onnx.checker.check_model(tmp_path / "new.onnx")
 
 
 def test_models_whose_companions_share_a_name_are_compared(where, tmp_path):
