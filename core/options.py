@@ -92,10 +92,11 @@ class Options(NoUnknownFields):
     accuracy: Accuracy = Field(
         "rounding",
         description="`exact`: equal bits. `rounding`: each change is within float rounding or one quantization step, "
-        "for finite inputs. `approximate`: also changes with a stated bound.",
+        "for finite inputs. `approximate`: also changes with a larger stated bound, and results beyond `close`.",
     )
     strict: bool = Field(
-        False, description="Fail unless the verdict is `identical` or `close` and no violation is left."
+        False,
+        description="Fail unless the verdict is `identical`, `close` or `approximate`, and no violation is left.",
     )
     verify: VerifyOptions = VerifyOptions()
 

@@ -272,7 +272,7 @@ def _failure(report: Report, options: Options) -> Failure | None:
     if verification.verdict == "different":
         remedy = "That cannot be taken back, so no model is returned."
         return Failure("results-differ", f"The results differ. {verification.reason} {remedy}")
-    if options.strict and verification.verdict not in ("identical", "close"):
+    if options.strict and verification.verdict not in ("identical", "close", "approximate"):
         return Failure(
             "strict-not-met", f"`strict` is set, and the verdict is {verification.verdict}. {verification.reason}"
         )

@@ -17,7 +17,7 @@ _MAY_SLOW = {apply_new_shapes.name: "Ranks were aligned.", decompose_sub.name: "
 
 def jump_warning(jump: str) -> str:
     return (
-        f"Changes that round in another way come before {jump}, with trained weights between. Where values there "
+        f"Changes that round in another way come before {jump}. Where values there "
         "nearly tie, it may decide otherwise, as it may on another processor. Set `accuracy` to exact to rule that out."
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from app.cli.terminal import say
 from core.change import Skipped, Withdrawn
 from core.report.device_words import figures, finding
+from core.report.headline import errors_in_words
 from core.report.model import Report, Verification, Violation
 from core.report.words import counted, shortened, with_short_names
 
@@ -74,7 +75,6 @@ def _verdict_line(verification: Verification) -> str:
     line = f"Verdict: {verification.verdict}"
     if verification.runs:
         line += f" ({counted(verification.runs, 'run')} in {verification.runtime})"
-    if off := [output for output in verification.outputs if output.max_steps]:
-        worst = max(off, key=lambda output: output.max_steps or 0)
-        line += f". {worst.name!r} is up to {counted(worst.max_steps or 0, 'step')} off"
+    if errors := errors_in_words(verification.outputs):
+        line += f", {errors}"
     return f"{line}. {verification.reason}" if verification.reason else line

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from core.compilers.answer import Answer
 from core.device.candidates import Suspect, first_moves, suspect_of
-from core.device.standing import shortcoming, standing, standing_and_cycles
+from core.device.standing import shortcoming, standing
 from core.graph.accuracy import EXACT
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
@@ -113,4 +113,4 @@ class Screening:
 
 def _preference(helping: Helping) -> tuple[int, ...]:
     is_inexact = any(move.rule.bound != EXACT for move in helping.cure)
-    return *standing_and_cycles(helping.answer), is_inexact
+    return *standing(helping.answer), is_inexact, helping.answer.cycles or 0

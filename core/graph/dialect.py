@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
 from core.graph.graph import Graph, Node, Value
-from core.graph.operations import Cuts, Elementwise, Gather, Operation, Reduction
+from core.graph.operations import Choice, Cuts, Elementwise, Gather, Operation, Reduction
 from core.graph.proposals import Declined
 from core.graph.quantization import Quantization
 from core.graph.shapes import Dim, Shape
@@ -94,6 +94,10 @@ class Dialect(ABC):
         return None
 
     def reduction(self, node: Node) -> Reduction | None:
+        return None
+
+    def choice(self, node: Node) -> Choice | None:
+        """None for any node but an arg max, an arg min or a top-k."""
         return None
 
     def clip_bounds(self, clip: Node) -> tuple[float, float] | None:

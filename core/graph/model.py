@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -180,6 +180,10 @@ class Model(ABC):
     def optimizes(self, runtime: str) -> bool:
         """Whether `Setup.is_optimized` makes a difference to this runtime."""
         return False
+
+    def other_kernel_sets(self, setup: Setup) -> list[Setup]:
+        """The other ways in which the format's own runtime may compute the same file."""
+        return [replace(setup, is_optimized=True)] if self.optimizes(setup.runtime) else []
 
     def hides_faults_when_watched(self, runtime: str) -> bool:
         """Whether a model may go wrong here only if nothing is watched and nothing is optimized."""

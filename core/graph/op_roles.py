@@ -47,6 +47,9 @@ RESAMPLE = frozenset(("gridsample", "interpolate", "resize", "resizebilinear", "
 READ_SHAPES = frozenset(("randomnormallike", "randomuniformlike", "rank", "shape", "shapeof", "size"))
 IGNORE_LAST_BITS = READ_SHAPES | {"isfinite", "isinf", "isnan"}
 
+KEEP_LABELS = frozenset(("cast", "convert", "expanddims", "flatten", "identity", "reshape", "squeeze", "unsqueeze"))
+"""Give the same classes or indices in the same order."""
+
 LOOPS = frozenset(("loop", "scan", "tensoriterator", "while"))
 
 SIZE_PORTS = {

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from core.graph.graph import Value
 from core.graph.shapes import NUMPY, Broadcast
 from core.graph.tensor import Array
 
@@ -86,6 +87,14 @@ class Reduction:
     axes: tuple[int, ...]
     """Sorted, and not negative."""
     keeps_axes: bool
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Of an op that picks places in its first operand by their values: an arg max, an arg min or a top-k."""
+
+    indices: Value
+    axis: int
 
 
 Cuts = dict[int, slice]

@@ -40,6 +40,9 @@ class Attempts:
         """Nodes whose operands are known better than when their results were inferred."""
         self.may_know_more_shapes = False
         """Whether the whole model should be inferred again."""
+        self.waiting: list[Node] | None = None
+        """While this is a list, inexact cures are put off, and it collects the nodes at which they would begin."""
+        self._attempted: Node | None = None
         self.highest_opset: int | None = None
         self._refused_opsets: dict[int, str] = {}
         self._chosen: set[Node] = set()
@@ -49,6 +52,7 @@ class Attempts:
         """None if nothing has changed."""
         if node in self.declined:
             self.declined[node].pop(rule.name, None)
+        self._attempted = node
         try:
             return self._attempt(rule, node, 0)
         except TakenBack:
@@ -56,6 +60,8 @@ class Attempts:
         except Declined as declined:
             self.declined.setdefault(node, {})[rule.name] = str(declined)
             return None
+        finally:
+            self._attempted = None
 
     def carry_out(self, cure: Cure, node: Node) -> list[Edit]:
         """Whatever the profile says of the result. Raises `Declined`, and has then changed nothing."""
@@ -100,6 +106,10 @@ class Attempts:
             return self._upgrade_for(node, need.version)
         if proposal is None:
             return None
+        is_inexact_cure = is_cure and self._vetting.check_accuracy(rule, proposal.at or node, proposal) != EXACT
+        if is_inexact_cure and self.waiting is not None and self._attempted:
+            self.waiting.append(self._attempted)
+            return None
         may_undo = self._chosen and rule.stage in (Stage.CLEAN_UP, Stage.FUSE)
         if may_undo and not self._chosen.isdisjoint(footprint(proposal.at or node, proposal).gone):
             raise Declined("it would undo a cure that the compiler has picked")
@@ -130,7 +140,7 @@ class Attempts:
                     self.stale.update(old.readers)
                     # A body's results are those of the node that owns it.
                     self.may_know_more_shapes |= old.is_output and node.graph is not self._model.main
-        edit = self._history.apply(rule.name, node, proposal, bound == EXACT)
+        edit = self._history.apply(rule.name, node, proposal, bound.accuracy)
         self._vetting.note_rewired(edit.revisit)
         return edit
 

@@ -60,12 +60,20 @@ class Driver:
         names = [rule.name for rule in rules] + [name for cure in self._chosen.values() for name in passes_of(cure)]
         self.passes = list(dict.fromkeys(self.passes + names))
         with suppress(Enough):
-            for _ in range(_MOST_ROUNDS):
-                self._attempts.may_know_more_shapes = False
-                self._run_round(rules)
-                if not (self.vetting.has_lost_a_jump() or self._attempts.may_know_more_shapes):
-                    break
-                self._model.infer_shapes()
+            # An exact cure beats an inexact one, so those wait until no exact one is left to try.
+            self._attempts.waiting = []
+            self._run_rounds(rules)
+            waiting, self._attempts.waiting = self._attempts.waiting, None
+            if any(node.graph for node in waiting):
+                self._run_rounds(rules)
+
+    def _run_rounds(self, rules: Sequence[Rule]) -> None:
+        for _ in range(_MOST_ROUNDS):
+            self._attempts.may_know_more_shapes = False
+            self._run_round(rules)
+            if not (self.vetting.has_lost_a_jump() or self._attempts.may_know_more_shapes):
+                break
+            self._model.infer_shapes()
 
     def _run_round(self, rules: Sequence[Rule]) -> None:
         self._context.memory.clear()
@@ -215,6 +223,7 @@ class Driver:
             return
 
     def _lower_opset(self, version: int, spellings: Sequence[Rule]) -> None:
+        self.vetting.is_demanded = True
         try:
             with self.history.trial():
                 for node in self._in_order():
@@ -222,6 +231,7 @@ class Driver:
                         self._spell_out(node, spellings, version)
                 self.history.upgrade(version, self._model.main.name)
         finally:
+            self.vetting.is_demanded = False
             self.vetting.note_undone()
         self._attempts.highest_opset = version
 

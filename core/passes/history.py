@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from core.graph.accuracy import Accuracy
 from core.graph.editor import Edit, Editor
 from core.graph.footprint import footprint
 from core.graph.graph import Node, Value
@@ -51,15 +52,16 @@ class History:
         self._marks: dict[int, int] = {}
         """In a trial, by the number of steps: the journal's mark from before the next one."""
 
-    def apply(self, pass_name: str, node: Node, proposal: Proposal, exact: bool = True) -> Edit:
+    def apply(self, pass_name: str, node: Node, proposal: Proposal, accuracy: Accuracy = "exact") -> Edit:
         self._begin_step()
-        return self._apply(pass_name, node, proposal, exact)
+        return self._apply(pass_name, node, proposal, accuracy)
 
-    def _apply(self, pass_name: str, node: Node, proposal: Proposal, exact: bool = True) -> Edit:
+    def _apply(self, pass_name: str, node: Node, proposal: Proposal, accuracy: Accuracy = "exact") -> Edit:
         is_drawn = self._recording.with_pictures and len(self.steps) < _MOST_PICTURES
         taker = PictureTaker(node, footprint(node, proposal).gone, self._model.dialect) if is_drawn else None
         edit = self.editor.apply(node, proposal)
-        self.steps.append(Step.of(pass_name, node.name, proposal, edit, exact, taker.picture(edit) if taker else None))
+        picture = taker.picture(edit) if taker else None
+        self.steps.append(Step.of(pass_name, node.name, proposal, edit, accuracy, picture))
         return edit
 
     def drop(self, pass_name: str, proposal: DropConstants) -> Edit | None:

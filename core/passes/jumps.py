@@ -4,7 +4,7 @@ import numpy as np
 
 from core.graph.graph import Node, Value
 from core.graph.model import Model
-from core.graph.op_roles import CONTINUOUS, IGNORE_LAST_BITS, MOVE, RESAMPLE, WEIGHTED, spelling
+from core.graph.op_roles import CONTINUOUS, IGNORE_LAST_BITS, KEEP_LABELS, MOVE, RESAMPLE, WEIGHTED, spelling
 from core.graph.operations import Operation
 from core.graph.tensor import Array
 
@@ -18,11 +18,11 @@ _UNPACKING_STEPS = 4
 class JumpFinder:
     """Whatever is not known to be continuous counts as a jump: a custom op, a call, and a function's result too."""
 
-    def __init__(self, model: Model, stops_at_weights: bool) -> None:
+    def __init__(self, model: Model, stops_at_weights: bool, allows_labels: bool = False) -> None:
         """Values that hit a jump's edge by design, such as whole numbers, no longer do after trained weights."""
         self._dialect = model.dialect
         self._entries = set(model.entries())
-        self._stops_at_weights = stops_at_weights
+        self._stops_at_weights, self._allows_labels = stops_at_weights, allows_labels
         self._clear: set[Value] = set()
         """No jump follows these."""
         self._ahead: dict[Value, Node] = {}
@@ -74,6 +74,8 @@ class JumpFinder:
         if name in IGNORE_LAST_BITS or (self._stops_at_weights and is_trained_layer(node)):
             return []
         results = [value for value in node.outputs if value.uses]
+        if self._allows_labels and port == 0 and (choice := dialect.choice(node)) and _ends_as_labels(choice.indices):
+            return [value for value in results if value is not choice.indices]
         if dialect.quantizes(node) and not any(map(dialect.is_quantized, node.operands)):
             return results  # One step of the grid is what a quantized tensor may be off by.
         if node.subgraphs:
@@ -98,6 +100,15 @@ class JumpFinder:
         operand = node.inputs[port]
         is_whole = result.dtype.kind in "iub" and not self._dialect.is_quantized(result)
         return is_whole and operand is not None and (operand.dtype != result.dtype or result is not node.output)
+
+
+def _ends_as_labels(indices: Value) -> bool:
+    """Whether they only go to the model's outputs. Anything that they pick from would jump with them."""
+    return all(
+        (reader.is_sink and reader.graph is not None and reader.graph.parent is None)
+        or (spelling(reader) in KEEP_LABELS and port == 0 and _ends_as_labels(reader.output))
+        for reader, port in indices.uses
+    )
 
 
 def describe_jump(jump: Node) -> str:

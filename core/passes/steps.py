@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from core.change import Change, EdgeChange, Picture
+from core.graph.accuracy import Accuracy
 from core.graph.editor import Edit
 from core.graph.graph import Graph
 from core.graph.proposals import Proposal
@@ -36,9 +37,13 @@ class Step:
     root: str
     visible: Sequence[str]
     """The same for the outermost graph: for a change in a body, the outputs of the node that owns it."""
-    exact: bool = True
+    accuracy: Accuracy = "exact"
     added_nodes: int = 0
     added_bytes: int = 0
+
+    @property
+    def exact(self) -> bool:
+        return self.accuracy == "exact"
 
     @property
     def place(self) -> Place:
@@ -46,7 +51,7 @@ class Step:
 
     @classmethod
     def of(
-        cls, pass_name: str, node: str, proposal: Proposal, edit: Edit, exact: bool, picture: Picture | None
+        cls, pass_name: str, node: str, proposal: Proposal, edit: Edit, accuracy: Accuracy, picture: Picture | None
     ) -> "Step":
         edges = [
             EdgeChange(
@@ -68,7 +73,7 @@ class Step:
             picture=picture,
         )
         root, visible = _seen_from_outside(edit)
-        return cls(change, edit.results, root.name, visible, exact, edit.added_nodes, edit.added_bytes)
+        return cls(change, edit.results, root.name, visible, accuracy, edit.added_nodes, edit.added_bytes)
 
     @classmethod
     def note(

@@ -51,7 +51,9 @@ class Vetting:
     ) -> None:
         self._model, self._accuracy, self._trial = model, accuracy, trial
         self._decisions = decisions or Decisions()
-        self._jumps = JumpFinder(model, stops_at_weights=True)
+        self.note_undone()
+        self.is_demanded = False
+        """Whether the changes now proposed are needed to reach another opset."""
         self._blocking: set[Node] = set()
         self._inexact: list[Value] = []
         self.withdrawn: dict[Place, str] = {}
@@ -86,7 +88,7 @@ class Vetting:
             does = "approximate the result" if bound.accuracy == "approximate" else "round the result in another way"
             raise Declined(f"`accuracy` is {self._accuracy}, and the change would {does}")
         for value in node.outputs if bound != EXACT else ():
-            if jump := self._jumps.jump_after(value):
+            if jump := self._jump_after(value):
                 self._blocking.add(jump)
                 raise Declined(
                     f"its result reaches {describe_jump(jump)}, where another last bit could move a value across a "
@@ -94,13 +96,21 @@ class Vetting:
                 )
         return bound
 
+    def _jump_after(self, value: Value) -> Node | None:
+        """Verification bounds the labels that change, so an arg max stops only a change that can be done without."""
+        if not self.is_demanded:
+            return self._jumps.jump_after(value)
+        if self._accuracy == "approximate":
+            return None
+        return JumpFinder(self._model, stops_at_weights=True, allows_labels=True).jump_after(value)
+
     def note_rewired(self, readers: list[Node]) -> None:
         for reader in readers:
             if reader.graph is not None:
                 self._jumps.note_rewired(reader)
 
     def note_undone(self) -> None:
-        self._jumps = JumpFinder(self._model, stops_at_weights=True)
+        self._jumps = JumpFinder(self._model, stops_at_weights=True, allows_labels=self._accuracy == "approximate")
 
     def has_lost_a_jump(self) -> bool:
         """Whether a jump that held a change back has been removed since the last call."""

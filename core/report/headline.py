@@ -1,15 +1,17 @@
 """The answer first: whether the device takes the model and on whose word, then whether the results agree."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from core.report.model import DeviceState, Report
+from core.report.model import DeviceState, Report, TensorComparison
 from core.report.words import counted
 
 Tone = Literal["good", "unsure", "bad"]
 _RESULTS = {
     "identical": "Results are identical",
     "close": "Results agree within rounding",
+    "approximate": "Results are approximate",
     "different": "Results differ",
     "inconclusive": "Results could not be compared",
     "skipped": "Results were not compared",
@@ -35,7 +37,7 @@ class Headline:
 def headline_of(report: Report) -> Headline:
     verdict, device = report.verification.verdict, report.device
     is_check = report.action == "check"
-    results = f"{_RESULTS[verdict]}{_steps_off(report)}"
+    results = f"{_RESULTS[verdict]}{_how_far(report)}"
     tone: Tone = "good" if is_check or verdict in ("identical", "close") else "unsure"
     if report.failure or verdict == "different":
         return Headline(f"No model is returned: {_why_not(report)}", results, "bad")
@@ -56,9 +58,17 @@ def _finding(target: str, state: DeviceState) -> str:
     return _DEVICE[state.status].format(target) + at_fault
 
 
-def _steps_off(report: Report) -> str:
-    steps = max((output.max_steps or 0 for output in report.verification.outputs), default=0)
-    return f", up to {counted(steps, 'step')} off" if steps and report.verification.verdict == "close" else ""
+def _how_far(report: Report) -> str:
+    errors = errors_in_words(report.verification.outputs)
+    return f", {errors}" if errors and report.verification.verdict in ("close", "approximate") else ""
+
+
+def errors_in_words(outputs: Sequence[TensorComparison]) -> str:
+    """Such as "up to 2 steps off, with 0.4% of the labels changed". Empty if neither steps nor labels are off."""
+    steps = max((output.max_steps or 0 for output in outputs), default=0)
+    labels = max((output.changed_labels or 0 for output in outputs), default=0)
+    parts = [f"up to {counted(steps, 'step')} off"] * bool(steps)
+    return ", ".join(parts + [f"with {100 * labels:.3g}% of the labels changed"] * bool(labels))
 
 
 def _why_not(report: Report) -> str:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from core.change import Change, FormatName, Record, Skipped, Withdrawn
 
-Verdict = Literal["identical", "close", "different", "inconclusive", "skipped"]
+Verdict = Literal["identical", "close", "approximate", "different", "inconclusive", "skipped"]
 DeviceStatus = Literal["whole", "split", "refused", "crashed", "wrong"]
 Effect = Literal["cpu", "stops", "wrong"]
 Place = Literal["device", "cpu", "fault", "unknown"]
@@ -144,7 +144,14 @@ class Device(Record):
 class TensorComparison(Record):
     name: str
     max_abs_error: float | Literal["Infinity"]
-    max_steps: int | None = Field(default=None, description="For a quantized output: that error in steps of its grid.")
+    max_steps: int | None = Field(
+        default=None,
+        description="For a quantized output: that error in steps of its grid. For labels or floats that are computed "
+        "from quantized tensors: the largest error of those.",
+    )
+    changed_labels: float | None = Field(
+        default=None, description="For an output of classes or indices: the share that changed."
+    )
 
 
 class Fault(Record):

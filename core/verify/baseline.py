@@ -1,7 +1,8 @@
 """Runs the original, and puts its results on disk so that only one model is in memory at a time."""
 
+import math
 import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from core.graph.model import Feeds, Model, RunError, Session, Setup
 from core.graph.shapes import show
 from core.options import VerifyOptions
 from core.sandbox import Allowance, allowing
-from core.verify.compare import magnitude_of, says_something
+from core.verify.compare import compare, magnitude_of, range_of, says_something
 from core.verify.edges import Edge
 from core.verify.inconclusive import (
     NEEDS_MEMORY,
@@ -58,16 +59,43 @@ class Baseline:
     outputs: Sequence[str]
     runs: list[Run]
     scratch: Path
+    is_sampled: bool = False
+    """Whether the inputs are the user's own."""
     noise: dict[tuple[bool, str], float] | None = field(default=None, init=False)
     """Once it is measured: how far a tensor moves with the weights' last bits, on edge values or on others."""
 
     @cached_property
     def magnitudes(self) -> dict[str, float]:
         """Of each tensor in the ordinary runs."""
+        return self._largest(magnitude_of)
+
+    @cached_property
+    def ranges(self) -> dict[str, float]:
+        """Of each tensor in the ordinary runs."""
+        return self._largest(range_of)
+
+    def _largest(self, measure: Callable[[Any], float]) -> dict[str, float]:
         found: dict[str, float] = {}
         for run in (run for run in self.runs if not run.is_extra):
             for name, result in run.load()[1].items():
-                found[name] = max(found.get(name, 0), magnitude_of(result))
+                found[name] = max(found.get(name, 0), measure(result))
+        return found
+
+    def kernel_spread(self, name: str, on_edges: bool) -> float:
+        """How far the tensor moves when the runtime computes the original with another set of kernels."""
+        return max(self._spreads.get((is_edge, name), 0) for is_edge in (False, on_edges))
+
+    @cached_property
+    def _spreads(self) -> dict[tuple[bool, str], float]:
+        found: dict[tuple[bool, str], float] = {}
+        for setup in self.original.other_kernel_sets(self.setup):
+            for run, other in replace(self, setup=setup).repeated(self.runs).items():
+                expected, actual = run.load()[1], other.load()[1]
+                other.path.unlink()
+                for name in expected.keys() & actual.keys():
+                    key = run.edge is not None, name
+                    error = compare(expected[name], actual[name], VerifyOptions()).error
+                    found[key] = max(found.get(key, 0), error if math.isfinite(error) else 0)
         return found
 
     def again(self, runs: Sequence[Run], **changes: Any) -> "Baseline":
@@ -123,7 +151,7 @@ def record_baseline(
             if isinstance(inconclusive, KernelMissing):
                 continue
             break
-        return Baseline(model, entry, setup, outputs, runs, scratch)
+        return Baseline(model, entry, setup, outputs, runs, scratch, bool(samples))
     # The preferred runtime's reason is the useful one.
     raise refusals[0] if refusals else Inconclusive(model.why_no_runtime(), NO_SAMPLES_CAN_HELP)
 

@@ -1,13 +1,13 @@
 """Whether two tensors agree."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from core.graph.tensor import Array
+from core.graph.tensor import Array, DType
 from core.options import VerifyOptions
 
 # By the bytes of a floating-point type. Integers, booleans and strings must be equal.
@@ -33,6 +33,9 @@ class Comparison:
     detail: str = ""
     magnitude: float = 0.0
     allowed: float = 0.0
+    changed_labels: int = 0
+    label_error: float = 0.0
+    """For labels, `error` is between the scores of the old and the new label, and this is between the labels."""
 
     @property
     def is_far_off(self) -> bool:
@@ -92,13 +95,23 @@ def _compare_numbers(
         error = max(error, 1.0)  # They differ, though a float may be too coarse to show it.
     if not error:
         return Comparison()
-    default = 0.0 if whole else _RELATIVE_TOLERANCE.get(expected.real.dtype.itemsize, _DOUBLE_TOLERANCE)
+    allowed = allowed_error(expected.real.dtype, magnitude, options, coarse)
+    return within(Comparison(error=error, magnitude=magnitude), allowed)
+
+
+def allowed_error(dtype: DType, magnitude: float, options: VerifyOptions, coarse: bool = False) -> float:
+    default = 0.0 if dtype.kind in "iub" else _RELATIVE_TOLERANCE.get(dtype.itemsize, _DOUBLE_TOLERANCE)
     default = _QUANTIZED_TOLERANCE if coarse else default
     allowed = (options.atol or 0.0) + (default if options.rtol is None else options.rtol) * magnitude
-    if coarse and options.rtol is None and expected.dtype.kind in "iu" and expected.dtype.itemsize <= 2:
-        allowed = max(allowed, 1.0)
-    agreement = Agreement.CLOSE if error <= allowed else Agreement.DIFFERENT
-    return Comparison(agreement, error, f"is off by {error:.3g}, where {allowed:.3g} is allowed", magnitude, allowed)
+    is_in_steps = coarse and options.rtol is None and dtype.kind in "iu" and dtype.itemsize <= 2
+    return max(allowed, 1.0) if is_in_steps else allowed
+
+
+def within(found: Comparison, allowed: float) -> Comparison:
+    """Judges a difference by this bound."""
+    agreement = Agreement.CLOSE if found.error <= allowed else Agreement.DIFFERENT
+    detail = f"is off by {found.error:.3g}, where {allowed:.3g} is allowed"
+    return replace(found, agreement=agreement, detail=detail, allowed=allowed)
 
 
 def magnitude_of(result: Any) -> float:
@@ -106,6 +119,14 @@ def magnitude_of(result: Any) -> float:
     if not isinstance(result, np.ndarray) or result.dtype.kind != "f":
         return 0.0
     return float(np.abs(result).max(initial=0, where=np.isfinite(result)))
+
+
+def range_of(result: Any) -> float:
+    """From the lowest finite element to the highest, with 0 always inside."""
+    if not isinstance(result, np.ndarray) or result.dtype.kind not in "fiu":
+        return 0.0
+    finite = np.isfinite(result)
+    return float(result.max(initial=0, where=finite)) - float(result.min(initial=0, where=finite))
 
 
 def says_something(result: Any) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from core.errors import InputError
 from core.passes.steps import Step
+from core.report.model import TensorComparison
 from core.verify.versions import Versions, Written
 
 
@@ -14,9 +15,12 @@ class Difference(Exception):  # noqa: N818 - a finding, not an error
         shows_in: Callable[[Written], bool],
         tensors: Sequence[str] = (),
         culprits: Sequence[Step] = (),
+        approximate_outputs: Sequence[TensorComparison] = (),
     ) -> None:
         """`tensors` went wrong first. `culprits` are the changes at fault, if that is known without a search."""
         super().__init__(reason)
+        self.approximate_outputs = approximate_outputs
+        """How far they are off, if `accuracy` set to approximate would allow the difference."""
         self.reason, self._shows_in, self._tensors, self._culprits = reason, shows_in, set(tensors), culprits
 
     def culprits(self, steps: Sequence[Step], versions: Versions) -> Sequence[Step]:

@@ -1,5 +1,6 @@
 """Runs the written file as its user will: with no inner tensor watched, and as a rule with optimizations on."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,9 +18,9 @@ _LIKE_THE_ORIGINAL = 4
 class OptimizedRuns:
     """Optimizing moves the original's results too. Only what it does to the rewritten model alone is a fault."""
 
-    def __init__(self, plain: WholeRuns, is_optimized: bool) -> None:
+    def __init__(self, plain: WholeRuns, runs: list[Run], outputs: Sequence[str], is_optimized: bool) -> None:
         baseline = self._plain = plain.baseline
-        self.runs = [run for run in baseline.runs if not run.edge]
+        self.runs, self._outputs = runs, outputs
         setup = replace(baseline.setup, watch=(), is_optimized=is_optimized)
         self._runner = replace(plain, baseline=replace(baseline, setup=setup, runs=self.runs))
 
@@ -30,7 +31,7 @@ class OptimizedRuns:
                     if self._original.get(run):
                         return Mismatch(run, None, unlike(brief(actual)))
                     continue
-                for name in self._plain.outputs:
+                for name in self._outputs:
                     found = self._compare(name, expected, actual)
                     if found.is_far_off and not self._is_like_the_original(run, name, expected, actual):
                         return Mismatch(run, name, found)
@@ -41,7 +42,7 @@ class OptimizedRuns:
     def _is_like_the_original(self, run: Run, name: str, expected: dict[str, Any], actual: dict[str, Any]) -> bool:
         if run not in self._original:
             return True
-        optimized = self._original[run].load()[1]
+        optimized = expected | self._original[run].load()[1]  # The scores of labels are not watched here.
         if self._compare(name, optimized, actual).agreement is not Agreement.DIFFERENT:
             return True
         # The largest of all runs, since how far a last bit carries is a matter of chance.

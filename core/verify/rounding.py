@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.model import Model
 from core.graph.proposals import Rewire
@@ -56,17 +55,6 @@ class Reach:
                 if any(value.dtype == "float16" for value in node.outputs) or not halved.isdisjoint(read):
                     halved.update(node.outputs)
         return cls(*({value.name for value in values} for values in (inexact, coarse, halved)))
-
-
-def step_of(value: Value, dialect: Dialect) -> float | None:
-    """By how much its elements differ from one place on their grid to the next. None if it has no single grid."""
-    producer = value.producer
-    if dialect.is_quantized(value) or (producer and dialect.quantizes(producer) and value is producer.output):
-        return 1
-    if producer is None or not dialect.dequantizes(producer):
-        return None
-    grid = dialect.quantization(value) or dialect.quantization(producer.operands[0])
-    return grid.per_tensor[0] if grid and grid.per_tensor else None
 
 
 def jitter_rule() -> Rule:

@@ -20,7 +20,7 @@ def changed_tensors(rewritten: Model, entry: Graph, steps: Sequence[Step]) -> se
     return computed & {name for step in steps if step.root == entry.name for name in step.visible}
 
 
-def thinned(model: Model, entry: Graph, names: Collection[str]) -> list[str]:
+def thinned(model: Model, entry: Graph, names: Collection[str], is_limited: bool = True) -> list[str]:
     """The inner tensors of these names in running order, or an even selection if they are too large or too many."""
     values = [
         value
@@ -29,4 +29,5 @@ def thinned(model: Model, entry: Graph, names: Collection[str]) -> list[str]:
         if value.name in names and not value.is_output and model.can_watch(value)
     ]
     size = sum(known_bytes(value, _GUESSED_DYNAMIC_SIZE) for value in values)
-    return [value.name for value in values[:: 1 + max(size // _WATCHED_BYTES, len(values) // _MOST_WATCHED)]]
+    stride = 1 + max(size // _WATCHED_BYTES, len(values) // _MOST_WATCHED) if is_limited else 1
+    return [value.name for value in values[::stride]]

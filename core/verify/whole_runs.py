@@ -10,9 +10,11 @@ from core.graph.model import Feeds, Model, RunError
 from core.options import VerifyOptions
 from core.sandbox import allowing
 from core.verify.baseline import Baseline, Run
-from core.verify.compare import Agreement, Comparison, compare, for_float16, magnitude_of, unlike
+from core.verify.compare import Agreement, Comparison, compare, for_float16, magnitude_of, unlike, within
 from core.verify.edges import Edge
 from core.verify.inconclusive import brief
+from core.verify.output_bounds import QuantizedBounds, compare_labels, float_tie
+from core.verify.output_kinds import OutputKinds
 from core.verify.rounding import Reach, jittered
 
 _NOISE_FACTOR = 16
@@ -27,10 +29,16 @@ class Mismatch:
     found: Comparison
     is_noise: bool = False
     """It is past its tolerance, and moves about as far when the original is rounded otherwise."""
+    has_grown: bool = False
+    """Each change before it kept its own bound. If it is too far off, later layers have amplified their errors."""
+
+    @property
+    def is_too_far(self) -> bool:
+        return self.found.agreement is Agreement.DIFFERENT and not self.is_noise
 
     @property
     def is_fault(self) -> bool:
-        return self.found.agreement is Agreement.DIFFERENT and not self.is_noise
+        return self.is_too_far and not self.has_grown
 
     def __str__(self) -> str:
         where = f", on {self.run.label}" if self.run else ""
@@ -44,21 +52,20 @@ class WholeRuns:
     baseline: Baseline
     options: VerifyOptions
     reach: Reach
+    kinds: OutputKinds
+    bounds: QuantizedBounds
     needs_equal_bits: bool = False
     may_grow: Collection[str] = ()
-    """Tensors whose only errors began as single steps in cures. How far they have grown is reported, and no fault."""
+    """Tensors in which later layers may amplify errors that each began within a rule's bound."""
 
     def mismatches(self, model: Model) -> list[Mismatch]:
         """By run, and in each in running order."""
         return [self._with_noise(mismatch) for mismatch in self._compare(model)]
 
-    def has_fault(self, model: Model) -> bool:
-        return any(mismatch.is_fault for mismatch in self.mismatches(model))
-
     def allow_for_noise(self, mismatches: list[Mismatch], twin: Callable[[], Model]) -> list[Mismatch]:
         """`twin` is the original with other last bits in its weights. It is run only if that could explain all."""
-        faults = {mismatch.tensor for mismatch in mismatches if mismatch.is_fault}
-        if faults and faults <= self.reach.inexact and self.options.rtol is None and self.baseline.noise is None:
+        faults = {mismatch.tensor for mismatch in mismatches if mismatch.is_too_far}
+        if faults and all(map(self._may_be_noise, faults)) and self.baseline.noise is None:
             noise = self.baseline.noise = {}
             for moved in self._compare(twin(), _jittered_if_saturated):
                 if moved.run and moved.tensor:
@@ -75,8 +82,14 @@ class WholeRuns:
     def _entry_of(self, model: Model) -> Graph | None:
         return next((graph for graph in model.entries() if graph.name == self.baseline.entry.name), None)
 
+    def _may_be_noise(self, name: str | None) -> bool:
+        """Labels, integers and quantized outputs have bounds of their own, which nothing widens."""
+        is_quantized_output = name in self.reach.coarse and name in self.kinds.numbers
+        has_own_bound = is_quantized_output or name in self.kinds.labels or name in self.kinds.integers
+        return name in self.reach.inexact and self.options.rtol is None and not has_own_bound
+
     def _with_noise(self, mismatch: Mismatch) -> Mismatch:
-        if not (mismatch.is_fault and mismatch.run and mismatch.tensor in self.reach.inexact and self.baseline.noise):
+        if not (mismatch.is_too_far and mismatch.run and self.baseline.noise and self._may_be_noise(mismatch.tensor)):
             return mismatch
         noise = self.baseline.noise.get((mismatch.run.edge is not None, mismatch.tensor or ""), 0)
         return replace(mismatch, is_noise=mismatch.found.error <= _NOISE_FACTOR * noise)
@@ -104,8 +117,14 @@ class WholeRuns:
     def compare_tensor(
         self, name: str, expected: dict[str, Any], actual: dict[str, Any], is_coarse: bool, is_inexact: bool
     ) -> Comparison:
+        """By the loosest bound that such a tensor can have. `_compare_closely` then tightens it for outputs."""
         if name not in actual:
             return unlike("is missing")
+        if is_inexact and (scores := self.kinds.labels.get(name)) and scores.name in expected:
+            options = for_float16(self.options) if name in self.reach.halved else self.options
+            tie = self.bounds.most(scores.name, expected) if is_coarse else float_tie(expected[scores.name], options)
+            return compare_labels(expected[name], actual[name], expected[scores.name], scores, tie)
+        is_coarse &= name not in self.kinds.integers and name not in self.kinds.labels
         is_widened = name in self.reach.halved and not is_coarse and magnitude_of(expected[name]) > 0
         options = for_float16(self.options) if is_widened else self.options
         found = compare(expected[name], actual[name], options, is_coarse)
@@ -113,8 +132,8 @@ class WholeRuns:
             # A tensor that happens to be small in this run has the rounding errors of its usual size.
             usual = self.baseline.magnitudes.get(name, 0)
             found = compare(expected[name], actual[name], options, is_coarse, usual)
-        if found.agreement is Agreement.DIFFERENT and name in self.may_grow and math.isfinite(found.error):
-            return replace(found, agreement=Agreement.CLOSE, allowed=found.error)
+        if found.agreement is Agreement.DIFFERENT and is_coarse and found.magnitude and self.options.rtol is None:
+            found = within(found, max(found.allowed, self.bounds.most(name, expected)))
         return found
 
     def _compare(self, model: Model, vary: Callable[[Run, Feeds], Feeds] | None = None) -> Iterator[Mismatch]:
@@ -132,16 +151,29 @@ class WholeRuns:
         self, run: Run, names: Sequence[str], expected: dict[str, Any], actual: dict[str, Any]
     ) -> Iterator[Mismatch]:
         for name in filter(expected.__contains__, names):
-            is_coarse = name in self.reach.coarse
-            found = self.compare_tensor(name, expected, actual, is_coarse, name in self.reach.inexact)
-            if found.agreement is Agreement.DIFFERENT and is_coarse and run.edge and found.magnitude:
-                # On equal values a step moves all elements at once. Each such change was run on all values.
-                found = replace(found, agreement=Agreement.CLOSE)
+            found = self._compare_closely(name, run, expected, actual)
             if found.agreement is Agreement.CLOSE and self.needs_equal_bits:
                 detail = f"is off by {found.error:.3g}, where `accuracy` allows nothing"
                 found = replace(found, agreement=Agreement.DIFFERENT, detail=detail)
             if found.agreement is not Agreement.IDENTICAL:
-                yield Mismatch(run, name, found)
+                yield Mismatch(run, name, found, has_grown=name in self.may_grow and math.isfinite(found.error))
+
+    def _compare_closely(self, name: str, run: Run, expected: dict[str, Any], actual: dict[str, Any]) -> Comparison:
+        is_coarse = name in self.reach.coarse
+        found = self.compare_tensor(name, expected, actual, is_coarse, name in self.reach.inexact)
+        if not is_coarse or found.agreement is Agreement.IDENTICAL or not math.isfinite(found.error):
+            return found
+        scores = self.kinds.labels[name].name if found.changed_labels else name
+        if scores not in self.kinds.numbers:
+            # On equal values a step moves all elements at once. That counts only where it shows in an output.
+            is_inner = name not in self.baseline.outputs
+            return replace(found, agreement=Agreement.CLOSE) if run.edge and is_inner else found
+        if self.options.rtol is not None and not found.changed_labels:
+            return found
+        allowed = self.bounds.allowed(scores, found.error, run, expected, actual) + (self.options.atol or 0)
+        if found.changed_labels:
+            return compare_labels(expected[name], actual[name], expected[scores], self.kinds.labels[name], allowed)
+        return within(found, allowed)
 
 
 def _jittered_if_saturated(run: Run, feeds: Feeds) -> Feeds:

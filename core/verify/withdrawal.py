@@ -25,6 +25,10 @@ from core.verify.versions import Versions, Written, reference
 
 _MOST_ROUNDS = 24
 _FAULTS_THAT_BAN_A_PASS = 3
+_COMPARED_AS_CUT = (
+    "The original cannot run whole, so the cut itself was not checked. The model can be used: beside the original as "
+    "cut, its results are {}."
+)
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,9 @@ class VerifiedRewrite:
             # What was cut off may be the very thing that cannot run.
             verification = Verification(verdict="identical")
             self._as_cut.verify(written, steps, verification)
-            verification.reason = verification.reason or "The original cannot run whole, so it was compared as cut."
+            if verification.verdict != "inconclusive":
+                verification.reason = _COMPARED_AS_CUT.format(verification.verdict)
+                verification.verdict = "inconclusive"
         return verification
 
     @cached_property

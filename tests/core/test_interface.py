@@ -66,10 +66,12 @@ def test_cutting_onnx_drops_what_follows_and_the_inputs_it_needed(rewrite):
     onnx.checker.check_model(result.onnx, full_check=True)
 
 
-def test_a_cut_before_a_custom_op_is_verified_all_the_same(rewrite):
+def test_a_cut_before_a_custom_op_is_inconclusive_and_the_passes_are_still_verified(rewrite):
     model = """<ir_version: 8, opset_import: ["" : 13, "acme" : 1]>
         g (float[2,3] x, float[3] m) => (float[2,3] y) { t = Sub(x, m) y = acme.Plugin(t) }"""
-    assert "compared as cut" in rewrite.checked(model, cut_at=["t"]).report.verification.reason
+    verification = rewrite.checked(model, cut_at=["t"], verdicts=["inconclusive"]).report.verification
+    assert verification.runs == 3
+    assert "beside the original as cut, its results are identical" in verification.reason
 
 
 def test_cutting_tflite(rewrite):

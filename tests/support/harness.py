@@ -18,6 +18,7 @@ from core.report.model import Report
 CASES = Path(__file__).parents[1] / "cases"
 WRONG = CASES.with_name("wrong")
 REFUSALS = CASES.with_name("refusals")
+FAULTS = CASES.with_name("faults")
 EDITS = CASES.with_name("edits")
 # So that a test's result does not depend on which compilers a machine has.
 _PROFILE_ALONE = {"compiler": "off"}

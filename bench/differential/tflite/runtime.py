@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -20,6 +21,7 @@ KERNELS = {
 
 def load(model: bytes) -> Run:
     kernels = KERNELS[schema.Model.GetRootAs(model).Description().decode()]
+    model = model if kernels == KERNELS[XNNPACK] else _with_saturating_quantize(model)
 
     def run(feeds: Feeds) -> Sequence[Array]:
         try:
@@ -36,6 +38,28 @@ def load(model: bytes) -> Run:
             raise CannotRunError(str(error)) from error
 
     return run
+
+
+def _with_saturating_quantize(model: bytes) -> bytes:
+    """Only XNNPACK defines what QUANTIZE makes of x / 0 and log(0). A clamp before it gives the other kernels that."""
+    loaded, ops = schema.ModelT.InitFromPackedBuf(model), schema.BuiltinOperator
+    codes = [code.builtinCode for code in loaded.operatorCodes or []]
+    if ops.QUANTIZE not in codes or {ops.DIV, ops.LOG}.isdisjoint(codes):
+        return model
+    loaded.operatorCodes += [schema.OperatorCodeT(op, builtinCode=op) for op in (ops.MINIMUM, ops.MAXIMUM)]
+    for graph in loaded.subgraphs:
+        for operator in [op for op in graph.operators or [] if codes[op.opcodeIndex] == ops.QUANTIZE]:
+            limit = 1e5 * graph.tensors[operator.outputs[0]].quantization.scale[0]
+            for number, bound in enumerate([limit, -limit] * (graph.tensors[operator.inputs[0]].type == 0), len(codes)):
+                loaded.buffers.append(schema.BufferT(np.frombuffer(np.float32(bound).tobytes(), np.uint8)))
+                place, operand = len(graph.tensors), operator.inputs[0]
+                graph.tensors += [schema.TensorT([], buffer=len(loaded.buffers) - 1), graph.tensors[operand]]
+                clamp = schema.OperatorT(number, [operand, place], [place + 1])
+                graph.operators.insert(graph.operators.index(operator), clamp)
+                operator.inputs = [place + 1]
+    builder = flatbuffers.Builder()
+    builder.Finish(loaded.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 def _output(interpreter: Any, detail: dict[str, Any]) -> Array:

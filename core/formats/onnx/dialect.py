@@ -16,7 +16,7 @@ from core.formats.onnx.schemas import why_malformed
 from core.graph.contents import dims_in, ints_given, uniform_number
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value, is_op
-from core.graph.operations import Cuts, Elementwise, Gather, Operation, Reduction
+from core.graph.operations import Choice, Cuts, Elementwise, Gather, Operation, Reduction
 from core.graph.proposals import Declined
 from core.graph.quantization import Quantization
 from core.graph.shapes import NO_BROADCAST, Dim
@@ -119,6 +119,11 @@ class OnnxDialect(Dialect):
         if not rank or not axes or keeps not in (0, 1):
             return None
         return Reduction(tuple(sorted({axis % rank for axis in axes})), bool(keeps))
+
+    def choice(self, node: Node) -> Choice | None:
+        axis = node.attrs.get("axis", -1 if node.op == "TopK" else 0)
+        is_choice = is_op(node, "ArgMax", "ArgMin") or (is_op(node, "TopK") and len(node.outputs) == 2)
+        return Choice(node.outputs[-1], axis) if is_choice and isinstance(axis, int) else None
 
     def clip_bounds(self, clip: Node) -> tuple[float, float] | None:
         if clip.op == "Relu":

@@ -225,6 +225,8 @@ def _dft_axis(call: _Call) -> None:
 def _dropout_for_inference(call: _Call) -> None:
     if call.take_list(2) not in (None, [0]):
         raise Declined("it is in training mode")
+    if any(mask.uses for mask in call.node.outputs[1:]):
+        raise Declined("its mask is read, and older opsets leave that undefined outside training")
     call.inputs, call.attrs = call.inputs[:1], {}
 
 

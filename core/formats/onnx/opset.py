@@ -28,6 +28,7 @@ from core.graph.tensor import Tensor
 _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 _FIRST_SCAN_WITHOUT_BATCH = 9
 _FIRST_NEAREST_MODE_OPSET = 11
+_FIRST_DEFINED_MASK_OPSET = 12
 _FIRST_ALLOWZERO_OPSET = 14
 # Attributes of the first opsets that say nothing about an inference.
 _OBSOLETE = ("consumed_inputs", "broadcast", "is_test")
@@ -97,6 +98,9 @@ class _Converter:
             and not node.attrs.get("is_test")
         ):
             raise Declined("it is in training mode (is_test is 0)")
+        gains_a_mask = node.op == "Dropout" and self._old < _FIRST_DEFINED_MASK_OPSET <= self._new
+        if gains_a_mask and any(mask.uses for mask in node.outputs[1:]):
+            raise Declined("its mask is read, and later opsets fill that in another way")
         if only_takes_more_types(before, after):
             return None
         if any(attribute.ref_attr_name for attribute in node.source.attribute):

@@ -18,7 +18,7 @@ from core.formats.openvino.resizing import Dependence, Dependences, has_fixed_ta
 from core.formats.openvino.runtime_info import hints_of, layer_of_origin
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
-from core.graph.operations import Elementwise, Operation
+from core.graph.operations import Choice, Elementwise, Operation
 from core.graph.proposals import Declined
 from core.graph.shapes import (
     BroadcastRule,
@@ -56,6 +56,11 @@ class OpenVinoDialect(Dialect):
         if states_rule(node):
             return Elementwise(STATE_A_RULE[node.op], stated_broadcast(node), states_rule=can_say_none(node))
         return None
+
+    def choice(self, node: Node) -> Choice | None:
+        axis = str(node.attrs.get("axis"))
+        is_choice = is_op(node, "TopK") and len(node.outputs) == 2 and axis.removeprefix("-").isdecimal()
+        return Choice(node.outputs[1], int(axis)) if is_choice else None
 
     def has_side_effects(self, node: Node) -> bool:
         inner = (other for body in node.subgraphs for other in body.nodes)

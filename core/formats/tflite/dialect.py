@@ -18,7 +18,7 @@ from core.formats.tflite.versions import needed_version
 from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value, is_op
-from core.graph.operations import MOVING, Cuts, Elementwise, Gather, Operation, Reduction
+from core.graph.operations import MOVING, Choice, Cuts, Elementwise, Gather, Operation, Reduction
 from core.graph.quantization import Quantization
 from core.graph.shapes import is_static
 
@@ -136,6 +136,10 @@ class TfliteDialect(Dialect):
         if not rank or not axes or not all(-rank <= axis < rank for axis in axes):
             return None
         return Reduction(tuple(sorted({axis % rank for axis in axes})), bool(node.attrs.get("keepDims")))
+
+    def choice(self, node: Node) -> Choice | None:
+        axes = ints_in(node.input(1)) if is_op(node, "ARG_MAX", "ARG_MIN") else [-1] * is_op(node, "TOPK_V2")
+        return Choice(node.outputs[-1], axes[0]) if axes and node.outputs else None
 
     def clip_bounds(self, clip: Node) -> tuple[float, float] | None:
         return CLIPS[clip.op]

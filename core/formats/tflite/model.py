@@ -2,7 +2,8 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from core.errors import InvalidOptionsError
@@ -16,6 +17,7 @@ from core.formats.tflite.infer import refine_shapes
 from core.formats.tflite.ops import called_subgraphs
 from core.formats.tflite.pinning import carry_shapes
 from core.formats.tflite.read import call_depth, entry_indices, read_graphs
+from core.formats.tflite.saturation import clamp_limits
 from core.formats.tflite.shared_memory import TfliteEditHooks
 from core.formats.tflite.tensors import listed, parameters_of, text
 from core.formats.tflite.write import Writer, fragment_indices
@@ -126,6 +128,10 @@ class TfliteModel(Model):
     def optimizes(self, runtime: str) -> bool:
         return runtime in self.fragment_runtimes()
 
+    def other_kernel_sets(self, setup: Setup) -> list[Setup]:
+        others = (runtime for runtime in self.runtimes() if runtime != setup.runtime)
+        return [replace(setup, runtime=r, watch=setup.watch if self.shows_inner_tensors(r) else ()) for r in others]
+
     def hides_faults_when_watched(self, runtime: str) -> bool:
         return runtime in self.fragment_runtimes()  # Watched tensors share no memory.
 
@@ -145,8 +151,15 @@ class TfliteModel(Model):
         )
         runtime = WITH_DELEGATE if setup.is_optimized else setup.runtime
         has_fixed_sizes = all(is_static(value.source.shape) for value in entry.inputs)
-        path = self._container.path.absolute()
-        return SandboxedSession(FORKED, partial(load_whole, path, call, runtime, has_fixed_sizes))
+        source = (runtime != WITH_DELEGATE and self._saturating) or self._container.path.absolute()
+        return SandboxedSession(FORKED, partial(load_whole, source, call, runtime, has_fixed_sizes))
+
+    @cached_property
+    def _saturating(self) -> bytes | None:
+        """The file with clamps before its QUANTIZE operators, if any needs them. Its tensors keep their indices."""
+        if not any(clamp_limits(graph.ordered()) for graph in self.roots):
+            return None
+        return Writer(self._container, saturates=True).content(read_graphs(self._container))
 
     def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
         from core.formats.tflite.run import Call, LiteRtSession
@@ -158,7 +171,7 @@ class TfliteModel(Model):
                 raise RunError(f"{node.op} {node.name!r} needs other parts of the model")
         indices = fragment_indices(fragment)
         inputs, results = ({v.name: indices[v] for v in values} for values in (fragment.inputs, fragment.outputs))
-        content = Writer(self._container).fragment(fragment, feeds)
+        content = Writer(self._container, saturates=True).fragment(fragment, feeds)
         return SandboxedSession(FORKED, partial(LiteRtSession, content, Call(inputs, results), runtime))
 
     def input_hint(self, value: Value) -> InputHint:

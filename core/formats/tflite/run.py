@@ -85,8 +85,8 @@ class LiteRtSession:
         )
 
 
-def load_whole(path: Path, call: Call, runtime: str, is_static: bool) -> LiteRtSession:
-    session = LiteRtSession(path, call, runtime)
+def load_whole(model: Path | bytes, call: Call, runtime: str, is_static: bool) -> LiteRtSession:
+    session = LiteRtSession(model, call, runtime)
     session.check_loads(is_static)
     return session
 

@@ -5,14 +5,16 @@ from copy import copy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from core.formats.byte_ranges import Chunk, Computed, write_chunks
 from core.formats.tflite.container import Container
 from core.formats.tflite.debug_notes import drop_debug_metadata, shorten_names
-from core.formats.tflite.ops import builtin_number, called_subgraphs
+from core.formats.tflite.ops import builtin_number, called_subgraphs, new_code
 from core.formats.tflite.pack import Buffer, append_directory, pack
 from core.formats.tflite.read import unique_names
+from core.formats.tflite.saturation import clamp_limits
 from core.formats.tflite.tensors import TENSOR_TYPES, TensorRecord, listed, signature_of, stated_shape, text
 from core.formats.tflite.validate import ABSENT, quantization_tensors
 from core.graph.graph import Graph, Node, Value
@@ -28,7 +30,9 @@ _EMPTY_SUBGRAPH = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=
 class Writer:
     """Good for one file."""
 
-    def __init__(self, container: Container, is_stripped: bool = False) -> None:
+    def __init__(self, container: Container, is_stripped: bool = False, saturates: bool = False) -> None:
+        """`saturates` is for a file that is only to be run: see `saturation`."""
+        self._saturates = saturates
         self._container, self._is_stripped = container, is_stripped
         self._original = container.model
         self._codes = listed(self._original.operatorCodes)
@@ -41,6 +45,15 @@ class Writer:
 
     def write(self, graphs: Sequence[Graph], path: Path) -> None:
         """A subgraph that is not among `graphs` is left empty, if the numbering needs it."""
+        archive = self._container.archive
+        write_chunks(path, self._pack(self._whole(graphs)) + ([archive.members] if archive else []))
+        if archive:
+            append_directory(path, archive)
+
+    def content(self, graphs: Sequence[Graph]) -> bytes:
+        return _joined(self._pack(self._whole(graphs)))
+
+    def _whole(self, graphs: Sequence[Graph]) -> Any:
         model = copy(self._original)
         kept = {graph.source.index: graph for graph in graphs}
         indices = {number: _indices(graph) for number, graph in kept.items()}
@@ -57,10 +70,7 @@ class Writer:
             self._drop_positional_metadata(model)
         if self._is_stripped:
             drop_debug_metadata(model)
-        archive = self._container.archive
-        write_chunks(path, self._pack(model) + ([archive.members] if archive else []))
-        if archive:
-            append_directory(path, archive)
+        return model
 
     def fragment(self, fragment: Fragment, feeds: Feeds) -> bytes:
         """A model of these nodes alone, whose inputs have the shapes of `feeds`."""
@@ -69,8 +79,7 @@ class Writer:
             tensor = subgraph.tensors[place]
             tensor.buffer, tensor.sparsity, tensor.isVariable = 0, None, False
             _set_shape(tensor, feeds[value.name].shape)
-        chunks = self._pack(schema.ModelT(version=self._original.version, subgraphs=[subgraph]), whole=False)
-        return b"".join(chunk if isinstance(chunk, bytes) else chunk.read() for chunk in chunks)
+        return _joined(self._pack(schema.ModelT(version=self._original.version, subgraphs=[subgraph]), whole=False))
 
     def write_fragment(self, fragment: Fragment, graphs: Sequence[Graph], path: Path) -> None:
         """A model of these nodes and the subgraphs that they call. The others are left empty, to keep the numbering."""
@@ -93,11 +102,12 @@ class Writer:
 
     def _fragment_subgraph(self, fragment: Fragment) -> Any:
         index = fragment_indices(fragment)
+        tensors = [self._tensor(value) for value in index]
         return schema.SubGraphT(
-            tensors=[self._tensor(value) for value in index],
+            tensors=tensors,
             inputs=[index[value] for value in fragment.inputs],
             outputs=[index[value] for value in fragment.outputs],
-            operators=[self._operator(node, index, {}) for node in fragment.nodes],
+            operators=self._operators_of(fragment.nodes, index, {}, tensors),
         )
 
     def _subgraph(self, graph: Graph, index: dict[Value, int]) -> Any:
@@ -117,8 +127,24 @@ class Writer:
         _set_vector(subgraph, "tensors", tensors)
         _set_vector(subgraph, "inputs", [index[value] for value in graph.inputs])
         _set_vector(subgraph, "outputs", [index[value] for value in graph.outputs])
-        _set_vector(subgraph, "operators", [self._operator(node, index, moved) for node in graph.ordered()])
+        _set_vector(subgraph, "operators", self._operators_of(graph.ordered(), index, moved, tensors))
         return subgraph
+
+    def _operators_of(
+        self, nodes: Sequence[Node], index: dict[Value, int], moved: dict[int, int], tensors: list[Any]
+    ) -> list[Any]:
+        limits, operators = clamp_limits(nodes) if self._saturates else {}, []
+        for node in nodes:
+            operator = self._operator(node, index, moved)
+            # MINIMUM comes first, and turns NaN into the upper limit, as XNNPACK does.
+            for op, limit in (("MINIMUM", limits[node]), ("MAXIMUM", -limits[node])) if node in limits else ():
+                (operand,), bound = operator.inputs, Tensor.of(np.array(limit, np.float32))
+                clamp = schema.OperatorT(inputs=[operand, len(tensors)], outputs=[len(tensors) + 1])
+                tensors += [schema.TensorT(shape=[], buffer=self._buffer(bound)), copy(tensors[operand])]
+                operators.append(self._with_code(clamp, new_code(op, 1)))
+                operator.inputs = clamp.outputs
+            operators.append(operator)
+        return operators
 
     def _tensor(self, value: Value) -> Any:
         record = value.source or TensorRecord(schema.TensorT())
@@ -146,10 +172,13 @@ class Writer:
         return self._first_new_buffer + len(self._new_buffers) - 1
 
     def _operator(self, node: Node, index: dict[Value, int], moved: dict[int, int]) -> Any:
-        operator, code = copy(node.source.operator), node.source.code
+        operator = copy(node.source.operator)
         _set_vector(operator, "inputs", [ABSENT if value is None else index[value] for value in node.inputs])
         _set_vector(operator, "outputs", [index[value] if value.name else ABSENT for value in node.outputs])
         _set_vector(operator, "intermediates", [moved.get(old, ABSENT) for old in listed(operator.intermediates)])
+        return self._with_code(operator, node.source.code)
+
+    def _with_code(self, operator: Any, code: Any) -> Any:
         if operator.opcodeIndex >= len(self._codes) or self._codes[operator.opcodeIndex] is not code:
             known = [_identity(other) for other in self._codes]
             if _identity(code) not in known:
@@ -199,6 +228,10 @@ class Writer:
 def fragment_indices(fragment: Fragment) -> dict[Value, int]:
     made = [output for node in fragment.nodes for output in node.outputs if output.name]
     return {value: i for i, value in enumerate((*fragment.inputs, *fragment.constants, *made))}
+
+
+def _joined(chunks: Sequence[Chunk]) -> bytes:
+    return b"".join(chunk if isinstance(chunk, bytes) else chunk.read() for chunk in chunks)
 
 
 def _is_stored(value: Value) -> bool:

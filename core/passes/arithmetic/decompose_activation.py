@@ -3,6 +3,7 @@ from core.graph.operations import Operation
 from core.graph.proposals import Replace
 from core.passes.context import Context
 from core.passes.rule import TFLITE, rule
+from core.passes.toolkit.infinities import BECOMES_FINITE, check_is_finite
 
 
 @rule(
@@ -25,5 +26,6 @@ def decompose_activation(node: Node, ctx: Context) -> Replace | None:
     positive = apply(Operation.MAX, x, 0)
     if node.op == "RELU_0_TO_1":
         return Replace([apply(Operation.MIN, positive, 1)], "Clipped with MAXIMUM and MINIMUM")
+    check_is_finite(x, ctx, BECOMES_FINITE)
     negative = apply(Operation.MUL, apply(Operation.MIN, x, 0), node.operands[1])
     return Replace([apply(Operation.ADD, positive, negative)], "Added its positive part and its scaled negative one")

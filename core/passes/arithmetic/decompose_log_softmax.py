@@ -8,6 +8,7 @@ from core.passes.context import Context
 from core.passes.quantized.ramps import fit, sum_of_ramps
 from core.passes.rule import TFLITE, rule
 from core.passes.toolkit.axes import along_last_axis
+from core.passes.toolkit.infinities import BECOMES_FINITE, check_is_finite
 from core.passes.toolkit.integers import grid, requantized, scale_and_zero, weighted_sums
 from core.passes.toolkit.views import around, reshaped
 
@@ -33,6 +34,7 @@ def decompose_log_softmax(node: Node, ctx: Context) -> Replace | None:
 
 
 def _in_floats(node: Node, x: Value, ctx: Context) -> Value:
+    check_is_finite(x, ctx, BECOMES_FINITE)
     build, name = ctx.build, node.name
     lowered = build.binary(Operation.SUB, x, along_last_axis("REDUCE_MAX", x, x, name, ctx), node, f"{name}/Sub")
     total = along_last_axis("SUM", build.op("EXP", [lowered], f"{name}/Exp", like=node), x, name, ctx)

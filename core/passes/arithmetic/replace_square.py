@@ -1,5 +1,5 @@
 from core.graph.accuracy import LAST_BITS
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
 from core.graph.shapes import (
@@ -11,6 +11,7 @@ from core.passes.matching import (
     sees_operands_as_they_are,
 )
 from core.passes.rule import rule
+from core.passes.toolkit.infinities import BECOMES_FINITE, check_is_finite
 
 
 @rule(
@@ -29,6 +30,8 @@ def replace_square(node: Node, ctx: Context) -> Replace | None:
             return None
         if stretches(exponent.shape, x.shape):
             raise Declined("its exponent also stretches the base")
+    if is_op(node, "SQUARE", "POW"):  # LiteRT's MUL clamps its result.
+        check_is_finite(x, ctx, BECOMES_FINITE)
     return Replace(
         [ctx.build.binary(Operation.MUL, x, x, node, f"{node.name}/Mul")], "Multiplied its operand by itself"
     )

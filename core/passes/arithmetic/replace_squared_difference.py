@@ -1,4 +1,4 @@
-from core.graph.graph import Node
+from core.graph.graph import Node, is_op
 from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
 from core.passes.context import Context
@@ -6,6 +6,7 @@ from core.passes.matching import (
     sees_operands_as_they_are,
 )
 from core.passes.rule import rule
+from core.passes.toolkit.infinities import BECOMES_FINITE, check_is_finite
 
 
 @rule(
@@ -21,6 +22,8 @@ def replace_squared_difference(node: Node, ctx: Context) -> Replace | None:
     if ctx.ops.result_quantization(node):
         raise Declined("a quantized difference would be rounded before it is squared")
     a, b = node.operands
+    for operand in (a, b) if is_op(node, "SQUARED_DIFFERENCE") else ():  # LiteRT's MUL clamps its result.
+        check_is_finite(operand, ctx, BECOMES_FINITE)
     difference = ctx.build.binary(Operation.SUB, a, b, node, f"{node.name}/Sub", is_last=False)
     square = ctx.build.binary(Operation.MUL, difference, difference, node, f"{node.name}/Mul")
     return Replace([square], "Subtracted, and multiplied the difference by itself")

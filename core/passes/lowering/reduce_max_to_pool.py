@@ -6,6 +6,7 @@ from core.passes.context import Context
 from core.passes.rule import ONNX, rule
 from core.passes.spelling.spell_out_reduction import reduced_axes
 from core.passes.toolkit.formula import Formula, sizes_of, type_of
+from core.passes.toolkit.infinities import BECOMES_FINITE, check_is_finite
 
 
 @rule(
@@ -21,6 +22,7 @@ def reduce_max_to_pool(node: Node, ctx: Context) -> Replace:
     shape = sizes_of(x)
     if type_of(x).kind != "f":
         raise Declined(f"MaxPool takes no {x.dtype}")
+    check_is_finite(x, ctx, BECOMES_FINITE)
     length = math.prod(shape[axis] for axis in axes)
     if axes == list(range(axes[0], axes[-1] + 1)):
         outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])

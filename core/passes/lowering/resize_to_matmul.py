@@ -9,6 +9,7 @@ from core.graph.tensor import Array
 from core.passes.context import Context
 from core.passes.rule import ONNX, Example, rule
 from core.passes.toolkit.formula import Formula, sizes_of, type_of
+from core.passes.toolkit.infinities import BECOMES_NAN, check_is_finite
 
 _FIRST_SIZES_OPSET = 11
 _MOST_WEIGHTS = 1 << 22
@@ -40,6 +41,8 @@ def resize_to_matmul(node: Node, ctx: Context) -> Replace:
         raise Declined("it crops, and fills in what lies outside")
     if node.attrs.get("keep_aspect_ratio_policy", b"stretch") != b"stretch":
         raise Declined("one axis's factor depends on the others")
+    if not is_nearest:
+        check_is_finite(x, ctx, BECOMES_NAN)
     last = len(sizes_of(x)) - 1
     for axis, weights in reversed(_weights_by_axis(node, f, ctx).items()):
         if is_nearest:

@@ -11,10 +11,11 @@ from core.passes.context import Context
 from core.passes.quantized.functions import computed
 from core.passes.quantized.ramps import as_column, fit, sum_of_ramps
 from core.passes.rule import TFLITE, rule
-from core.passes.toolkit.integers import WIDENING, grid, requantized, scale_and_zero, widened
+from core.passes.toolkit.integers import WIDENING, constant_on, grid, requantized, scale_and_zero, widened
 from core.passes.toolkit.views import reshaped
 
 _ONE = 28_000
+_PAST_8_BITS = 256
 _SHARE_OFF = 0.0006
 """Twice that, of up to 255 steps, is a third of a step."""
 
@@ -22,7 +23,7 @@ _SHARE_OFF = 0.0006
 @rule(
     "divide-in-16-bits",
     "A DIV of two 8-bit tensors, also between DEQUANTIZE and QUANTIZE, multiplies twice by the reciprocal root of the "
-    "divisor, in 16 bits, if that stays within one step for every pair.",
+    "divisor, in 16 bits, if that stays within one step for every pair. A division by 0 saturates.",
     on=(Operation.QUANTIZE, Operation.DIV),
     formats=TFLITE,
     after=("replace-div-by-constant", "tabulate-function"),
@@ -45,11 +46,11 @@ def divide_in_16_bits(node: Node, ctx: Context) -> Replace | None:
         for name, value, shape in (("dividend", a, (256, 1)), ("divisor", b, (1, 256)))
     }
     dividend, divisor = every
-    table, by_zero = _table(_as_it_is(node, division, dividend, divisor, ctx), every, ctx)
-    found = computed(_quotient(dividend, divisor, by_zero, node, ctx), every, ctx)
+    table = _table(_as_it_is(node, division, dividend, divisor, ctx), every, ctx)
+    found = computed(_quotient(dividend, divisor, node, ctx), every, ctx)
     if np.nanmax(np.abs(found - table)) > 1:
         raise Declined("for some pairs, LiteRT's DIV is more than a step from what 16 bits give")
-    return Replace([_quotient(a, b, by_zero, node, ctx)], "Divided in 16 bits")
+    return Replace([_quotient(a, b, node, ctx)], "Divided in 16 bits")
 
 
 def _as_it_is(node: Node, division: Node, a: Value, b: Value, ctx: Context) -> Value:
@@ -62,18 +63,17 @@ def _as_it_is(node: Node, division: Node, a: Value, b: Value, ctx: Context) -> V
     )
 
 
-def _table(quotient: Value, every: dict[Value, Array], ctx: Context) -> tuple[Array, int]:
-    """The result for each pair, and its steps for a divisor of 0. NaN where the kernel ends the run instead."""
+def _table(quotient: Value, every: dict[Value, Array], ctx: Context) -> Array:
+    """The result for each pair. NaN where the integer kernel ends the run instead, for a divisor of 0."""
     _, divisor = every
     is_zero = every[divisor] == scale_and_zero(divisor, ctx)[1]
     if is_op(quotient.producer, "DIV"):
         others = np.where(is_zero, every[divisor] ^ 1, every[divisor])
-        return np.where(is_zero, np.nan, computed(quotient, every | {divisor: others}, ctx)), 0
-    table = computed(quotient, every, ctx)
-    return table.astype(float), int(table[0, is_zero.argmax()]) - scale_and_zero(quotient, ctx)[1]
+        return np.where(is_zero, np.nan, computed(quotient, every | {divisor: others}, ctx))
+    return computed(quotient, every, ctx).astype(float)
 
 
-def _quotient(a: Value, b: Value, by_zero: int, node: Node, ctx: Context) -> Value:
+def _quotient(a: Value, b: Value, node: Node, ctx: Context) -> Value:
     """The reciprocal itself would have too few digits in 16 bits."""
     (first, _), (second, zero_point), (result, _) = (scale_and_zero(value, ctx) for value in (a, b, node.output))
     name, gain, shape = node.name, first / second / result, output_shape([a.shape or (), b.shape or ()], NUMPY)
@@ -87,13 +87,16 @@ def _quotient(a: Value, b: Value, by_zero: int, node: Node, ctx: Context) -> Val
 
     # The first product may saturate only where the result does. Up to there it is at most 255 * 16 / gain.
     halfway, wide = grid("int16", first * min(256, 4200 / gain) / 32767), grid("int16", result)
-    inputs = [widened(a, name, ctx), function(roots * np.sign(steps), grid("int16", 1 / _ONE))]
+    dividend = widened(a, name, ctx)
+    inputs = [dividend, function(roots * np.sign(steps), grid("int16", 1 / _ONE))]
     inputs = [
         ctx.build.typed_op("MUL", inputs, f"{name}/Mul", shape, halfway),
         function(roots, grid("int16", 1 / _ONE / second)),
     ]
     quotient = ctx.build.typed_op("MUL", inputs, f"{name}/Mul", shape, wide)
-    if by_zero:
-        inputs = [quotient, function(np.where(steps, 0, by_zero), wide)]
-        quotient = ctx.build.typed_op("ADD", inputs, f"{name}/Add", shape, wide)
-    return requantized(quotient, node.output, name, ctx)
+    # For a divisor of 0 that product is 0. This one saturates by the dividend's sign, and half a step makes 0 positive.
+    half_step = constant_on(grid("int16", first / WIDENING), np.ones((1,) * len(a.shape or ())), f"{name}/half", ctx)
+    signed = ctx.build.typed_op("ADD", [dividend, half_step], f"{name}/Add", a.shape, dividend)
+    is_zero = function(np.where(steps, 0, _PAST_8_BITS), grid("int16", result / first * WIDENING))
+    inputs = [quotient, ctx.build.typed_op("MUL", [signed, is_zero], f"{name}/Mul", shape, wide)]
+    return requantized(ctx.build.typed_op("ADD", inputs, f"{name}/Add", shape, wide), node.output, name, ctx)

@@ -3,10 +3,11 @@
 from core.graph.graph import Value
 from core.passes.context import Context
 
+PICKS = ("REDUCE_MAX", "REDUCE_MIN", "MAX_POOL_2D")
 MOVERS = (
     *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO", "GATHER"),
     *("GATHER_ND", "REVERSE_V2", "MIRROR_PAD", "PAD", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
-    *("REDUCE_MAX", "REDUCE_MIN", "MAX_POOL_2D"),
+    *PICKS,
 )
 """Of their first operand."""
 JOINS = ("CONCATENATION", "PACK")

@@ -3,10 +3,14 @@ from core.graph.graph import Node, Value, is_op
 from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
 from core.passes.context import Context
-from core.passes.quantized.movers import JOINS, MOVERS, SPLITS, passes_rank_limit
+from core.passes.quantized.movers import JOINS, MOVERS, PICKS, SPLITS, passes_rank_limit
 from core.passes.rule import TFLITE, rule
-from core.passes.toolkit.integers import requantized
+from core.passes.toolkit.infinities import extreme_source
+from core.passes.toolkit.integers import requantized, scale_and_zero
 from core.passes.toolkit.views import cut, fixed_sizes, reshaped
+
+_MOST_STEPS = 1 << 30
+"""LiteRT's kernels cast to int32 before they clamp."""
 
 
 @rule(
@@ -28,6 +32,9 @@ def quantize_earlier(node: Node, ctx: Context) -> Replace | None:
         return None
     if passes_rank_limit(moved, floats[0], ctx):
         return None
+    limit = _MOST_STEPS * scale_and_zero(node.output, ctx)[0] if mover.op in PICKS else None
+    if limit and (source := extreme_source(floats[0], ctx, limit, trusts_inputs=False)):
+        raise Declined(f"{source} may hold a mask, which overflows in QUANTIZE and could then win the {mover.op}")
     quantized = {value: requantized(value, node.output, name, ctx) for value in floats}
     if mover.op in SPLITS:
         result = _piece(mover, moved, quantized[floats[0]], name, ctx)

@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from core.graph.accuracy import Bound
+from core.graph.accuracy import EXACT, Bound
 from core.graph.graph import Node, Value, is_op
 from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
@@ -51,7 +51,7 @@ def quantize_float_island(node: Node, ctx: Context) -> Replace | None:
     best = min(errors, key=errors.__getitem__, default=None)
     if best is None or errors[best] > 1:
         raise Declined(f"LiteRT has no {island} for {island.source.dtype} that stays within one step")
-    return Replace([best], f"Computed {island} on the integers")
+    return Replace([best], f"Computed {island} on the integers", bound=None if errors[best] else EXACT)
 
 
 def _integer_forms(island: Function, ctx: Context) -> Iterator[Value]:

@@ -6,6 +6,7 @@ from core.graph.graph import Value
 from core.graph.proposals import Declined
 from core.graph.tensor import Array
 from core.passes.context import Context
+from core.passes.toolkit.infinities import BECOMES_NAN, check_is_finite
 from core.passes.toolkit.integers import VALID, as_signed, shares_of, signed_grid, typed_like, weighted_sums
 from core.passes.toolkit.views import around, joined, reshaped, transposed, with_size
 
@@ -22,6 +23,7 @@ def along_axis(value: Value, axis: int, numerators: Array, denominator: int, nam
         sums = weighted_sums(copies, np.hstack(shares), signed_grid(value, ctx), name, ctx, factors=1 / denominator)
         sums = typed_like(sums, value, name, ctx)
     else:
+        check_is_finite(value, ctx, BECOMES_NAN)
         sums = _in_floats(image, numerators / denominator, name, ctx)
     return reshaped(transposed(sums, (0, 1, 3, 2), name, ctx), with_size(value.shape, axis, len(numerators)), name, ctx)
 

@@ -7,6 +7,7 @@ from core.graph.tensor import Array
 from core.passes.context import Context
 from core.passes.rule import TFLITE, rule
 from core.passes.toolkit.blocks import stacked
+from core.passes.toolkit.infinities import BECOMES_NAN, check_is_finite
 from core.passes.toolkit.integers import VALID
 from core.passes.toolkit.padding import padded
 from core.passes.toolkit.views import cut, fixed_sizes, image_shape
@@ -33,6 +34,7 @@ def fold_stride(node: Node, ctx: Context) -> Replace | None:
     if not is_dense or depth != image_shape(x)[3]:
         return None
     check_is_not_hybrid(x, weights)
+    check_is_finite(x, ctx, BECOMES_NAN)
     rows, columns = blocks = [w.stride if w.stride > LONGEST_STRIDE else 1 for w in axes]
     taps = [-(-size // block) for size, block in zip(kernel, blocks, strict=True)]
     used, widths = {}, []

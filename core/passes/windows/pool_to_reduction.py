@@ -3,6 +3,7 @@ from core.graph.graph import Node
 from core.graph.proposals import Replace
 from core.passes.context import Context
 from core.passes.rule import TFLITE, rule
+from core.passes.toolkit.infinities import check_is_finite
 from core.passes.toolkit.views import cut, image_shape, reshaped
 from core.passes.windows.geometry import POOLS, windows_of
 
@@ -25,6 +26,7 @@ def pool_to_reduction(node: Node, ctx: Context) -> Replace | None:
         return None
     if not ctx.ops.is_plain(node) or ctx.ops.quantization(x) != ctx.ops.quantization(node.output):
         return None
+    check_is_finite(x, ctx, "which a pool makes finite and a reduction does not")
     batch, _, _, depth = image_shape(x)
     x = cut(x, {1: range(rows.span), 2: range(columns.span)}, name, ctx)
     x = reshaped(x, (batch, rows.count, rows.extent * columns.extent, depth), name, ctx)

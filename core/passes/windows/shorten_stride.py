@@ -6,6 +6,7 @@ from core.passes.rule import TFLITE, rule
 from core.passes.toolkit.integers import VALID
 from core.passes.toolkit.padding import padded
 from core.passes.toolkit.views import cut, image_shape
+from core.passes.toolkit.weights import check_is_not_hybrid
 from core.passes.windows.geometry import CONVOLUTIONS, LONGEST_STRIDE, Windows, padding_of, windows_of
 
 
@@ -25,6 +26,7 @@ def shorten_stride(node: Node, ctx: Context) -> Replace | None:
     """conv(x, stride 4)  ->  conv(pad(x), stride 2)[:, ::2, ::2]"""
     if max(node.attrs.get("strideH", 1), node.attrs.get("strideW", 1)) <= LONGEST_STRIDE:
         return None
+    check_is_not_hybrid(*node.operands[:2])
     axes, (batch, _, _, depth) = windows_of(node), image_shape(node.output)
     image = padded(node.operands[0], padding_of(node), node.name, ctx)
     image = cut(image, {axis: range(w.span) for axis, w in enumerate(axes, 1)}, node.name, ctx)

@@ -7,6 +7,7 @@ from core.graph.tensor import Array
 from core.passes.context import Context
 from core.passes.rule import TFLITE, rule
 from core.passes.toolkit.blocks import spread
+from core.passes.toolkit.infinities import BECOMES_NAN, check_is_finite
 from core.passes.toolkit.integers import VALID
 from core.passes.toolkit.padding import padded
 from core.passes.toolkit.views import cut, fixed_sizes, image_shape
@@ -31,6 +32,7 @@ def transposed_conv_to_conv(node: Node, ctx: Context) -> Replace | None:
     _, weights, x, *_ = node.operands
     name, strides = node.name, (node.attrs["strideH"], node.attrs["strideW"])
     check_is_not_hybrid(x, weights)
+    check_is_finite(x, ctx, BECOMES_NAN)
     batch, (depth, *kernel, _) = image_shape(x)[0], fixed_sizes(weights.shape)
     sizes, wanted = image_shape(x)[1:3], image_shape(node.output)[1:3]
     taps = [-(-extent // stride) for extent, stride in zip(kernel, strides, strict=True)]
