@@ -43,6 +43,8 @@ class ModelFiles:
     companions: Mapping[str, Path] | None = None
     """Uploaded companions by the user's names. None means that they lie beside the model."""
     limits: Limits = field(default_factory=Limits)
+    form_field: str = "files"
+    """In which its companions are uploaded."""
     _taken_for: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
     """By upload: the name under which the model has asked for it."""
 
@@ -61,10 +63,10 @@ class ModelFiles:
         # Browsers and curl send a file's name without its folder.
         upload = name if name in self.companions else PurePosixPath(name).name
         if upload not in self.companions:
-            raise MissingFileError(f"{self.name} needs the file {name!r}. Upload it as `files`.")
+            raise MissingFileError(f"{self.name} needs the file {name!r}. Upload it as `{self.form_field}`.")
         if (other := self._taken_for.setdefault(upload, name)) != name:
             raise MissingFileError(
                 f"{self.name} needs the files {other!r} and {name!r}, and the one upload {upload!r} cannot be both. "
-                f"Upload each under its whole name, as in -F 'files=@{name};filename={name}'."
+                f"Upload each under its whole name, as in -F '{self.form_field}=@{name};filename={name}'."
             )
         return self.companions[upload]

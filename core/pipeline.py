@@ -9,8 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from core.comparing.nodes import note_node_differences
-from core.comparing.tensors import TensorComparer
+from core.comparing.verdict import ModelComparer
 from core.compilers.setup import CompilerSetup
 from core.device.review import DeviceReview, connection_for
 from core.edits.chain import Edits
@@ -34,7 +33,6 @@ from core.stages import Progress, Stages, collecting_garbage
 from core.targets.catalog import built_in_targets
 from core.targets.pinning import pinning_remedy
 from core.targets.profile import Target
-from core.verify.samples import read_samples
 from core.verify.versions import Versions, Written, reference
 from core.verify.withdrawal import VerifiedRewrite
 
@@ -216,12 +214,8 @@ def compare(
             f"{files.name} is {first.format} and {other.name} is {second.format}. Give two of one format."
         )
     found = Comparison(model=files.name, other=other.name, format=first.format, verdict="inconclusive")
-    note_node_differences(first, second, found)
-    if len(first.entries()) > 1:
-        found.warnings.append("Only the first signature was run.")
-    given = read_samples(samples or {}, first, files.limits).get(first.main.name, {})
     with stages("verify"), _scratch() as scratch:
-        TensorComparer(first, second, options.verify).run(given, scratch, found)
+        ModelComparer(first, second, options.verify, found).run(samples or {}, files.limits, scratch)
     return found
 
 

@@ -40,7 +40,10 @@ _FIELDS = {
 _FIELDS_OF_A_COMPARISON = {
     **{name: field for name, field in _FIELDS.items() if name != "output_name"},
     "other": {**_FILE, "description": "The second model, of the same format."},
-    "other_files": {**_FILES, "description": "Its companions, unless they are among `files`."},
+    "other_files": {
+        **_FILES,
+        "description": "Its companions. It never gets one of `files` that the first model reads.",
+    },
 }
 
 

@@ -9,7 +9,8 @@ from app.cli.exits import ExitCode
 from app.cli.remote import ask_server
 from app.cli.task import Task
 from app.cli.terminal import progress_bar, say
-from core.report.comparison import Comparison, TensorPair
+from core.report.comparison import Comparison
+from core.report.comparison_words import coverage, figures, jump_lines
 from core.report.words import counted, shortened
 
 _MOST_NAMES = 5
@@ -35,24 +36,24 @@ def run_compare(task: Task, report_path: Path | None, server: str | None) -> Non
 
 
 def _print(found: Comparison) -> None:
-    runs = f" ({counted(found.runs, 'run')} in {found.runtime}, {counted(len(found.tensors), 'tensor')})"
-    say(f"Verdict: {found.verdict}{runs if found.runs else ''}", _STYLES.get(found.verdict, "bold yellow"))
+    runs = f" ({counted(found.runs, 'run')} in {found.runtime})" if found.runs else ""
+    say(f"Verdict: {found.verdict}{runs}", _STYLES.get(found.verdict, "bold yellow"))
     if found.reason:
         say(f"  {found.reason}")
+    if found.runs:
+        say(f"  {coverage(found)}")
     for pair in found.tensors:
         if pair.name == found.first_wrong:
-            say(f"First to go wrong: {_figures(pair)}", "red")
+            say(f"First to go wrong: {figures(pair)}", "red")
+    for line in jump_lines(found):
+        say(line, "red")
     for pair in (pair for pair in found.tensors if pair.is_output):
-        say(f"Output {_figures(pair)}")
+        say(f"Output {figures(pair)}")
     for title, nodes in (("Added", found.added), ("Removed", found.removed), ("Changed", found.changed)):
-        if nodes:
-            names = ", ".join(f"{node.op} {shortened(node.name)!r}" for node in nodes[:_MOST_NAMES])
-            say(f"{title}: {counted(len(nodes), 'node')}: {names}{', ...' if len(nodes) > _MOST_NAMES else ''}")
+        # A quantizer changes every node, and the first few names would only draw the eye to the first layers.
+        if len(nodes) > _MOST_NAMES:
+            say(f"{title}: {counted(len(nodes), 'node')}, which --report lists")
+        elif nodes:
+            say(f"{title}: {', '.join(f'{node.op} {shortened(node.name)!r}' for node in nodes)}")
     for warning in found.warnings:
         say(f"Warning: {warning}", "yellow")
-
-
-def _figures(pair: TensorPair) -> str:
-    similarity = "" if pair.cosine_similarity is None else f", cosine similarity {pair.cosine_similarity:.6f}"
-    error = pair.fault or f"largest error {float(pair.max_abs_error):.3g}"
-    return f"{shortened(pair.name)!r}, of {pair.op}: {error}{similarity}"

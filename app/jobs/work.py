@@ -80,7 +80,7 @@ def _limit_memory(memory_bytes: int) -> None:
 
 def _run(assignment: Assignment, supervisor: Connection) -> Ending:
     # The API's process imports this module too, and must not load parsers or runtimes.
-    from core.pipeline import check, compare, inspect, optimize, survey
+    from core.pipeline import check, companions_of, compare, inspect, optimize, survey
 
     job, inputs, results = assignment.stored.job, assignment.stored.inputs, assignment.results
     upload = assignment.uploads.upload
@@ -97,8 +97,10 @@ def _run(assignment: Assignment, supervisor: Connection) -> Ending:
 
     samples, compilers = {name: upload(number) for name, number in inputs.samples.items()}, assignment.compilers
     if other := inputs.other:
-        companions = {name: upload(number) for name, number in other.companions.items()}
-        second = ModelFiles(upload(other.model), other.name, companions, limits=assignment.limits)
+        # Exporters name all external data alike, and the first model's weights would make the second identical to it.
+        taken = set(companions_of(files).values())
+        own = {name: upload(number) for name, number in other.companions.items() if upload(number) not in taken}
+        second = ModelFiles(upload(other.model), other.name, own, assignment.limits, form_field="other_files")
         comparison = compare(files, second, job.options, samples=samples, progress=progress)
         (results / "report.json").write_text(comparison.model_dump_json(indent=2), encoding="utf-8")
         (results / "report.html").write_text(render_comparison(comparison), encoding="utf-8")

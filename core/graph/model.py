@@ -69,6 +69,10 @@ class Model(ABC):
         """The graphs that a user can call."""
         return [self.main]
 
+    def signature_name(self, entry: Graph) -> str:
+        """What a user calls one of the `entries` by."""
+        return entry.name
+
     def names(self) -> set[str]:
         """Every name that a new node or value must avoid."""
         names = {node.name for node in self.nodes()}

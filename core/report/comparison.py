@@ -12,12 +12,28 @@ class TensorPair(Record):
 
     name: str
     op: str = Field(description="Of the node that gives it in the first model.")
+    layer: str | None = Field(default=None, description="That node, or the one that its activation was fused into.")
+    layer_op: str | None = None
     is_output: bool
     agrees: bool = Field(description="Whether it is within the tolerance.")
     max_abs_error: float | Literal["Infinity"]
     relative_error: float | Literal["Infinity"] = Field(description="As a share of its largest magnitude.")
+    rms_error: float | None = Field(
+        default=None, description="As a share of its own root mean square. Null for classes, indices and faults."
+    )
     cosine_similarity: float | None = Field(description="The lowest of the runs. Null where either is all zeros.")
     fault: str | None = Field(default=None, description="A difference that is no matter of degree, such as of shape.")
+    differs_only: str | None = Field(default=None, description="The edge case, if it agrees on ordinary inputs.")
+
+
+class Jump(Record):
+    """A layer that at least doubles the `rms_error`, in a way that lasts to an output."""
+
+    tensor: str
+    layer: str
+    op: str
+    before: float = Field(description="The largest of the nearest compared tensors before it.")
+    after: float
 
 
 class NodeDifference(Record):
@@ -38,8 +54,11 @@ class Comparison(Record):
     reason: str | None = None
     runtime: str | None = None
     runs: int = 0
+    edge_runs: int = Field(default=0, description="Further ones, on edge values or with a branch forced.")
     first_wrong: str | None = Field(default=None, description="The first tensor that does not agree.")
+    jumps: list[Jump] = Field(default=[], description="The largest few, in running order.")
     tensors: list[TensorPair] = Field(default=[], description="In the first model's running order.")
+    unpaired_tensors: int = Field(default=0, description="Of the first model, which could not be compared.")
     added: list[NodeDifference] = []
     removed: list[NodeDifference] = []
     changed: list[NodeDifference] = []
@@ -47,6 +66,6 @@ class Comparison(Record):
 
     @property
     def differs(self) -> bool:
-        """Where they could not be run, their nodes decide."""
+        """Where the runs leave it open, their nodes decide."""
         has_other_nodes = bool(self.added or self.removed or self.changed)
         return self.verdict == "different" or (self.verdict == "inconclusive" and has_other_nodes)

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from core.change import Change, Sketch, Skipped, Withdrawn
+from core.report import comparison_words
 from core.report.comparison import Comparison
 from core.report.device_words import cost_in_words, figures
 from core.report.headline import headline_of
@@ -60,7 +61,7 @@ def render_comparison(found: Comparison) -> str:
         for place, pair in enumerate(found.tensors)
     ]
     ticks = [(f"{error:g}", _height_of(error)) for error in (0, 1e-8, 1e-6, 1e-4, 1e-2, 1)]
-    return _COMPARISON.render(found=found, points=points, ticks=ticks)
+    return _COMPARISON.render(found=found, points=points, ticks=ticks, words=comparison_words)
 
 
 def _height_of(error: float) -> float:

@@ -113,7 +113,7 @@ def test_the_command_compares(where, tmp_path):
     done = command(
         "compare", first, second, "--report", tmp_path / "r.html", *(f"--server={url}" for url in where.values())
     )
-    assert (done.exit_code, "First to go wrong: 'y', of Sub: largest error 2" in done.output) == (1, True)
+    assert (done.exit_code, "First to go wrong: 'y', of Sub 'y': largest error 2" in done.output) == (1, True)
     assert "<circle" in (tmp_path / "r.html").read_text()
 
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from tests.app.answers import detail_of, unzip, upload
-from tests.app.models import with_two_files_of_one_name
+from tests.app.models import with_external_data, with_two_files_of_one_name
 
 MODEL, WEIGHTS = with_two_files_of_one_name()
 
@@ -34,3 +34,11 @@ def test_a_file_beside_the_model_stands_for_neither(request, tmp_path, is_remote
         result = CliRunner().invoke(cli, ["optimize", "in.onnx", "-o", "out.onnx", *where])
         assert (result.exit_code, Path("out.onnx").exists()) == (2, False)
         assert "needs the file 'a/w.bin'" in result.output
+
+
+def test_the_second_model_of_a_comparison_never_gets_the_first_ones_weights(client):
+    model, weights = with_external_data("m.data")
+    files = [("model", ("a.onnx", model)), ("files", ("m.data", weights)), ("other", ("b.onnx", model))]
+    assert "`other_files`" in detail_of(client.post("/v1/compare", files=files), 422, "missing-file")
+    own = ("other_files", ("m.data", bytes(len(weights))))
+    assert client.post("/v1/compare", files=[*files, own]).json()["verdict"] == "different"

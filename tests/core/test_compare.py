@@ -72,10 +72,103 @@ def test_a_quantized_model_is_compared_in_real_numbers(rewrite):
 def test_models_that_cannot_be_compared(rewrite):
     with pytest.raises(InvalidModelError, match="Give two of one format"):
         compared(rewrite, CHAIN, binary([2], [2]))
-    assert "second does not" in compared(rewrite, CHAIN, CHAIN.replace("[2,3]", "[4,3]")).reason
     header = '<ir_version: 8, opset_import: ["" : 13, "vendor" : 1]>'
     custom = header + CHAIN.replace("Tanh", "vendor.Op")
     assert [compared(rewrite, custom, other).differs for other in (custom, header + CHAIN)] == [False, True]
+
+
+def test_inputs_of_other_shapes_are_the_reason(rewrite):
+    found = compared(rewrite, CHAIN, CHAIN.replace("[2,3]", "[4,3]"))
+    assert (found.verdict, found.reason) == (
+        "different",
+        "The input 'x' is [2, 3] in the first model and [4, 3] in the second.",
+    )
+
+
+def test_a_dynamic_model_is_compared_at_the_size_of_a_pinned_one(rewrite):
+    found = compared(rewrite, CHAIN.replace("[2,3]", "[N,3]"), CHAIN.replace("[2,3]", "[11,3]"))
+    assert (found.verdict, "only on [11, 3]" in found.warnings[0]) == ("identical", True)
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(100000, "different"), (100, "close")])
+def test_a_narrower_type_hides_no_overflow(rewrite, factor, verdict):
+    start = f"<float c = {{{factor}}}> {{ s = Sigmoid(x)  t = Mul(s, c)"
+    single = f"g (float[4] x) => (float[4] y) {start}  y = Add(t, c) }}"
+    half = f"g (float[4] x) => (float16[4] y) {start}  u = Add(t, c)  y = Cast<to = 10>(u) }}"
+    assert compared(rewrite, single, half).verdict == verdict
+    assert compared(rewrite, half, single).differs == (verdict == "different")
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("int64", 7), ("float", 1)])
+def test_classes_get_no_tolerance(rewrite, dtype, code):
+    model = f"""g (float[1,4] x) => ({dtype}[1,1] y) <float s = {{0.05}}, int8 z = {{0}}, {dtype}[1] k = {{900}}> {{
+        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  i = ArgMax<axis = 1>(d)
+        c = Cast<to = {code}>(i)  y = Add(c, k) }}"""
+    found = compared(rewrite, model, model.replace("900", "901"))
+    assert (found.verdict, found.first_wrong, found.tensors[-1].max_abs_error) == ("different", "y", 1)
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(2, "close"), (4, "different")])
+def test_an_output_on_one_grid_may_be_two_steps_off(rewrite, steps, verdict):
+    model = """g (float[64] x) => (float[64] y) <float s = {0.01}, int8 z = {0}, float k = {0.0}> {
+        t = Tanh(x)  a = Add(t, k)  q = QuantizeLinear(a, s, z)  y = DequantizeLinear(q, s, z) }"""
+    found = compared(rewrite, model, model.replace("{0.0}", f"{{{steps / 100}}}"))
+    assert found.verdict == verdict
+
+
+BRANCH = """If(big) <then_branch = a () => (float[4] u) { u = Div(x, c) },
+    else_branch = b () => (float[4] e) { e = Identity(x) }>"""
+NESTED = f"""If(big) <then_branch = outer () => (float[4] v) {{ v = {BRANCH} }},
+    else_branch = other () => (float[4] w) {{ w = Identity(x) }}>"""
+
+
+@pytest.mark.parametrize(
+    ("branch", "verdict"), [(BRANCH, "different"), (NESTED, "inconclusive")], ids=["top", "nested"]
+)
+def test_a_change_in_a_branch_that_no_input_takes(rewrite, branch, verdict):
+    model = f"""g (float[4] x) => (float[4] y) <float t = {{2}}, float c = {{255}}> {{
+        s = Sin(x)  m = ReduceMax<keepdims = 0>(s)  big = Greater(m, t)  y = {branch} }}"""
+    found = compared(rewrite, model, model.replace("255", "1"))
+    assert (found.verdict, found.differs) == (verdict, True)
+    assert verdict != "different" or found.tensors[-1].differs_only == "with the other branch of 'y'"
+    assert compared(rewrite, model, model).verdict == "identical"
+
+
+def test_a_change_that_only_large_values_show(rewrite):
+    model = "g (float[8] x) => (float[8] y) <float low = {0}, float high = {60}> { y = Clip(x, low, high) }"
+    assert compared(rewrite, model, model.replace("Clip(x, low, high)", "Relu(x)")).verdict == "different"
+
+
+def test_every_signature_is_compared_with_its_namesake(rewrite):
+    def model(**ops):
+        first = Net()
+        for place, (signature, op) in enumerate(ops.items()):
+            net = first.subgraph() if place else first
+            made = net.finish(net.op(op, [net.input("x", [4])], "y", [4]), signature=signature)
+        return made
+
+    original = model(encode="TANH", decode="SIN")
+    found = compared(rewrite, original, model(encode="TANH", decode="COS"))
+    assert (found.verdict, found.first_wrong) == ("different", "decode: y")
+    assert compared(rewrite, original, model(decode="SIN", encode="TANH")).verdict == "identical"
+    assert compared(rewrite, original, model(encode="TANH")).reason == "The second model lacks the signature 'decode'."
+
+
+def test_no_tensor_of_a_long_model_is_skipped(rewrite):
+    nodes = "  ".join(f"t{n + 1} = Neg(t{n})" for n in range(5002))
+    model = f"g (float[2] t0) => (float[2] t5002) {{ {nodes} }}"
+    found = compared(rewrite, model, model.replace("Neg(t1)", "Abs(t1)"), verify={"runs": 1})
+    assert (len(found.tensors), found.unpaired_tensors) == (5002, 0)
+
+
+def test_a_float_input_is_made_up_within_the_quantized_ones_range(rewrite):
+    def model(dtype, q):
+        net = Net()
+        inner = net.op("RELU", [net.input("x", [256], dtype, q)], f"renamed for {dtype}", [256], dtype, q)
+        return net.finish(net.op("RELU6", [inner], "y", [256], dtype, q))
+
+    found = compared(rewrite, model("float32", None), model("int8", (1 / 255, -128)))
+    assert (found.verdict, [pair.name for pair in found.tensors]) == ("close", ["renamed for float32", "y"])
 
 
 def test_inspect_counts_parameters_and_products(rewrite):

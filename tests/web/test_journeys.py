@@ -5,7 +5,7 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from tests.app.models import ENDLESS, EXAMPLES
+from tests.app.models import ENDLESS, EXAMPLES, with_external_data
 from tests.app.server import SHAPEWRIGHT, environment, free_port, running
 from tests.support.harness import CASES, onnx_model
 from tests.web.actions import case, download, expect_report, give, press
@@ -218,3 +218,11 @@ def test_two_models_are_compared(page, proxy):
     give(page, {"other.onnx": other.SerializeToString()}, "#other")
     expect_report(page, "The first to go wrong is active")
     expect(page.frame_locator("#report").locator("#errors circle.wrong").first).to_be_visible()
+
+
+def test_the_second_model_needs_its_own_external_data(page, proxy):
+    model, weights = with_external_data("m.data")
+    give(page, {"m.onnx": model, "m.data": weights})
+    expect(page.get_by_role("button", name="Compare with")).to_be_visible()
+    give(page, {"other.onnx": model}, "#other")
+    expect(page.get_by_role("alert")).to_contain_text("needs the file 'm.data'. Choose it together with that model.")

@@ -21,6 +21,8 @@ export const shortened = (name) => (name.length > LONGEST_NAME ? `${name.slice(0
 
 // A message as children: its options by their labels, and the rest of what it has in backticks as code.
 export function withLabels(text) {
-  const worded = text.replace("Upload it as `files`.", "Add it to the model.").replace(/^([\w.]+)(?=: )/, (name) => (LABELS[name] ? `\`${name}\`` : name));
+  const worded = text.replace("Upload it as `files`.", "Add it to the model.")
+    .replace("Upload it as `other_files`.", "Choose it together with that model.")
+    .replace(/^([\w.]+)(?=: )/, (name) => (LABELS[name] ? `\`${name}\`` : name));
   return worded.split("`").map((part, index) => (index % 2 ? element(LABELS[part] ? "b" : "code", {}, LABELS[part] ?? part) : part));
 }

@@ -56,6 +56,10 @@ class TfliteModel(Model):
     def entries(self) -> list[Graph]:
         return [self.roots[index] for index in entry_indices(self._container.model)]
 
+    def signature_name(self, entry: Graph) -> str:
+        signatures = listed(self._container.model.signatureDefs)
+        return next((text(s.signatureKey) for s in signatures if s.subgraphIndex == entry.source.index), entry.name)
+
     def names(self) -> set[str]:
         return super().names().union(*(graph.source.names for graph in self.roots))
 
