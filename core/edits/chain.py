@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from core.change import Change
-from core.edits.batch.rebatch import Rebatch, batched_inputs
+from core.edits.batch.rebatch import batched_inputs, prove_rows_apart, set_batch, unusual_places
+from core.edits.batch.row_check import RowCheck
 from core.edits.evidence import Case, Witness
 from core.edits.start import start_at
 from core.edits.values import fixed_inputs, stated_types
@@ -28,6 +29,8 @@ from core.verify.samples import Samples, read_samples
 from core.verify.versions import Written, reference
 
 _VERDICTS = ("identical", "close", "inconclusive", "different")
+_BEFORE_BATCH = (*AFTER_PINNING, "gather-to-reshape")
+"""The proof reads axes and sizes from constants. Indices that pick every element have the batch baked in."""
 _DONE: dict[str, object] = {"input_values": {}, "tensor_types": {}, "start_at": [], "cut_at": [], "batch": None}
 
 
@@ -124,8 +127,8 @@ class Edits:
             # Unless sizes are folded, the later part keeps the old inputs only to ask how large they are.
             fold = partial(self._fold, model, driver) if now.pins_shapes else None
             self.warnings += start_at(model, starts, driver.history, fold)
-        if now.batch is not None:  # Indices that pick every element have the batch baked in, and a reshape is mended.
-            driver.run(select_rules(["gather-to-reshape"], self.options.skip, model.format))
+        if now.batch is not None:
+            driver.run(select_rules(_BEFORE_BATCH, self.options.skip, model.format))
         if not driver.steps:
             return
         edited = self._write(driver, model)
@@ -152,10 +155,12 @@ class Edits:
     def _set_batch(self, batch: int | str) -> None:
         model = self._read()
         self._take_samples(model)
-        rebatch, driver = Rebatch(model, batch, self._samples, self._witness), Driver(model)
-        self.warnings += rebatch.apply(driver.history)
-        self._findings.append(rebatch.verify(self._write(driver, model)))
-        self._samples = rebatch.samples() if self._samples else {}
+        proof, driver = prove_rows_apart(model), Driver(model)
+        check = RowCheck(model, proof, batch, self._samples, self._witness)
+        self.warnings += unusual_places(model, proof.layouts)
+        set_batch(model, proof, batch, driver.history)
+        self._findings.append(check.verify(self._write(driver, model)))
+        self._samples = check.samples() if self._samples else {}
 
     def _fold(self, model: Model, driver: Driver) -> None:
         driver.run(select_rules(AFTER_PINNING, self.options.skip, model.format))

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from core.graph.graph import Graph, Node, Value
 from core.graph.operations import Choice, Cuts, Elementwise, Gather, Operation, Reduction
+from core.graph.parallel_axes import Axes, BodyPorts, elementwise
 from core.graph.proposals import Declined
 from core.graph.quantization import Quantization
 from core.graph.shapes import Dim, Shape
@@ -76,6 +77,18 @@ class Dialect(ABC):
     def called_graph(self, node: Node, attribute: str) -> Graph:
         """The graph that this attribute names, in a format where nodes call graphs that they do not own."""
         raise Declined("the graph that it calls is not known")
+
+    def parallel_axes(self, node: Node) -> Axes | None:
+        """The axes along which it treats each index separately. None for an op of which that is not known."""
+        if (found := self.elementwise(node)) is None:
+            return None
+        if any(self.seen_shape(node, port) != value.shape for port, value in enumerate(node.operands)):
+            raise Declined("it sees an operand in another shape")
+        return elementwise(node, found.broadcast)
+
+    def ports_into(self, node: Node, body: Graph) -> BodyPorts | None:
+        """How values enter and leave one of the node's bodies. None if that is not known."""
+        return None
 
     # An operation's arguments, each None unless it is constant
 

@@ -1,54 +1,88 @@
 """Where in a tensor the batch lies."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
+from core.graph.shapes import Dim, Shape
 from core.graph.tensor import Array
 
-BATCHES = 3
-"""So many of the original's batches are followed at once. Few sizes are 3 by chance, where many are 2."""
 
+@dataclass(frozen=True)
+class Layout:
+    """The axis counts through `outer`, then the batch, then `inner`: heads or windows may be merged with the batch.
 
-class Layout(NamedTuple):
-    """The axis is `outer` blocks, in each of which the batch comes first: heads or windows may be merged with it."""
+    One of the two may be None, for a dynamic size.
+    """
 
     axis: int
-    outer: int = 1
+    outer: int | None = 1
+    inner: int | None = 1
 
-    def join(self, parts: Sequence[Array]) -> Array:
-        shape = parts[0].shape
-        blocks = [part.reshape(*shape[: self.axis], self.outer, -1, *shape[self.axis + 1 :]) for part in parts]
-        return np.concatenate(blocks, self.axis + 1).reshape(*shape[: self.axis], -1, *shape[self.axis + 1 :])
+    @classmethod
+    def within(
+        cls, size: Dim, batch: int, axis: int, outer: Fraction | None, inner: Fraction | None
+    ) -> "Layout | None":
+        """Works out the missing factor from the axis's size. None if the batch cannot lie there."""
+        if outer == 0 or inner == 0 or (outer is None and inner is None):
+            return None
+        if isinstance(size, int) and size:
+            outer = Fraction(size, batch) / (inner or 1) if outer is None else outer
+            inner = Fraction(size, batch) / outer if inner is None else inner
+            if outer * batch * inner != size:
+                return None
+        if any(factor is not None and factor.denominator > 1 for factor in (outer, inner)):
+            return None
+        return cls(axis, None if outer is None else int(outer), None if inner is None else int(inner))
 
-    def rows(self, array: Array, count: int) -> list[Array]:
+    def matches(self, other: "Layout") -> bool:
+        """Whether two axes that an op runs along together have their rows in the same places."""
+        pairs = ((self.outer, other.outer), (self.inner, other.inner))
+        known = [(own, others) for own, others in pairs if own and others]
+        return bool(known) and all(own == others for own, others in known)
+
+    def join(self, rows: Sequence[Array]) -> Array:
+        before, after = rows[0].shape[: self.axis], rows[0].shape[self.axis + 1 :]
+        size = rows[0].shape[self.axis] * len(rows)
+        return np.concatenate([self._unmerged(row, 1) for row in rows], self.axis + 1).reshape(*before, size, *after)
+
+    def rows(self, array: Array, batch: int) -> list[Array]:
         """The opposite of `join`."""
         before, after = array.shape[: self.axis], array.shape[self.axis + 1 :]
-        blocks = np.split(array.reshape(*before, self.outer, -1, *after), count, self.axis + 1)
-        return [block.reshape(*before, -1, *after) for block in blocks]
+        blocks = np.split(self._unmerged(array, batch), batch, self.axis + 1)
+        return [block.reshape(*before, array.shape[self.axis] // batch, *after) for block in blocks]
+
+    def _unmerged(self, array: Array, batch: int) -> Array:
+        per_row = array.shape[self.axis] // batch
+        outer = self.outer or per_row // (self.inner or 1)
+        inner = self.inner or per_row // outer
+        return array.reshape(*array.shape[: self.axis], outer, batch, inner, *array.shape[self.axis + 1 :])
 
 
-def grown_axes(single: Sequence[int], batched: Sequence[int]) -> list[int] | None:
-    """The axes that have grown with the batch. None if the shapes differ in any other way."""
-    if len(single) != len(batched) or any(new not in (old, BATCHES * old) for old, new in zip(single, batched)):  # noqa: B905
-        return None
-    return [axis for axis, (old, new) in enumerate(zip(single, batched, strict=True)) if old != new]
-
-
-def layouts_along(axis: int, size: int, likely: Sequence[int]) -> Iterator[Layout]:
-    divisors = [outer for outer in range(1, size + 1) if size % outer == 0]
-    return (Layout(axis, outer) for outer in dict.fromkeys([*likely, *divisors]) if outer in divisors)
-
-
-def after_reshape(layout: Layout, before: Sequence[int], after: Sequence[int], batch: int) -> Layout | None:
-    """A reshape keeps the order of elements, so as many blocks come before the batch as did."""
-    blocks, held = int(np.prod(before[: layout.axis])) * layout.outer, 1
+def after_reshape(layout: Layout, before: Shape, after: Shape, batch: int) -> Layout | None:
+    """A reshape keeps the order of elements, so as many come before the batch as did, and as many after it."""
+    leading, trailing = (*before[: layout.axis], layout.outer), (layout.inner, *before[layout.axis + 1 :])
     options = []
     for axis, size in enumerate(after):
-        if blocks % held == 0 and size % (blocks // held * batch) == 0:
-            options.append(Layout(axis, blocks // held))
-        held *= size
+        outer, outer_is_whole = _quotient(leading, after[:axis])
+        inner, inner_is_whole = _quotient(trailing, after[axis + 1 :])
+        # If one factor is 1 and there is one row, the other is the whole axis.
+        is_sure = isinstance(size, int) or (outer_is_whole and inner_is_whole) or (batch == 1 and 1 in (outer, inner))
+        if is_sure and (found := Layout.within(size, batch, axis, outer, inner)):
+            options.append(found)
     # [T, 1, C] as [T, C] is [T * B, C], since the last axis holds features.
     options = [option for option in options if option.axis < len(after) - 1 or after[-1] == batch] or options
     return next((option for option in options if option.outer == 1), options[0] if options else None)
+
+
+def _quotient(sizes: Shape, divisors: Shape) -> tuple[Fraction | None, bool]:
+    """The quotient of the two products, None if it is dynamic, and whether it is sure to be a whole number."""
+    above, below = (math.prod(dim for dim in dims if isinstance(dim, int)) for dims in (sizes, divisors))
+    names, dividing = (Counter(dim for dim in dims if not isinstance(dim, int)) for dims in (sizes, divisors))
+    if not below or None in dividing or dividing - names:
+        return None, False
+    return None if names - dividing else Fraction(above, below), above % below == 0

@@ -1,24 +1,36 @@
 """The ways to mend a node that has the batch baked in."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from core.graph.builder import Builder
+from core.edits.batch.layout import Layout
 from core.graph.graph import Node, Value
-from core.graph.operations import Operation
+from core.graph.model import Model
+from core.graph.op_roles import spelling
+from core.graph.operations import UNARY, Operation
+from core.graph.parallel_axes import entries_of, result_shape, shape_at
 from core.graph.proposals import Declined, Proposal, Replace, Rewire
-from core.graph.shapes import Dim, Shape, show
+from core.graph.shapes import Dim, Shape, is_static, pad_left, show
 
 
 @dataclass(frozen=True)
 class Scale:
-    """One entry of a list of sizes, such as a Reshape's target or a Slice's ends, grows with the batch."""
+    """One entry of a list of sizes, such as an Expand's target or a Slice's ends, grows with the batch."""
 
     port: int
     entry: int
-    length: int
+
+
+@dataclass(frozen=True)
+class Unscale:
+    """The operand is a tensor's shape, and this entry goes back to the size that it had in the original."""
+
+    port: int
+    entry: int
+    size: Dim
 
 
 @dataclass(frozen=True)
@@ -26,84 +38,134 @@ class Repeat:
     """An operand that is the same for each row, such as a class token or a first state, is tiled."""
 
     port: int
-    axis: int
-
-
-Mend = Sequence[Scale | Repeat]
+    layout: Layout
 
 
 @dataclass(frozen=True)
+class Reshape:
+    """The batch goes from this axis of the operand to that of the result."""
+
+    operand_axis: int
+    result_axis: int
+
+
+Mend = Scale | Unscale | Repeat | Reshape
+
+
 class NewBatch:
-    old: int
-    new: int | str
-    leader: Value
-    """An input whose first size is the batch."""
-    build: Builder
+    def __init__(self, model: Model, old: int, new: int | str, leader: Value) -> None:
+        """`leader` is an input whose first size is the batch."""
+        self._old, self._new, self._leader = old, new, leader
+        self._build, self._dialect = model.builder, model.dialect
 
-    def grown(self, shape: Shape, axes: Sequence[int]) -> Shape:
-        return tuple(self._grown(dim) if axis in axes else dim for axis, dim in enumerate(shape))
+    def grown(self, shape: Shape, axis: int) -> Shape:
+        size, old, new = shape[axis], self._old, self._new
+        if isinstance(size, int):
+            size = size // old * new if isinstance(new, int) else new if size == old else None
+        else:
+            size = None
+        return (*shape[:axis], size, *shape[axis + 1 :])
 
-    def _grown(self, dim: Dim) -> Dim:
-        if not isinstance(dim, int):
+    def mended(self, node: Node, mend: Mend) -> Proposal | None:
+        """None if the node follows the batch as it is."""
+        if isinstance(mend, Reshape):
+            return self._reshaped(node, mend)
+        operand, name = node.inputs[mend.port], f"{node.name}/batch"
+        assert operand is not None
+        if isinstance(mend, Scale):
+            return Rewire("Made its sizes follow the batch", {mend.port: self._scaled(operand, mend.entry, name)})
+        if isinstance(mend, Unscale):
+            return Rewire("Gave it the sizes of the old batch", {mend.port: self._unscaled(operand, mend, name)})
+        shape = shape_at(node, mend.port)
+        return Rewire(
+            "Made an operand follow the batch", {mend.port: self._repeated(operand, shape, mend.layout, name)}
+        )
+
+    def _reshaped(self, node: Node, mend: Reshape) -> Proposal | None:
+        axis, target = mend.result_axis, node.input(1) if spelling(node) == "reshape" else None
+        shape, entries = self.grown(result_shape(node), axis), list[Dim]()
+        with suppress(Declined):
+            entries = entries_of(target)
+        # An entry of 0 copies the operand's size in that axis.
+        copies_batch = len(entries) == len(shape) > mend.operand_axis and entries[mend.operand_axis] == 0
+        is_usable = len(entries) == len(shape) and (not copies_batch or mend.operand_axis == axis)
+        if is_usable and (entries[axis] == -1 or (copies_batch and shape_at(node)[axis] is not None)):
             return None
-        return dim // self.old * self.new if isinstance(self.new, int) else self.new if dim == self.old else None
-
-    def mended(
-        self,
-        node: Node,
-        mend: Mend,
-    ) -> Proposal:
-        inputs: dict[int, Value | None] = {}
-        for part in mend:
-            operand, name = node.inputs[part.port], f"{node.name}/batch"
-            assert operand is not None
-            if isinstance(part, Scale):
-                inputs[part.port] = self._scaled(operand, part.entry, part.length, name)
-            else:
-                inputs[part.port] = self._repeated(operand, part.axis, name)
-        return Rewire(f"Made {'its sizes' if isinstance(mend[0], Scale) else 'an operand'} follow the batch", inputs)
-
-    def reshaped(self, node: Node, axis: int, target: np.ndarray | None) -> Proposal:
-        """A Reshape whose result has the batch in this axis."""
-        if node.output.shape is None:
-            raise Declined("the shape of its result is not known")
-        shape, operand = self.grown(node.output.shape, [axis]), node.input(1)
-        description = f"Made its target {show(shape)}"
-        sizes = [dim if isinstance(dim, int) else -1 for dim in shape]
-        if sizes.count(-1) > 1 and operand and target is not None and target[axis] > 0:
-            return Rewire(description, {1: self._scaled(operand, axis, len(target), f"{node.name}/batch")})
-        if sizes.count(-1) > 1:
+        description, sizes = f"Made its target {show(shape)}", [dim if isinstance(dim, int) else -1 for dim in shape]
+        if spelling(node) != "reshape":
+            return Replace([self._build.reshape_node(node.operands[0], shape, node.name)], description)
+        if sizes.count(-1) <= 1 and 0 not in sizes:
+            return Replace([self._build.reshape_to(node, sizes, shape)], description)
+        if target is None or not is_usable or entries[axis] == 0:
             raise Declined("its other sizes are dynamic too")
-        return Replace([self.build.reshape_to(node, sizes, shape)], description)
+        return Rewire(description, {1: self._scaled(target, axis, f"{node.name}/batch")})
 
-    def _scaled(self, sizes: Value, entry: int, length: int, name: str) -> Value:
-        dtype = self.build.size_type if sizes.dtype is None else sizes.dtype
-        build, at = self.build, np.arange(length) == entry
+    def _list(self, numbers: ArrayLike, like: Value, name: str) -> Value:
+        return self._build.constant(numbers, self._build.size_type if like.dtype is None else like.dtype, name)
 
-        def constant(numbers: np.ndarray, suffix: str) -> Value:
-            return build.constant(numbers, dtype, f"{name}/{suffix}")
+    def _old_factors(self, sizes: Value, entry: int, name: str) -> Value:
+        """Ones, with the old batch at this entry."""
+        return self._list(np.where(_is_entry(sizes, entry), self._old, 1), sizes, f"{name}/old")
 
-        if sizes.constant:
-            per_row = sizes.constant.array() // np.where(at, self.old, 1)
-            if isinstance(self.new, int):
-                return constant(per_row * np.where(at, self.new, 1), "sizes")
-            return self._plus_batch(constant(per_row * ~at, "others"), constant(per_row * at, "per_row"), name)
-        if self.old > 1:
-            sizes = build.on_sizes(Operation.DIV, sizes, constant(np.where(at, self.old, 1), "old"), f"{name}/Div")
-        factors = self._scaled(constant(np.where(at, self.old, 1), "ones"), entry, length, f"{name}/factors")
-        return build.on_sizes(Operation.MUL, sizes, factors, f"{name}/Mul")
+    def _scaled(self, sizes: Value, entry: int, name: str) -> Value:
+        build, at = self._build, _is_entry(sizes, entry)
+        if sizes.constant is None:
+            old = self._old_factors(sizes, entry, name)
+            per_call = build.on_sizes(Operation.DIV, sizes, old, f"{name}/Div") if self._old > 1 else sizes
+            return build.on_sizes(Operation.MUL, per_call, self._scaled(old, entry, f"{name}/factors"), f"{name}/Mul")
+        per_row = sizes.constant.array().astype(np.int64) // np.where(at, self._old, 1)
+        if isinstance(self._new, int):
+            return self._list(per_row * np.where(at, self._new, 1), sizes, f"{name}/sizes")
+        batch = build.first_size(self._leader, sizes.constant.dtype, f"{self._leader.name}/batch")
+        grown = build.on_sizes(Operation.MUL, batch, self._list(per_row * at, sizes, f"{name}/per_row"), f"{name}/Mul")
+        return build.on_sizes(Operation.ADD, grown, self._list(per_row * ~at, sizes, f"{name}/others"), f"{name}/Add")
 
-    def _plus_batch(self, others: Value, per_row: Value, name: str) -> Value:
-        assert others.dtype is not None
-        batch = self.build.first_size(self.leader, others.dtype, f"{self.leader.name}/batch")
-        grown = self.build.on_sizes(Operation.MUL, batch, per_row, f"{name}/Mul")
-        return self.build.on_sizes(Operation.ADD, grown, others, f"{name}/Add")
+    def _unscaled(self, sizes: Value, mend: Unscale, name: str) -> Value:
+        build, at = self._build, _is_entry(sizes, mend.entry)
+        if isinstance(mend.size, int):
+            others = build.on_sizes(Operation.MUL, sizes, self._list(~at, sizes, f"{name}/others"), f"{name}/Mul")
+            return build.on_sizes(Operation.ADD, others, self._list(at * mend.size, sizes, name), f"{name}/Add")
+        old = self._old_factors(sizes, mend.entry, name)
+        per_row = build.on_sizes(Operation.DIV, sizes, self._scaled(old, mend.entry, f"{name}/new"), f"{name}/Div")
+        return build.on_sizes(Operation.MUL, per_row, old, f"{name}/Mul") if self._old > 1 else per_row
 
-    def _repeated(self, value: Value, axis: int, name: str) -> Value:
-        if value.shape is None or not isinstance(size := value.shape[axis], int):
+    def _repeated(self, value: Value, shape: Shape, layout: Layout, name: str) -> Value:
+        build, axis, size = self._build, layout.axis, shape[layout.axis]
+        if (grid := self._dialect.quantization(value)) and grid.axis == axis and self._dialect.is_quantized(value):
+            raise Declined(f"{value.name!r} is quantized row by row")
+        if self._old > 1 and not self._has_equal_rows(value, layout):
+            raise Declined(f"{value.name!r} may differ from one row of the old batch to the next")
+        if layout.outer != 1:
+            if not is_static(shape) or layout.outer is None:
+                raise Declined(f"{value.name!r} would have to be repeated in blocks of a dynamic size")
+            apart = (*shape[:axis], layout.outer, shape[axis] // layout.outer, *shape[axis + 1 :])
+            blocks = self._tiled(build.reshape(value, apart, f"{name}/blocks"), apart, axis + 1, name)
+            return build.reshape_node(blocks, self.grown(shape, axis), f"{name}/merged")
+        if self._old > 1 and not isinstance(size, int):
             raise Declined(f"the shape of {value.name!r} is not known")
-        shape, rank = self.grown(value.shape, [axis]), len(value.shape)
-        if self.old > 1:
-            value = self.build.slice(value, {axis: slice(0, size // self.old)}, f"{name}/row")
-        once = self.build.constant(np.where(np.arange(rank) == axis, self.old, 1), self.build.size_type, name)
-        return self.build.tile_by(value, self._scaled(once, axis, rank, f"{name}/times"), shape, f"{name}/Tile")
+        return self._tiled(value, shape, axis, name)
+
+    def _tiled(self, value: Value, shape: Shape, axis: int, name: str) -> Value:
+        build = self._build
+        if self._old > 1 and isinstance(size := shape[axis], int):
+            value = build.slice(value, {axis: slice(0, size // self._old)}, f"{name}/row")
+        once = build.constant(np.where(np.arange(len(shape)) == axis, self._old, 1), build.size_type, name)
+        return build.tile_by(value, self._scaled(once, axis, f"{name}/times"), self.grown(shape, axis), f"{name}/Tile")
+
+    def _has_equal_rows(self, value: Value, layout: Layout) -> bool:
+        if value.constant:
+            first, *others = layout.rows(value.constant.array(), self._old)
+            return all(row.tobytes() == first.tobytes() for row in others)
+        if (node := value.producer) is None or value.shape is None:
+            return False
+        if spelling(node) in ("expand", "broadcastto") and (stretched := node.operands[0].shape) is not None:
+            return pad_left(stretched, len(value.shape))[layout.axis] == 1
+        if self._dialect.operation(node) in UNARY:
+            return self._has_equal_rows(node.operands[0], layout)
+        return spelling(node) in ("constantofshape", "fill")
+
+
+def _is_entry(sizes: Value, entry: int) -> np.ndarray:
+    if not is_static(sizes.shape) or len(sizes.shape) != 1:
+        raise Declined(f"the length of {sizes.name!r} is known only at run time")
+    return np.asarray(np.arange(sizes.shape[0]) == entry)

@@ -8,6 +8,7 @@ from core.formats.graph_json.parameters import coefficients, unknown_parameters
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.operations import Elementwise, Operation
+from core.graph.parallel_axes import Axes, every_axis
 from core.graph.shapes import Shape
 
 _OPERATIONS = {"Reshape": Operation.RESHAPE, "Power": Operation.OTHER_UNARY}
@@ -25,6 +26,11 @@ class GraphJsonDialect(Dialect):
         if node.domain or node.op != "Eltwise":
             return None
         return Elementwise(OPERATIONS[node.attrs["operation"]], broadcast_of(node).broadcast, states_rule=True)
+
+    def parallel_axes(self, node: Node) -> Axes | None:
+        if node.domain or (node.op != "Eltwise" and node.new_shapes):
+            return None
+        return every_axis(node) if node.op in ("Power", "Output") else super().parallel_axes(node)
 
     def has_side_effects(self, node: Node) -> bool:
         return bool(node.domain) or node.op == "Output"

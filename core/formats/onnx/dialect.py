@@ -10,6 +10,7 @@ from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.no_ops import MAY_RETURN_AN_OPERAND, returned_operand
 from core.formats.onnx.ops import ELEMENTWISE, FIRST_EXPAND_OPSET, FIRST_NUMPY_OPSET, OPERATIONS, SEEDED, VARIADIC
 from core.formats.onnx.opset import legacy_broadcast
+from core.formats.onnx.parallel_axes import parallel_axes, ports_into
 from core.formats.onnx.quantized import DEQUANTIZE, QUANTIZE, grid_of, is_linear
 from core.formats.onnx.read import bodies_of
 from core.formats.onnx.schemas import why_malformed
@@ -17,6 +18,7 @@ from core.graph.contents import dims_in, ints_given, uniform_number
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.operations import Choice, Cuts, Elementwise, Gather, Operation, Reduction
+from core.graph.parallel_axes import Axes, BodyPorts
 from core.graph.proposals import Declined
 from core.graph.quantization import Quantization
 from core.graph.shapes import NO_BROADCAST, Dim
@@ -84,6 +86,12 @@ class OnnxDialect(Dialect):
         if node.domain:
             return f"{node.domain}.{node.op}"
         return None if node.op == "Constant" else node.op
+
+    def parallel_axes(self, node: Node) -> Axes | None:
+        return super().parallel_axes(node) or parallel_axes(node, self)
+
+    def ports_into(self, node: Node, body: Graph) -> BodyPorts | None:
+        return ports_into(node, body, self)
 
     def permutation(self, transpose: Node) -> list[int] | None:
         rank = transpose.operands[0].rank

@@ -13,12 +13,14 @@ from core.formats.openvino.ops import (
     stated_broadcast,
     states_rule,
 )
+from core.formats.openvino.parallel_axes import parallel_axes, ports_into
 from core.formats.openvino.prelu import check_slope, slope_placement
 from core.formats.openvino.resizing import Dependence, Dependences, has_fixed_target
 from core.formats.openvino.runtime_info import hints_of, layer_of_origin
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value, is_op
+from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.operations import Choice, Elementwise, Operation
+from core.graph.parallel_axes import Axes, BodyPorts
 from core.graph.proposals import Declined
 from core.graph.shapes import (
     BroadcastRule,
@@ -61,6 +63,12 @@ class OpenVinoDialect(Dialect):
         axis = str(node.attrs.get("axis"))
         is_choice = is_op(node, "TopK") and len(node.outputs) == 2 and axis.removeprefix("-").isdecimal()
         return Choice(node.outputs[1], int(axis)) if is_choice else None
+
+    def parallel_axes(self, node: Node) -> Axes | None:
+        return super().parallel_axes(node) or parallel_axes(node)
+
+    def ports_into(self, node: Node, body: Graph) -> BodyPorts | None:
+        return ports_into(node, body)
 
     def has_side_effects(self, node: Node) -> bool:
         inner = (other for body in node.subgraphs for other in body.nodes)

@@ -31,11 +31,13 @@ STATE_A_RULE = {
 PRELU = ("PReLU", "PRelu")
 RANDOM = ("RandomUniform", "Multinomial")
 STATEFUL = ("Assign", "ReadValue", "PagedAttentionExtension")
-KEEP_SHAPE = (
-    *("Abs", "Ceiling", "Clamp", "Convert", "ConvertLike", "Cos", "Elu", "Erf", "Exp", "Floor", "Gelu", "HSigmoid"),
-    *("HSwish", "Log", "LogSoftmax", "LogicalNot", "MVN", "Mish", "Negative", "ReLU", "Relu", "Round", "Sigmoid"),
-    *("Sign", "Sin", "SoftMax", "SoftPlus", "Softmax", "Sqrt", "Swish", "Tanh", *PRELU),
+POINTWISE = (
+    *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Ceiling", "Clamp", "Convert"),
+    *("ConvertLike", "Cos", "Cosh", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HSigmoid", "HSwish"),
+    *("IsFinite", "IsInf", "IsNaN", "Log", "LogicalNot", "Mish", "Negative", "ReLU", "Relu", "Round", "Selu"),
+    *("Sigmoid", "Sign", "Sin", "Sinh", "SoftPlus", "SoftSign", "Sqrt", "Swish", "Tan", "Tanh"),
 )
+KEEP_SHAPE = (*POINTWISE, "LogSoftmax", "MVN", "SoftMax", "Softmax", *PRELU)
 
 
 def states_rule(node: Node) -> bool:

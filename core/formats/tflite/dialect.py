@@ -12,6 +12,7 @@ from core.formats.tflite.ops import (
     called_subgraphs,
     operation_of,
 )
+from core.formats.tflite.parallel_axes import parallel_axes
 from core.formats.tflite.shape_rules import packed_target
 from core.formats.tflite.tensors import is_variable, quantization_of, signature_of
 from core.formats.tflite.versions import needed_version
@@ -19,6 +20,7 @@ from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.operations import MOVING, Choice, Cuts, Elementwise, Gather, Operation, Reduction
+from core.graph.parallel_axes import Axes
 from core.graph.quantization import Quantization
 from core.graph.shapes import is_static
 
@@ -94,6 +96,9 @@ class TfliteDialect(Dialect):
     def called_graph(self, node: Node, attribute: str) -> Graph:
         index = node.attrs.get(attribute, 0)
         return self._subgraphs[index] if 0 < index < len(self._subgraphs) else super().called_graph(node, attribute)
+
+    def parallel_axes(self, node: Node) -> Axes | None:
+        return super().parallel_axes(node) or parallel_axes(node)
 
     def permutation(self, transpose: Node) -> list[int] | None:
         given = ints_in(transpose.input(1))

@@ -1,0 +1,115 @@
+"""The second check of `batch`: runs the new model on rows that differ, and holds each to the original's result."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import cycle, islice
+
+from core.edits.batch.proof import Proof
+from core.edits.evidence import Case, Witness
+from core.errors import InvalidOptionsError
+from core.graph.model import Feeds, Model
+from core.report.model import Verification
+from core.verify.baseline import Baseline
+from core.verify.inconclusive import Inconclusive, KernelMissing
+
+_DYNAMIC_SIZES_TRIED = (2, 1, 5)
+_MOST_DIFFERENT_BATCHES = 6
+_TOLERANCES = {False: 1e-3, True: 1e-2}
+"""By whether the model computes in float16."""
+
+
+class RowCheck:
+    """Made before the model is changed, since it runs the original."""
+
+    def __init__(
+        self, model: Model, proof: Proof, batch: int | str, samples: Mapping[str, Feeds], witness: Witness
+    ) -> None:
+        self._old, self._batch, self._witness = proof.batch, batch, witness
+        self._outputs = [value.name for value in model.main.outputs]
+        ends = (*model.main.inputs, *model.main.outputs)
+        self._layouts = {value.name: proof.layouts[value] for value in ends if value in proof.layouts}
+        self._baselines: list[Baseline] = []
+        """One for each setting of the inputs that all rows share, such as a flag that picks a branch."""
+        self._why_not_run = ""
+        try:
+            self._record(model, samples)
+        except KernelMissing as missing:
+            self._why_not_run = f"{missing.cause} Its rows stay apart by each op's definition, but nothing was run."
+        except Inconclusive as inconclusive:
+            raise InvalidOptionsError(
+                f"`batch` is checked by running the model. {inconclusive.cause} If it is made for a batch other "
+                f"than {self._old}, give that in `input_shapes`. Or else supply `samples`, or use `cut_at`."
+            ) from inconclusive
+
+    def _record(self, model: Model, samples: Mapping[str, Feeds]) -> None:
+        draws = list(samples.values()) or self._made_up(model, None, 1)
+        draws = [feeds for feeds in draws if _shapes_of(feeds) == _shapes_of(draws[0])]
+        if len(draws) == 1 and not samples:
+            draws = self._made_up(model, draws[0], _MOST_DIFFERENT_BATCHES)
+        elif len(draws) == 1:  # One sample would fill every row, and then rows that mix look right.
+            with suppress(Inconclusive):
+                self._record_settings(model, draws + self._made_up(model, draws[0], _MOST_DIFFERENT_BATCHES - 1))
+        if not self._baselines:
+            self._record_settings(model, draws)
+
+    def _made_up(self, model: Model, like: Feeds | None, count: int) -> list[Feeds]:
+        """Inputs on which the model runs, in the shapes of `like`."""
+        stated = {value: value.shape for value in model.main.inputs if like and value.name in like}
+        try:
+            for value in stated:
+                value.shape = like[value.name].shape if like else value.shape
+            return [run.load()[0] for run in self._witness.record(model, self._outputs, {}, runs=count).runs]
+        finally:
+            for value, shape in stated.items():
+                value.shape = shape
+
+    def _record_settings(self, model: Model, draws: Sequence[Feeds]) -> None:
+        def record(shared: Feeds) -> None:
+            rows = [{**shared, **{n: feeds[n] for n in feeds if n in self._layouts}} for feeds in draws]
+            samples = {f"input set {number}": feeds for number, feeds in enumerate(rows, 1)}
+            self._baselines.append(self._witness.record(model, self._outputs, samples))
+
+        record(draws[0])
+        for shared in draws[1:2] if draws[0].keys() - self._layouts.keys() else ():
+            with suppress(Inconclusive):  # These need not go with the other draws' rows.
+                record(shared)
+
+    def verify(self, edited: Model) -> Verification:
+        if not self._baselines:
+            return Verification(verdict="inconclusive", reason=self._why_not_run)
+        sizes = [self._batch] if isinstance(self._batch, int) else _DYNAMIC_SIZES_TRIED
+        is_quantized = any(map(edited.dialect.quantizes, edited.nodes()))
+        # Runtimes add up a larger batch in another order.
+        is_half = any(value.dtype == "float16" and not value.constant for value in edited.main.values())
+        options = self._witness.options
+        rtol = options.rtol if options.rtol is not None or is_quantized else _TOLERANCES[is_half]
+        witness = replace(self._witness, options=options.model_copy(update={"rtol": rtol}))
+        cases = (case for baseline in self._baselines for case in self._cases(baseline, sizes))
+        return witness.hold(edited, cases, self._baselines[0], is_quantized)
+
+    def samples(self) -> dict[str, Feeds]:
+        """The inputs that were run, as batches of the new size."""
+        size = self._batch if isinstance(self._batch, int) else self._old
+        return {case.label: case.feeds for baseline in self._baselines[:1] for case in self._cases(baseline, [size])}
+
+    def _cases(self, baseline: Baseline, sizes: Sequence[int]) -> Iterator[Case]:
+        runs = baseline.runs
+        recorded = [{**feeds, **results} for feeds, results in (run.load() for run in runs)]
+        rows = {
+            name: [row for arrays in recorded for row in layout.rows(arrays[name], self._old)]
+            for name, layout in self._layouts.items()
+        }
+        inputs, start = runs[0].load()[0], 0
+        for size in sizes if len(sizes) > 1 else [sizes[0]] * min(len(runs), self._witness.options.runs):
+            joined = recorded[0] | {
+                name: self._layouts[name].join(list(islice(cycle(own), start, start + size)))
+                for name, own in rows.items()
+            }
+            start += size + 1
+            label = f"a batch of {size} from row {start - size}"
+            yield Case(label, {n: joined[n] for n in inputs}, {n: joined[n] for n in self._outputs}, runs[0])
+
+
+def _shapes_of(feeds: Feeds) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in feeds.items()}
