@@ -30,7 +30,6 @@ def warnings_for(model: Model, names: Collection[str], options: Options, changes
             f"{compiler} has already compiled this file. It is left as it is, since a rewrite would lose its memory "
             f"plan. To change it, give the model that went into {compiler}."
         )
-    warnings += model.stale_descriptions() if options.cut_at else []
     fired = {change.pass_name for change in changes}
     target = options.profile
     if model.dialect.stores_new_shapes:

@@ -13,6 +13,7 @@ from core.edits.start import start_at
 from core.edits.values import fixed_inputs, stated_types
 from core.errors import InvalidOptionsError, InvalidSamplesError
 from core.files import ModelFiles
+from core.graph.graph import Graph
 from core.graph.model import Feeds, Model
 from core.graph.shapes import show
 from core.interface import computed_values, dimension_names, inputs_called, pinned_shapes
@@ -28,7 +29,8 @@ from core.verify.inconclusive import Inconclusive
 from core.verify.samples import Samples, read_samples
 from core.verify.versions import Written, reference
 
-_VERDICTS = ("identical", "close", "inconclusive", "different")
+_VERDICTS = ("identical", "close", "approximate", "inconclusive", "different")
+"""From best to worst."""
 _BEFORE_BATCH = (*AFTER_PINNING, "gather-to-reshape")
 """The proof reads axes and sizes from constants. Indices that pick every element have the batch baked in."""
 _DONE: dict[str, object] = {"input_values": {}, "tensor_types": {}, "start_at": [], "cut_at": [], "batch": None}
@@ -78,12 +80,20 @@ class Edits:
 
     def joined_with(self, later: Verification) -> Verification:
         """The verdict on the edits and the passes together."""
-        for found in self._findings if later.verdict != "skipped" else ():
-            later.runs += found.runs
-            if _VERDICTS.index(found.verdict) >= _VERDICTS.index(later.verdict):
-                later.verdict, later.reason = found.verdict, _both(found, later)
-            later.reason = later.reason or found.reason
-        return later
+        # A batch is run even without verification, and a difference that was seen is never passed over.
+        edits = [found for found in self._findings if later.verdict != "skipped" or found.verdict == "different"]
+        if not edits:
+            return later
+        verdicts = (found.verdict for found in (*edits, later) if found.verdict != "skipped")
+        reasons = [found.reason for found in edits if found.reason]
+        if later.reason and later.verdict != "skipped":
+            reasons.append(f"As for the passes after the edit: {later.reason}" if reasons else later.reason)
+        joined = {
+            "verdict": max(verdicts, key=_VERDICTS.index),
+            "reason": " ".join(dict.fromkeys(reasons)) or None,
+            "runs": later.runs + sum(found.runs for found in edits),
+        }
+        return later.model_copy(update=joined)
 
     def _fix_inputs(self) -> None:
         model = self._read()
@@ -101,10 +111,12 @@ class Edits:
         dims = {name: size for name, size in self.options.dims.items() if name not in gone}
         self.options = self.options.model_copy(update={"input_shapes": shapes, "dims": dims})
         arrays = {value.name: array for value, array in fixed.items()}
-        self._samples = {label: _for(edited, feeds) for label, feeds in self._samples.items()}
+        self._samples = {label: _for(edited.main, feeds) for label, feeds in self._samples.items()}
         # The other way round, so that the made-up inputs are just those that are left.
-        if baseline := self._record(self._as_pinned(edited), _output_names(edited)):
-            self._findings.append(self._witness.hold(original, _cases(baseline, original, arrays), baseline))
+        for new, old in _paired_entries(self._as_pinned(edited), original):
+            if baseline := self._record(edited, new, _output_names(new)):
+                cases = _cases(baseline, old, arrays)
+                self._findings.append(self._witness.hold(original, old, cases, baseline, is_original=True))
 
     def _move_ends(self) -> None:
         """States types, cuts, pins and starts."""
@@ -132,14 +144,16 @@ class Edits:
         if not driver.steps:
             return
         edited = self._write(driver, model)
-        self.warnings += model.stale_descriptions() if starts or now.cut_at else []
-        baseline = self._record(original, [*_output_names(edited), *names], must_run=False)
-        cases = list(_cases(baseline, edited, {})) if baseline else []
-        if baseline:
-            self._findings.append(self._witness.hold(edited, cases, baseline))
+        main_cases = []
+        for old, new in _paired_entries(original, edited):
+            watched = [*_output_names(new), *(names if new is edited.main else ())]
+            if baseline := self._record(original, old, watched):
+                cases = list(_cases(baseline, new, {}))
+                main_cases += cases if new is edited.main else []
+                self._findings.append(self._witness.hold(edited, new, cases, baseline))
         # Made-up values may suit no inner tensor that holds sizes or indices.
         needs_real_values = any(not model.dialect.is_quantized(v) and str(v.dtype)[0] != "f" for v in starts)
-        self._samples = {case.label: case.feeds for case in cases if self._samples or needs_real_values}
+        self._samples = {case.label: case.feeds for case in main_cases if self._samples or needs_real_values}
 
     def _take_pins(self, model: Model) -> Options:
         """The options for the model as it is. Leaves in `self.options` the pins of inputs that are yet to come."""
@@ -197,24 +211,20 @@ class Edits:
             with suppress(InvalidSamplesError):  # They may be for the edited model.
                 self._samples = read_samples(self._sample_files, model, self.files.limits).get(model.main.name, {})
 
-    def _record(self, model: Model, names: Sequence[str], must_run: bool = True) -> Baseline | None:
+    def _record(self, model: Model, entry: Graph, names: Sequence[str]) -> Baseline | None:
         if not self.options.verify.enabled:
             return None
         try:
-            return self._witness.record(model, names, self._samples)
+            return self._witness.record(model, entry, names, self._samples if entry is model.main else {})
         except Inconclusive as inconclusive:
-            if must_run:
-                reason = f"{inconclusive.cause} {inconclusive.next_step}"
-                self._findings.append(Verification(verdict="inconclusive", reason=reason))
-            else:  # What was cut off may be the very thing that cannot run.
-                reason = "The original cannot run whole, so it was compared as cut."
-                self._findings.append(Verification(verdict="identical", reason=reason))
+            reason = f"{inconclusive.cause} So the edit was not checked. {inconclusive.next_step}"
+            self._findings.append(Verification(verdict="inconclusive", reason=reason))
             return None
 
 
-def _both(found: Verification, later: Verification) -> str | None:
-    reasons = (later.reason if later.verdict == found.verdict else None, found.reason)
-    return " ".join(dict.fromkeys(filter(None, reasons))) or later.reason
+def _paired_entries(model: Model, other: Model) -> Iterator[tuple[Graph, Graph]]:
+    """An edit may reach each of a TFLite file's signatures."""
+    return zip(*(dict.fromkeys((each.main, *each.entries())) for each in (model, other)), strict=True)
 
 
 def _with_old_batch(model: Model, options: Options) -> Options:
@@ -231,16 +241,16 @@ def _with_old_batch(model: Model, options: Options) -> Options:
     return options.model_copy(update={"input_shapes": shapes})
 
 
-def _cases(baseline: Baseline, other: Model, fixed: Feeds) -> Iterator[Case]:
+def _cases(baseline: Baseline, other: Graph, fixed: Feeds) -> Iterator[Case]:
     """The other model's inputs are the baseline's, tensors from inside it, or fixed."""
     for run in baseline.runs:
         feeds, results = run.load()
         yield Case(run.label, _for(other, {**feeds, **results, **fixed}), results, run)
 
 
-def _for(model: Model, arrays: Feeds) -> Feeds:
-    return {value.name: arrays[value.name] for value in model.main.inputs if value.name in arrays}
+def _for(entry: Graph, arrays: Feeds) -> Feeds:
+    return {value.name: arrays[value.name] for value in entry.inputs if value.name in arrays}
 
 
-def _output_names(model: Model) -> list[str]:
-    return [value.name for value in model.main.outputs]
+def _output_names(entry: Graph) -> list[str]:
+    return [value.name for value in entry.outputs]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from core.graph.graph import Graph
 from core.graph.model import Feeds, Model, RunError
 from core.options import VerifyOptions
 from core.report.model import Verification
@@ -29,17 +30,28 @@ class Witness:
     options: VerifyOptions
     scratch: Path
 
-    def record(self, model: Model, names: Sequence[str], samples: Mapping[str, Feeds], runs: int = 0) -> Baseline:
+    def record(
+        self, model: Model, entry: Graph, names: Sequence[str], samples: Mapping[str, Feeds], runs: int = 0
+    ) -> Baseline:
         """Runs the model, and keeps these tensors. Raises `Inconclusive`."""
         options = self.options.model_copy(update={"runs": runs or self.options.runs})
-        return record_baseline(model, model.main, names, (), samples, options, self.scratch, with_extras=False)
+        return record_baseline(model, entry, names, (), samples, options, self.scratch, with_extras=False)
 
-    def hold(self, model: Model, cases: Iterable[Case], baseline: Baseline, is_coarse: bool = False) -> Verification:
-        """`is_coarse` allows steps of a quantization grid."""
+    def hold(
+        self,
+        model: Model,
+        entry: Graph,
+        cases: Iterable[Case],
+        baseline: Baseline,
+        *,
+        is_coarse: bool = False,
+        is_original: bool = False,
+    ) -> Verification:
+        """`is_coarse` allows steps of a quantization grid. `is_original` says that the baseline is the edited model."""
         found = Verification(verdict="identical", runtime=baseline.setup.runtime)
         label = "loading"
         try:
-            session = model.open(model.main, replace(baseline.setup, watch=()))
+            session = model.open(entry, replace(baseline.setup, watch=()))
             for case in cases:
                 label = case.label
                 with allowing(case.run.allowance):
@@ -51,7 +63,10 @@ class Witness:
                         return _different(found, f"the output {name!r} {compared.detail}, on {label}")
                     found.verdict = "close" if compared.agreement is Agreement.CLOSE else found.verdict
         except RunError as error:
-            return _different(found, f"only one of the models runs, on {label}: {brief(error)}")
+            if is_original:
+                reason = f"The original fails on {label}: {brief(error)}. So the edit was not checked."
+                return found.model_copy(update={"verdict": "inconclusive", "reason": reason})
+            return _different(found, f"the model no longer runs, on {label}: {brief(error)}")
         return found
 
 

@@ -108,10 +108,6 @@ class Model(ABC):
         """The other names by which users know it."""
         return ()
 
-    def stale_descriptions(self) -> list[str]:
-        """Warnings about what in the file describes its inputs and outputs, for when those have changed."""
-        return []
-
     @abstractmethod
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         """Writes the model as it now is, and returns the files' names, the model's first."""

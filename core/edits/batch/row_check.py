@@ -59,7 +59,9 @@ class RowCheck:
         try:
             for value in stated:
                 value.shape = like[value.name].shape if like else value.shape
-            return [run.load()[0] for run in self._witness.record(model, self._outputs, {}, runs=count).runs]
+            return [
+                run.load()[0] for run in self._witness.record(model, model.main, self._outputs, {}, runs=count).runs
+            ]
         finally:
             for value, shape in stated.items():
                 value.shape = shape
@@ -68,7 +70,7 @@ class RowCheck:
         def record(shared: Feeds) -> None:
             rows = [{**shared, **{n: feeds[n] for n in feeds if n in self._layouts}} for feeds in draws]
             samples = {f"input set {number}": feeds for number, feeds in enumerate(rows, 1)}
-            self._baselines.append(self._witness.record(model, self._outputs, samples))
+            self._baselines.append(self._witness.record(model, model.main, self._outputs, samples))
 
         record(draws[0])
         for shared in draws[1:2] if draws[0].keys() - self._layouts.keys() else ():
@@ -86,7 +88,7 @@ class RowCheck:
         rtol = options.rtol if options.rtol is not None or is_quantized else _TOLERANCES[is_half]
         witness = replace(self._witness, options=options.model_copy(update={"rtol": rtol}))
         cases = (case for baseline in self._baselines for case in self._cases(baseline, sizes))
-        return witness.hold(edited, cases, self._baselines[0], is_quantized)
+        return witness.hold(edited, edited.main, cases, self._baselines[0], is_coarse=is_quantized)
 
     def samples(self) -> dict[str, Feeds]:
         """The inputs that were run, as batches of the new size."""

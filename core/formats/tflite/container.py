@@ -12,6 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from core.errors import InvalidModelError
 from core.files import ModelFiles
 from core.formats.byte_ranges import FileRange
+from core.formats.tflite.metadata import DESCRIPTION
 from core.formats.tflite.validate import check_indices, check_schema
 
 _FIRST_REAL_OFFSET = 2  # The converter writes 0 or 1 where there is no data behind the flatbuffer.
@@ -85,7 +86,7 @@ class Container:
                 is_appended = data_end <= start <= archive.start_dir
                 return Archive(members, archive.infolist(), archive.comment) if is_appended else None
         except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-            described = any(entry.name == b"TFLITE_METADATA" for entry in self.model.metadata or [])
+            described = any(entry.name == DESCRIPTION for entry in self.model.metadata or [])
             if described and self._map.find(b"PK\x03\x04", data_end) >= 0:
                 raise InvalidModelError(
                     f"The zip of label files at the end of {name} is truncated or damaged. Copy the file again."

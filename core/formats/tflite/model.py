@@ -90,14 +90,6 @@ class TfliteModel(Model):
         entries = (entry for s in signatures for entry in (*listed(s.inputs), *listed(s.outputs)))
         return [text(entry.name) for entry in entries if entry.tensorIndex == value.source.index]
 
-    def stale_descriptions(self) -> list[str]:
-        is_described = any(entry.name == b"TFLITE_METADATA" for entry in listed(self._container.model.metadata))
-        warning = (
-            "The file's TFLITE_METADATA still describes the old inputs and outputs. MediaPipe and the Task Library "
-            "read it: write it anew with their metadata writer."
-        )
-        return [warning] if is_described else []
-
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         if self.compiled_by():  # Nothing may edit it, and its memory plan is safest untouched.
             shutil.copyfile(self._path, folder / name)

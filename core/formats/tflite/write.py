@@ -11,6 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from core.formats.byte_ranges import Chunk, Computed, write_chunks
 from core.formats.tflite.container import Container
 from core.formats.tflite.debug_notes import drop_debug_metadata, shorten_names
+from core.formats.tflite.metadata import DESCRIPTION, without_parts
 from core.formats.tflite.ops import builtin_number, called_subgraphs, new_code
 from core.formats.tflite.pack import Buffer, append_directory, pack
 from core.formats.tflite.read import unique_names
@@ -68,6 +69,7 @@ class Writer:
             ]
         if any(map(_is_changed, graphs)):
             self._drop_positional_metadata(model)
+        self._drop_stale_descriptions(model, graphs)
         if self._is_stripped:
             drop_debug_metadata(model)
         return model
@@ -196,6 +198,23 @@ class Writer:
                     "Run the tool that made it again."
                 )
 
+    def _drop_stale_descriptions(self, model: Any, graphs: Sequence[Graph]) -> None:
+        """The metadata lists inputs and outputs by their order, and would describe the new ones as the old."""
+        stale = [(graph.source.index, side) for graph in graphs for side in _changed_sides(graph)]
+        for entry in (entry for entry in listed(model.metadata) if stale and entry.name == DESCRIPTION):
+            piece = self._container.buffers[entry.buffer]
+            left = without_parts(piece.read(), stale) if piece else None
+            model.metadata = [other for other in model.metadata if other is not entry]
+            if left:
+                buffer = self._buffer(Tensor.of(np.frombuffer(left, np.uint8)))
+                model.metadata.append(schema.MetadataT(DESCRIPTION, buffer))
+            sides = " and ".join(sorted({side for _, side in stale}))
+            what = f"What TFLITE_METADATA said of the old {sides}" if left else "The TFLITE_METADATA"
+            self.warnings.append(
+                f"{what} was left out, since the model has other {sides} now. MediaPipe and the Task Library read "
+                "it: describe the new ones with their metadata writer."
+            )
+
     def _pack(self, model: Any, whole: bool = True) -> list[Chunk]:
         """Leaves out the codes and data that have lost their last user. A whole model keeps those that had none."""
         self._set_codes(model, whole)
@@ -264,6 +283,15 @@ def _is_changed(graph: Graph) -> bool:
         or {value.name for value in values} != set(graph.source.names)
         or any(not value.source or signature_of(value.shape) != signature_of(value.source.shape) for value in values)
     )
+
+
+def _changed_sides(graph: Graph) -> list[str]:
+    names, stated = graph.source.names, graph.source.subgraph
+    return [
+        side
+        for side, values in (("inputs", graph.inputs), ("outputs", graph.outputs))
+        if [value.name for value in values] != [names[index] for index in listed(getattr(stated, side))]
+    ]
 
 
 def _signature(original: Any, graph: Graph, index: dict[Value, int]) -> Any:
