@@ -2,7 +2,7 @@
 
 import traceback
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -75,13 +75,18 @@ def fuzz(format_name: str, seeds: Iterable[int], verify: bool = False) -> Iterat
     return try_cases(format_name, ((f"seed {seed}", generate(seed)) for seed in seeds), verify)
 
 
-def try_cases(format_name: str, cases: Iterable[tuple[str, Case]], verify: bool = False) -> Iterator[Trial]:
+def try_cases(
+    format_name: str,
+    cases: Iterable[tuple[str, Case]],
+    verify: bool = False,
+    attempt: Callable[[str, str, Case, bool], Trial] | None = None,
+) -> Iterator[Trial]:
     """With `verify`, each case is also put to the product's verifier, which is then judged too."""
     sandbox = Sandbox(can_fork=True)  # A runtime may crash on a generated model.
     for name, case in cases:
         try:
             with allowing(Allowance(_MOST_SECONDS)):
-                trial = sandbox.call(try_case, format_name, name, case, verify)
+                trial = sandbox.call(attempt or try_case, format_name, name, case, verify)
         except RunError as crash:
             trial = Trial(name, RAISED if _original_survives(sandbox, format_name, case) else INVALID, str(crash))
         yield trial

@@ -1,11 +1,12 @@
 """onnxruntime and `onnx.checker`, used directly."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
 
-from bench.differential.subject import CannotRunError, Feeds, Run
+from bench.differential.subject import CannotRunError, Ends, Feeds, Run
 from core.graph.tensor import Array
 
 _FATAL_ONLY = 4
@@ -45,3 +46,18 @@ def why_invalid(model: bytes) -> str | None:
 
 def show(model: bytes) -> str:
     return onnx.printer.to_text(onnx.ModelProto.FromString(model))
+
+
+def ends(model: bytes) -> Ends:
+    graph = onnx.ModelProto.FromString(model).graph
+    inputs = {v.name: [dim.dim_value or None for dim in v.type.tensor_type.shape.dim] for v in graph.input}
+    made = [
+        name for node in graph.node if node.op_type != "Constant" and "Seq" not in node.op_type for name in node.output
+    ]
+    return Ends(inputs, [value.name for value in graph.output], made)
+
+
+def with_outputs(model: bytes, names: Sequence[str]) -> bytes:
+    proto = onnx.ModelProto.FromString(model)
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in ends(model).outputs)
+    return proto.SerializeToString()

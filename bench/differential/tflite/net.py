@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from bench.differential.tflite.runtime import REFERENCE
+from bench.differential.tflite.runtime import REFERENCE, packed
 from core.graph.tensor import Array
 
 Dims = tuple[int | str, ...]
@@ -134,6 +133,4 @@ class Net:
         self.graph.outputs = list(dict.fromkeys(tensor.index for tensor in outputs))
 
     def packed(self) -> bytes:
-        builder = flatbuffers.Builder()
-        builder.Finish(self.model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        return packed(self.model)

@@ -8,7 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from bench.differential.subject import CannotRunError, Feeds, Run
+from bench.differential.subject import CannotRunError, Ends, Feeds, Run
 from core.graph.tensor import Array
 
 REFERENCE, XNNPACK = "reference", "XNNPACK"
@@ -92,3 +92,38 @@ def show(model: bytes) -> str:
             call = f"{op}({tensors(graph, operator.inputs)}) {vars(options) if options else ''}"
             lines.append(f"  {tensors(graph, operator.outputs)} = {call}")
     return "\n".join(lines)
+
+
+def ends(model: bytes) -> Ends:
+    graph = schema.ModelT.InitFromPackedBuf(model).subgraphs[0]
+    names = [tensor.name.decode() for tensor in graph.tensors]
+    sizes = [tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature for tensor in graph.tensors]
+    inputs = {names[i]: [None if size < 0 else size for size in _listed(sizes[i])] for i in _listed(graph.inputs)}
+    made = [names[index] for operator in graph.operators or [] for index in operator.outputs]
+    return Ends(inputs, [names[index] for index in graph.outputs], made)
+
+
+def with_outputs(model: bytes, names: Sequence[str]) -> bytes:
+    loaded = schema.ModelT.InitFromPackedBuf(model)
+    graph = loaded.subgraphs[0]
+    added = [index for index, tensor in enumerate(graph.tensors) if tensor.name.decode() in names]
+    graph.outputs = list(dict.fromkeys([*graph.outputs, *added]))
+    return packed(loaded)
+
+
+def with_plain_names(model: bytes) -> bytes:
+    loaded = schema.ModelT.InitFromPackedBuf(model)
+    graph = loaded.subgraphs[0]
+    for index, tensor in enumerate(graph.tensors):
+        tensor.name = f"t{index}"
+    return packed(loaded)
+
+
+def packed(model: Any) -> bytes:
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def _listed(vector: Any) -> list[int]:
+    return [] if vector is None else [int(number) for number in vector]

@@ -18,6 +18,7 @@ from core.graph.op_roles import spelling
 from core.graph.operations import Operation
 from core.graph.parallel_axes import BodyPorts, ParallelAxis, result_shape, shape_at
 from core.graph.proposals import Declined
+from core.graph.shapes import Dim
 
 _MIXES = "its result mixes the rows of a batch, or leaves some out"
 _TAKE_ONLY_A_TYPE = ("castlike", "convertlike")
@@ -31,6 +32,8 @@ class Proof:
     layouts: dict[Value, Layout] = field(default_factory=dict)
     """Of the tensors that are not shared. It starts with the inputs."""
     mends: dict[Node, list[Mend]] = field(default_factory=dict)
+    _grown_sizes: dict[Value, tuple[int, Dim]] = field(default_factory=dict)
+    """For the result of a Shape: the entry that grows with the batch, and its size in the original."""
 
     def follow(self, graph: Graph) -> None:
         """Raises an error that names the first node that it cannot prove."""
@@ -45,23 +48,29 @@ class Proof:
             except Declined as declined:
                 raise cannot_follow(node, str(declined)) from declined
         for value in graph.outputs:
-            if value.producer and self._batch_entry(value.producer) is not None:
+            if value.producer and value in self._grown_sizes:
                 raise cannot_follow(value.producer, "the size of the batch is an output")
 
     def _through(self, node: Node) -> None:
         kind, operands = spelling(node), node.inputs[: 1 if spelling(node) in _TAKE_ONLY_A_TYPE else None]
         batched = {port: self.layouts[value] for port, value in enumerate(operands) if value in self.layouts}
-        if not batched or kind in ("shape", "shapeof", "rank"):
-            return None
+        if not batched or kind == "rank":
+            return
+        if fault := self.dialect.why_malformed(node):
+            raise Declined(f"it {fault}")
+        if kind in ("shape", "shapeof"):
+            self._note_shape(node, batched[0])
+            return
         parallel = [] if kind == "reshape" else self.dialect.parallel_axes(node)
         if parallel is None:
             raise Declined("it is not known to keep the rows of a batch apart")
         for axis in parallel:
             if all(axis.operands.get(port) == layout.axis for port, layout in batched.items()):
-                return self._along(node, axis, batched)
+                self._along(node, axis, batched)
+                return
         if kind not in ("reshape", "squeeze") or list(batched) != [0] or node.new_shapes:
             raise Declined(_MIXES)
-        return self._through_reshape(node, batched[0])
+        self._through_reshape(node, batched[0])
 
     def _along(self, node: Node, axis: ParallelAxis, batched: Mapping[int, Layout]) -> None:
         first, layout = next(iter(batched.items()))
@@ -107,20 +116,19 @@ class Proof:
         self._note(node.output, found.axis, found.outer, found.inner)
         self._mend(node, Reshape(layout.axis, found.axis))
 
-    def _batch_entry(self, node: Node) -> int | None:
-        """Where the result of a Shape has a size that grows with the batch."""
-        if spelling(node) not in ("shape", "shapeof") or (layout := self.layouts.get(node.operands[0])) is None:
-            return None
-        listed = range(len(shape_at(node)))[node.attrs.get("start") : node.attrs.get("end")]
-        return listed.index(layout.axis) if layout.axis in listed else None
+    def _note_shape(self, node: Node, layout: Layout) -> None:
+        shape = shape_at(node)
+        listed = range(len(shape))[node.attrs.get("start") : node.attrs.get("end")]
+        if layout.axis in listed:
+            self._grown_sizes[node.output] = listed.index(layout.axis), shape[layout.axis]
 
     def _restore_sizes(self, node: Node) -> None:
         """Gives a reader of a tensor's shape the sizes that it had in the original."""
         for port, value in enumerate(node.inputs):
-            if value and value.producer and (entry := self._batch_entry(value.producer)) is not None:
-                measured = value.producer.operands[0]
+            if value in self._grown_sizes:
+                entry, size = self._grown_sizes[value]
                 if port or self._may_read(node, entry):
-                    self._mend(node, Unscale(port, entry, shape_at(value.producer)[self.layouts[measured].axis]))
+                    self._mend(node, Unscale(port, entry, size))
 
     def _may_read(self, node: Node, entry: int) -> bool:
         operation, length = self.dialect.operation(node), shape_at(node)[0]
@@ -131,7 +139,7 @@ class Proof:
         return True
 
     def _through_bodies(self, node: Node) -> None:
-        if self.layouts.keys().isdisjoint(node.reads()):
+        if not any(value in self.layouts or value in self._grown_sizes for value in node.reads()):
             return
         found = []
         for body in node.subgraphs:
@@ -146,6 +154,9 @@ class Proof:
                 self._note(value, first.axis, first.outer, first.inner)
 
     def _through_body(self, node: Node, body: Graph, ports: BodyPorts) -> None:
+        for value in body.values():  # A loop around this node may have followed it before.
+            self.layouts.pop(value, None)
+            self._grown_sizes.pop(value, None)
         for value, (port, stepped) in ports.inputs.items():
             if layout := self.layouts.get(node.inputs[port] or value):
                 if stepped is not None and (stepped := stepped % len(shape_at(node, port))) == layout.axis:

@@ -29,6 +29,8 @@ def batched_inputs(model: Model) -> list[Value]:
 
 def prove_rows_apart(model: Model) -> Proof:
     """For a model whose batch is static. An input that may take an output back as state gets that output's batch."""
+    if not model.runtimes():
+        raise InvalidOptionsError(f"`batch` is checked by running the model. {model.why_no_runtime()}")
     leading = batched_inputs(model)
     old = int((leading[0].shape or ())[0] or 1)
     layouts, optional = dict.fromkeys(leading, Layout(0)), model.optional_inputs(model.main)

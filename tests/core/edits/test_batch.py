@@ -7,6 +7,8 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from core.errors import InvalidOptionsError
+from core.formats.onnx.dialect import OnnxDialect
+from core.graph.parallel_axes import every_axis
 from tests.core.test_interface import interface
 from tests.support import openvino_oracle
 from tests.support.harness import EDITS
@@ -29,6 +31,19 @@ MODELS = {
     "a slice and a resize": """g (float[B,1,4,2] x) => (float[B,1,4,4] y)
         <int64[2] from = {0, 0}, int64[2] to = {B, 2}, int64[2] axes = {0, 2}, int64[4] sizes = {B, 1, 4, 4}> {
         s = Slice(x, from, to, axes)  y = Resize<mode = "nearest">(s, "", "", sizes) }""",
+    "a length that is merged with it": """g (float[B,T,2] x) => (float[B,T,2] y) <int64[2] flat = {-1, 2}> {
+        f = Reshape(x, flat)  p = Softmax(f)  s = Shape(x)  y = Reshape(p, s) }""",
+    "its size as a number": """g (float[B,T] x) => (float[B,T] y) {
+        s = Shape(x)  n = ReduceProd(s)  count = Cast<to = 1>(n)  y = Div(x, count) }""",
+    "its size in a branch": """g (float[B,T] x) => (float[B,T] y) <int64 two = {2}> {
+        s = Shape(x)  n = ReduceProd<keepdims = 0>(s)  many = Greater(n, two)
+        count = If(many) <then_branch = a () => (float t) { m = ReduceSum<keepdims = 0>(s)  t = Cast<to = 1>(m) },
+                          else_branch = b () => (float e) { e = Cast<to = 1>(n) }>
+        y = Div(x, count) }""",
+    "a loop's first state": """g (float[B,3,2] x) => (float[B,2] y) <int64[2] s = {B, 2}> {
+        zeros = ConstantOfShape(s)
+        y = Scan<num_scan_inputs = 1, scan_input_axes = [1], body = b (float[B,2] h, float[B,2] step) => (float[B,2] n) {
+            a = Add(h, step)  n = Tanh(a) }>(zeros, x) }""",
     "a dynamic length": """g (float[B,T,4] x) => (float[B,T,2,2] y)
         <int64[1] b = {B}, int64[2] rest = {2, 2}, int64[1] one = {1}> {
         s = Shape(x)  t = Gather(s, one)  target = Concat<axis = 0>(b, t, rest)  y = Reshape(x, target) }""",
@@ -118,16 +133,96 @@ def test_samples_may_have_the_old_batch_or_the_new(rewrite, rows):
     assert rewrite(EDITS / "batch_fixed_at_one.onnxtxt", batch=3, samples=[sample]).verdict == "identical"
 
 
-def test_a_wrong_mend_is_not_served(rewrite, monkeypatch):
-    monkeypatch.setattr(
-        "core.edits.batch.probe.Probe._located", lambda self, singles, joined, *_: _trusted(singles, joined)
-    )
-    result = rewrite("g (float[2,3] x) => (float[2,3] y) { y = Softmax<axis = 0>(x) }", batch=4)
+@pytest.mark.parametrize(
+    ("case", "op"),
+    [("topk2", "Gather"), ("mvn", "MeanVarianceNormalization"), ("one_sample", "Gather"), ("if_then", "ReduceMax")],
+)
+def test_rows_that_mix_on_some_inputs_are_refused(rewrite, case, op):
+    with pytest.raises(InvalidOptionsError, match=f"through {op} .*mixes the rows"):
+        rewrite(EDITS / f"batch_{case}.onnxtxt", batch=2)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "why"),
+    [
+        # Made-up inputs never reach the limit, so no run shows it.
+        ("m = ReduceMax(x)  over = Greater(m, limit)  y = Where(over, limit, x)", "ReduceMax .*mixes"),
+        ("q, scale, zero = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, scale, zero)", "Linear .*not known"),
+        ("y = RandomNormalLike(x)", "RandomNormalLike .*not known"),
+    ],
+)
+def test_what_cannot_be_proved_is_refused_by_name(rewrite, nodes, why):
+    with pytest.raises(InvalidOptionsError, match=why):
+        rewrite(f"g (float[1,3] x) => (float[1,3] y) <float limit = {{1e6}}> {{ {nodes} }}", batch=2)
+
+
+def test_a_table_is_repeated_within_steps_that_are_merged_with_the_batch(rewrite):
+    model = """g (float[1,2,2] x) => (float[1,2,2] y)
+        <int64[2] flat = {-1, 2}, int64[3] s = {2, 1, 2}, float[2,2] table = {1, 2, 3, 4}> {
+        t = Transpose<perm = [1, 0, 2]>(x)  f = Reshape(t, flat)  a = Add(f, table)  r = Reshape(a, s)
+        y = Transpose<perm = [1, 0, 2]>(r) }"""
+    x = np.arange(12, dtype=np.float32).reshape(3, 2, 2)
+    assert run_onnx(rewrite(model, batch=3).path, x).tolist() == (x + np.array([[1, 2], [3, 4]])).tolist()
+
+
+def test_a_row_may_not_pick_the_branch_for_all(rewrite):
+    model = """g (float[1] x) => (float[1] y) <float limit = {1e6}> { over = Greater(x, limit)
+        y = If(over) <then_branch = a () => (float[1] t) { t = Neg(x) },
+                      else_branch = b () => (float[1] e) { e = Relu(x) }> }"""
+    with pytest.raises(InvalidOptionsError, match="whether its body runs depends on the rows"):
+        rewrite(model, batch=2)
+
+
+@pytest.mark.parametrize("batch", [2, "N"])
+def test_both_branches_are_mended(rewrite, batch):
+    model = """g (float[1,2,2] x, bool flag) => (float[1,4] y) <int64[2] s = {1, 4}> {
+        y = If(flag) <then_branch = a () => (float[1,4] t) { n = Neg(x)  t = Reshape(n, s) },
+                      else_branch = b () => (float[1,4] e) { e = Reshape(x, s) }> }"""
+    session = onnxruntime.InferenceSession(rewrite(model, batch=batch, strict=True).path)
+    x = np.arange(8, dtype=np.float32).reshape(2, 2, 2)
+    for flag, sign in ((True, -1), (False, 1)):
+        assert session.run(None, {"x": x, "flag": np.array(flag)})[0].tolist() == (sign * x.reshape(2, 4)).tolist()
+
+
+@pytest.mark.parametrize("mixes", [False, True])
+def test_both_branches_are_followed_in_ir(rewrite, mixes):
+    ov = openvino_oracle.openvino()
+    ops, x = ov.opset13, openvino_oracle.parameter("x", [1, 3])
+    flag, (a, b) = ops.parameter([], bool, name="flag"), (ops.parameter([1, 3], np.float32) for _ in range(2))
+    results = ops.result(ops.softmax(a, 0 if mixes else 1)), ops.result(ops.relu(b))
+    branch = ops.if_op(flag.output(0))
+    branch.set_then_body(ov.Model([results[0]], [a]))
+    branch.set_else_body(ov.Model([results[1]], [b]))
+    branch.set_input(x.output(0), a, b)
+    path = openvino_oracle.save(rewrite.new_folder(), [branch.set_output(*results)], [x, flag])
+    if mixes:
+        with pytest.raises(InvalidOptionsError, match=r"(?i)through softmax .*mixes the rows"):
+            rewrite(path, batch=2)
+    else:
+        assert list(interface(rewrite(path, batch=2, strict=True))[1].values()) == [[2, 3]]
+
+
+def test_a_state_gets_the_batch_where_its_output_has_it(rewrite):
+    result = rewrite(EDITS / "batch_state.onnxtxt", batch=4, strict=True)
+    assert interface(result) == [{"x": [4, 3], "state": [2, 4, 2]}, {"y": [4, 2], "state_out": [2, 4, 2]}]
+    assert "The input 'state' has its batch in axis 1." in result.report.warnings
+
+    random = np.random.default_rng(0)
+    x, state = random.standard_normal((4, 3), np.float32), random.standard_normal((2, 4, 2), np.float32)
+    [found] = onnxruntime.InferenceSession(result.path).run(["state_out"], {"x": x, "state": state})
+    np.testing.assert_allclose(found, np.tanh(state + x @ np.arange(1, 7).reshape(3, 2)), atol=1e-5)
+
+
+def test_a_state_that_would_come_out_in_another_shape_is_refused(rewrite):
+    model = """g (float[1,1,2] x, float[1,1,2] state) => (float[1,1,2] state_out) {
+        s = Add(x, state)  state_out = Transpose<perm = [1, 0, 2]>(s) }"""
+    with pytest.raises(InvalidOptionsError, match="the input 'state' and the output 'state_out' have one shape"):
+        rewrite(model, batch=2)
+
+
+@pytest.mark.parametrize("options", [{}, {"samples": [{"x": np.array([[1.0, 2, 4]])}]}, {"verify": {"enabled": False}}])
+def test_the_run_catches_what_a_wrong_proof_lets_through(rewrite, monkeypatch, options):
+    monkeypatch.setattr(OnnxDialect, "parallel_axes", lambda self, node: every_axis(node))
+    model = "g (float[1,3] x) => (float[1,3] y) { y = MeanVarianceNormalization<axes = [0, 1]>(x) }"
+    result = rewrite(model, batch=4, **options)
     assert (result.failure.kind, result.path) == ("results-differ", None)
-
-
-def _trusted(singles, joined):
-    from core.edits.batch.layout import Layout
-    from core.edits.batch.probe import _Followed
-
-    return _Followed(singles, joined, Layout(0))

@@ -1,9 +1,11 @@
 """`start_at`, `input_values`, `tensor_types`, `strip-metadata`, and pins as people type them."""
 
+import flatbuffers
 import numpy as np
 import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers.table import Table
 
 from core.errors import InvalidOptionsError
 from tests.core.test_interface import interface
@@ -14,6 +16,12 @@ from tests.support.tflite_models import Net, pack
 
 SKIPS = """g (float[2] x) => (float[2] early, float[2] y) {
     early = Relu(x)  left = Sin(early)  right = Cos(early)  y = Add(left, right) }"""
+DESCRIBING_FIELDS = {
+    "input_tensor_metadata": 2,
+    "output_tensor_metadata": 3,
+    "input_process_units": 5,
+    "output_process_units": 6,
+}
 BRANCHES = EDITS / "cut_inside_if.onnxtxt"
 
 
@@ -25,6 +33,31 @@ def described_chain():
     model.signatureDefs = [schema.SignatureDefT([schema.TensorMapT("x", x)], [schema.TensorMapT("out", 2)], "serve", 0)]
     model.metadata = [schema.MetadataT(name, 0) for name in ("TFLITE_METADATA", "debug_metadata")]
     return pack(model)
+
+
+def description():
+    """`TFLITE_METADATA` for one subgraph, which has a name and an empty list in each of the describing fields."""
+    builder = flatbuffers.Builder()
+
+    def table(fields):
+        builder.StartObject(10)
+        for field, offset in fields.items():
+            builder.PrependUOffsetTRelativeSlot(field, offset, 0)
+        return builder.EndObject()
+
+    def vector(*tables):
+        builder.StartVector(4, len(tables), 4)
+        for offset in tables:
+            builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+
+    subgraph = table({0: builder.CreateString("net")} | dict.fromkeys(DESCRIBING_FIELDS.values(), vector()))
+    builder.Finish(table({3: vector(subgraph)}), b"M001")
+    return bytes(builder.Output())
+
+
+def unpacked(result):
+    return schema.ModelT.InitFromPackedBuf(result.path.read_bytes(), 0)
 
 
 def test_a_start_names_what_it_leaves_out_and_what_goes_past_it(rewrite):
@@ -50,10 +83,56 @@ def test_a_start_at_one_of_several_results(rewrite):
 
 
 @pytest.mark.parametrize("option", ["start_at", "cut_at"])
-def test_tflite_is_cut_at_either_end_by_a_glob_with_a_warning(rewrite, option):
+def test_tflite_is_cut_at_either_end_by_a_glob_and_loses_unreadable_metadata(rewrite, option):
     result = rewrite(described_chain(), **{option: ["*/Relu;*"]})
     assert (result.verdict, result.ops.total()) == ("identical", 1)
-    assert any("TFLITE_METADATA" in warning for warning in result.report.warnings)
+    assert any("TFLITE_METADATA was left out" in warning for warning in result.report.warnings)
+    assert [entry.name for entry in unpacked(result).metadata] == [b"debug_metadata"]
+
+
+@pytest.mark.parametrize(
+    ("options", "left", "keys"),
+    [
+        ({"cut_at": ["sum"]}, {"input_tensor_metadata", "input_process_units"}, ["in0", "in1", "sum"]),
+        ({"start_at": ["sum"]}, {"output_tensor_metadata", "output_process_units"}, ["sum", "out0"]),
+        ({"input_values": {"b": 1}}, {"output_tensor_metadata", "output_process_units"}, ["in0", "out0"]),
+        ({"start_at": ["sum"], "cut_at": ["relu"]}, set(), ["sum", "relu"]),
+        ({"batch": 2}, set(DESCRIBING_FIELDS), ["in0", "in1", "out0"]),
+    ],
+)
+def test_tflite_describes_only_the_inputs_and_outputs_that_it_still_has(rewrite, options, left, keys):
+    net = Net()
+    total = net.op("ADD", [net.input("a", [1, 2]), net.input("b", [1, 2])], "sum", [1, 2])
+    net.model.buffers.append(schema.BufferT(data=np.frombuffer(description(), np.uint8)))
+    net.model.metadata = [schema.MetadataT("TFLITE_METADATA", 1)]
+    last = net.op("TANH", [net.op("RELU", [total], "relu", [1, 2])], "y", [1, 2])
+    result = rewrite(net.finish(last, signature="serve"), **options)
+
+    model = unpacked(result)
+    data = model.buffers[model.metadata[0].buffer].data.tobytes()
+    root = Table(data, int.from_bytes(data[:4], "little"))
+    subgraph = Table(data, root.Indirect(root.Vector(root.Offset(4 + 2 * 3))))
+    assert {name for name, field in DESCRIBING_FIELDS.items() if subgraph.Offset(4 + 2 * field)} == left
+    assert subgraph.String(subgraph.Pos + subgraph.Offset(4)) == b"net"
+    assert any("TFLITE_METADATA said" in warning for warning in result.report.warnings) == ("batch" not in options)
+    [signature] = model.signatureDefs
+    assert [entry.name.decode() for entry in signature.inputs + signature.outputs] == keys
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"start_at": ["b"]}, {"cut_at": ["r"]}, {"cut_at": ["r"], "batch": 2}, {"input_values": {"flag": False}}],
+)
+def test_an_edit_whose_original_never_ran_is_inconclusive(rewrite, options):
+    model = """<ir_version: 8, opset_import: ["" : 13, "mine" : 1]> g (float[1,2] x, bool flag) => (float[1,2] y) {
+        r = Relu(x)
+        b = If(flag) <then_branch = a () => (float[1,2] t) { t = mine.Warp(r) },
+                      else_branch = c () => (float[1,2] e) { e = Sin(r) }>
+        y = Neg(b) }"""
+    options = options | {"tensor_types": {"b": "float32[1,2]"}} if "input_values" not in options else options
+    result = rewrite(model, **options)
+    assert result.verdict == "inconclusive" and "the edit was not checked" in result.report.verification.reason
+    assert rewrite(model, strict=True, **options).failure.kind == "strict-not-met"
 
 
 def test_ir_and_graph_json_start(rewrite):
@@ -116,7 +195,7 @@ def test_a_stated_type_lets_a_model_be_cut_after_a_custom_op(rewrite):
     types = {"a": "float32[1, 4]"}
     assert interface(rewrite(path, cut_at=["b"], tensor_types=types))[1] == {"b": [1, 4]}
     later = rewrite(path, start_at=["b"], tensor_types=types)
-    assert (later.ops, later.verdict) == ({"Neg": 1}, "identical")
+    assert (later.ops, later.verdict) == ({"Neg": 1}, "inconclusive")
 
 
 @pytest.mark.parametrize(
