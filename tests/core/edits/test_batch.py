@@ -42,8 +42,8 @@ MODELS = {
         y = Div(x, count) }""",
     "a loop's first state": """g (float[B,3,2] x) => (float[B,2] y) <int64[2] s = {B, 2}> {
         zeros = ConstantOfShape(s)
-        y = Scan<num_scan_inputs = 1, scan_input_axes = [1], body = b (float[B,2] h, float[B,2] step) => (float[B,2] n) {
-            a = Add(h, step)  n = Tanh(a) }>(zeros, x) }""",
+        y = Scan<num_scan_inputs = 1, scan_input_axes = [1], body = b (float[B,2] h, float[B,2] v) => (float[B,2] n) {
+            a = Add(h, v)  n = Tanh(a) }>(zeros, x) }""",
     "a dynamic length": """g (float[B,T,4] x) => (float[B,T,2,2] y)
         <int64[1] b = {B}, int64[2] rest = {2, 2}, int64[1] one = {1}> {
         s = Shape(x)  t = Gather(s, one)  target = Concat<axis = 0>(b, t, rest)  y = Reshape(x, target) }""",
