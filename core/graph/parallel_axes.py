@@ -195,6 +195,12 @@ def gather_nd(node: Node, batch_dims: int = 0) -> Axes:
     return labelled({0: range(rank), 1: picks}, [*picks, *whole])
 
 
+def scatter_nd(node: Node) -> Axes:
+    *listed, depth = shape_at(node, 1)
+    first = required(depth if isinstance(depth, int) else None)
+    return [ParallelAxis({0: a, 2: a - first + len(listed)}, a) for a in range(first, len(shape_at(node)))]
+
+
 def by_elements(node: Node, axis: int, ports: Sequence[int]) -> Axes:
     """For a gather or scatter with an index for each element. Indices that are fewer than the data leave some out."""
     return [

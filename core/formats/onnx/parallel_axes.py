@@ -138,12 +138,6 @@ def _attention(node: Node) -> Axes:
     return [ParallelAxis(dict.fromkeys((0, 1, 2, 4, 5, 6), 0) | mask, 0, broadcasting=[3])]
 
 
-def _scatter_nd(node: Node) -> Axes:
-    *listed, depth = shape_at(node, 1)
-    first = required(depth if isinstance(depth, int) else None)
-    return [ParallelAxis({0: a, 2: a - first + len(listed)}, a) for a in range(first, len(shape_at(node)))]
-
-
 def _along_axis(node: Node, default: int) -> Axes:
     return axes.all_but(node, [node.attrs.get("axis", default)])
 
@@ -193,7 +187,7 @@ _STANDARD: dict[str, AxesRule] = {
     "QLinearMatMul": lambda n: _integer_matmul(n, 3, (1, 2)),
     "ReverseSequence": lambda n: [ParallelAxis({0: n.attrs.get("batch_axis", 1), 1: 0}, n.attrs.get("batch_axis", 1))],
     "RotaryEmbedding": lambda n: axes.only([0], (0, 3) if n.input(3) else (0, 1, 2)),
-    "ScatterND": _scatter_nd,
+    "ScatterND": axes.scatter_nd,
     "Slice": lambda n: axes.slicing(
         n, _sizes(n, "starts", 1), _sizes(n, "ends", 2), _sizes(n, "steps", 4), _listed(n, "axes", 3)
     ),

@@ -133,6 +133,8 @@ _LAYERS: dict[str, AxesRule] = {
     "Pad": lambda n: axes.padding(n, entries_of(n.input(1)), entries_of(n.input(2))),
     "Roll": lambda n: axes.all_but(n, ints_at(n, 2)),
     "ScaledDotProductAttention": _attention,
+    "ScatterElementsUpdate": lambda n: axes.by_elements(n, ints_at(n, 3)[0], (0, 1, 2)),
+    "ScatterNDUpdate": axes.scatter_nd,
     "Slice": _slice,
     "SpaceToBatch": lambda n: axes.blocks_to_batch(n) if ints_at(n, 2)[0] == ints_at(n, 3)[0] == 0 else [],
     "Squeeze": lambda n: axes.squeezing(n, _optional_ints(n, 1)),
