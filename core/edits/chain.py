@@ -228,15 +228,19 @@ def _paired_entries(model: Model, other: Model) -> Iterator[tuple[Graph, Graph]]
 
 
 def _with_old_batch(model: Model, options: Options) -> Options:
-    """A dynamic batch is first pinned to the size that the model is sure to work with: the one given, or else 1."""
-    shapes = dict(options.input_shapes)
+    """A dynamic batch is first pinned to the size that the model is sure to work with: the one given, or else 1.
+
+    The later inputs follow the first.
+    """
+    shapes, old = dict(options.input_shapes), None
     for value in batched_inputs(model):
         assert value.shape
         name = next((name for name in shapes if value in inputs_called(model, name)), value.name)
         held = [dim if isinstance(dim, int) else -1 for dim in value.shape]
         first, *others = shapes.get(name) or held
         if first == options.batch or not isinstance(first, int) or first < 0:
-            first = held[0] if held[0] > 0 else options.dims.get(str(value.shape[0]), 1)
+            first = held[0] if held[0] > 0 else options.dims.get(str(value.shape[0]), old or 1)
+        old = old or first
         shapes[name] = [first, *others]
     return options.model_copy(update={"input_shapes": shapes})
 

@@ -9,7 +9,7 @@ from core.errors import InvalidOptionsError
 from core.graph.graph import Graph, Value
 from core.graph.model import Model
 from core.graph.proposals import Declined, NeedsOpset
-from core.graph.shapes import show
+from core.graph.shapes import public_dims, show
 from core.passes.history import History
 from core.passes.steps import SET_BATCH
 
@@ -38,7 +38,7 @@ def prove_rows_apart(model: Model) -> Proof:
         proof = Proof(model.dialect, old, dict(layouts))
         proof.follow(model.main)
         for state in (value for value in model.main.inputs if value is not leading[0]):
-            fed_back = [value for value in model.main.outputs if _may_be_fed_back(value, state)]
+            fed_back = [value for value in model.main.outputs if _may_be_fed_back(value, state, proof)]
             found = [proof.layouts.get(value) for value in fed_back]
             if not found or layouts.get(state) in found:
                 continue
@@ -54,13 +54,15 @@ def prove_rows_apart(model: Model) -> Proof:
             return proof
 
 
-def _may_be_fed_back(output: Value, state: Value) -> bool:
+def _may_be_fed_back(output: Value, state: Value, proof: Proof) -> bool:
     if not output.shape or not state.shape or output.dtype != state.dtype or output.rank != state.rank:
         return False
-    return all(
-        a == b or not (isinstance(a, int) and isinstance(b, int))
-        for a, b in zip(output.shape, state.shape, strict=True)
-    )
+    if (layout := proof.layouts.get(output)) and isinstance(size := state.shape[layout.axis], int):
+        if size % ((layout.outer or 1) * proof.batch * (layout.inner or 1)):
+            return False
+    # A state that grows, such as a cache, has dynamic sizes. An unknown size may be any.
+    pairs = zip(public_dims(output.shape), state.shape, strict=True)
+    return all(given in (taken, None) or not isinstance(taken, int) for given, taken in pairs)
 
 
 def set_batch(model: Model, proof: Proof, batch: int | str, history: History) -> None:

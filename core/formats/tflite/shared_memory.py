@@ -6,8 +6,10 @@ planner counts the readers of the buffer's first tensor and of its latest, but n
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from core.formats.tflite.nodes import copy_of
+from core.formats.tflite.tensors import stated_shape
 from core.graph.edit_hooks import EditHooks
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.proposals import Rewire
@@ -22,6 +24,12 @@ OVERWRITTEN_PORTS = {
 
 
 class TfliteEditHooks(EditHooks):
+    def note_new_input(self, value: Value, unread: Value) -> None:
+        """The runtime ignores an inner tensor's stated shape, which may be stale, and holds an input to its own."""
+        super().note_new_input(value, unread)
+        if value.source:
+            value.source = replace(value.source, shape=stated_shape(value.source.tensor))
+
     def safeguards(self, graph: Graph) -> Iterator[tuple[Node, Rewire]]:
         """A twin is a second reader of its operands, and the planner counts that one."""
         while views := _endangering_views(graph):

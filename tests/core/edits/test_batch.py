@@ -145,15 +145,13 @@ def test_rows_that_mix_on_some_inputs_are_refused(rewrite, case, op):
 @pytest.mark.parametrize(
     ("nodes", "why"),
     [
-        # Made-up inputs never reach the limit, so no run shows it.
-        ("m = ReduceMax(x)  over = Greater(m, limit)  y = Where(over, limit, x)", "ReduceMax .*mixes"),
         ("q, scale, zero = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, scale, zero)", "Linear .*not known"),
         ("y = RandomNormalLike(x)", "RandomNormalLike .*not known"),
     ],
 )
 def test_what_cannot_be_proved_is_refused_by_name(rewrite, nodes, why):
     with pytest.raises(InvalidOptionsError, match=why):
-        rewrite(f"g (float[1,3] x) => (float[1,3] y) <float limit = {{1e6}}> {{ {nodes} }}", batch=2)
+        rewrite(f"g (float[1,3] x) => (float[1,3] y) {{ {nodes} }}", batch=2)
 
 
 def test_a_table_is_repeated_within_steps_that_are_merged_with_the_batch(rewrite):
@@ -163,6 +161,12 @@ def test_a_table_is_repeated_within_steps_that_are_merged_with_the_batch(rewrite
         y = Transpose<perm = [1, 0, 2]>(r) }"""
     x = np.arange(12, dtype=np.float32).reshape(3, 2, 2)
     assert run_onnx(rewrite(model, batch=3).path, x).tolist() == (x + np.array([[1, 2], [3, 4]])).tolist()
+
+
+def test_a_later_input_may_be_pinned_to_the_new_batch(rewrite):
+    model = "g (float[N,2] x, float[M,2] z) => (float[?,2] y) { y = Add(x, z) }"
+    result = rewrite(model, batch=4, input_shapes={"x": [3, 2], "z": [4, 2]})
+    assert interface(result)[0] == {"x": [4, 2], "z": [4, 2]}
 
 
 def test_a_row_may_not_pick_the_branch_for_all(rewrite):

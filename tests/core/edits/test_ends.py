@@ -135,6 +135,13 @@ def test_an_edit_whose_original_never_ran_is_inconclusive(rewrite, options):
     assert rewrite(model, strict=True, **options).failure.kind == "strict-not-met"
 
 
+def test_a_tflite_start_is_dynamic_where_the_file_states_a_stale_size(rewrite):
+    net = Net()
+    middle = net.op("RELU", [net.input("x", [-1, 2])], "middle", [1, 2])
+    [graph] = unpacked(rewrite(net.finish(net.op("TANH", [middle], "y", [1, 2])), start_at=["middle"])).subgraphs
+    assert graph.tensors[graph.inputs[0]].shapeSignature.tolist() == [-1, 2]
+
+
 def test_ir_and_graph_json_start(rewrite):
     graph = binary([2, 3], [3])
     graph["layers"].append({"name": "last", "type": "Power", "params": {"scale": 2}})
