@@ -170,7 +170,7 @@ class Edits:
         model = self._read()
         self._take_samples(model)
         proof, driver = prove_rows_apart(model), Driver(model)
-        check = RowCheck(model, proof, batch, self._samples, self._witness)
+        check = RowCheck(self._read(), proof, batch, self._samples, self._witness)
         self.warnings += unusual_places(model, proof.layouts)
         set_batch(model, proof, batch, driver.history)
         self._findings.append(check.verify(self._write(driver, model)))

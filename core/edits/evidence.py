@@ -1,6 +1,6 @@
 """Runs a model before and after an edit of its interface, and compares what both give."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from core.options import VerifyOptions
 from core.report.model import Verification
 from core.sandbox import allowing
 from core.verify.baseline import Baseline, Run, record_baseline
-from core.verify.compare import Agreement, compare
+from core.verify.compare import Agreement, Comparison, compare
 from core.verify.inconclusive import brief
 
 
@@ -23,6 +23,10 @@ class Case:
     feeds: Feeds
     expected: Mapping[str, Any]
     run: Run
+
+
+Judge = Callable[[str, Case, Mapping[str, Any]], Comparison]
+"""Compares the tensor of that name in a case and in the results."""
 
 
 @dataclass(frozen=True)
@@ -44,23 +48,27 @@ class Witness:
         cases: Iterable[Case],
         baseline: Baseline,
         *,
-        is_coarse: bool = False,
+        judge: Judge | None = None,
         is_original: bool = False,
     ) -> Verification:
-        """`is_coarse` allows steps of a quantization grid. `is_original` says that the baseline is the edited model."""
+        """`is_original` says that `model` is the original, and the baseline is of the edited model."""
         found = Verification(verdict="identical", runtime=baseline.setup.runtime)
-        label = "loading"
+        label, inner = "loading", {value.name for node in entry.nodes for value in node.outputs if not value.is_output}
         try:
-            session = model.open(entry, replace(baseline.setup, watch=()))
+            session = model.open(entry, replace(baseline.setup, watch=[n for n in baseline.outputs if n in inner]))
             for case in cases:
                 label = case.label
                 with allowing(case.run.allowance):
                     results = session.run(case.feeds)
                 found.runs += 1
                 for name in filter(results.__contains__, case.expected):
-                    compared = compare(case.expected[name], results[name], self.options, is_coarse)
+                    compared = (
+                        judge(name, case, results)
+                        if judge
+                        else compare(case.expected[name], results[name], self.options)
+                    )
                     if compared.agreement is Agreement.DIFFERENT:
-                        return _different(found, f"the output {name!r} {compared.detail}, on {label}")
+                        return _different(found, f"the tensor {name!r} {compared.detail}, on {label}")
                     found.verdict = "close" if compared.agreement is Agreement.CLOSE else found.verdict
         except RunError as error:
             if is_original:

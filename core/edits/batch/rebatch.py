@@ -57,9 +57,10 @@ def prove_rows_apart(model: Model) -> Proof:
 def _may_be_fed_back(output: Value, state: Value, proof: Proof) -> bool:
     if not output.shape or not state.shape or output.dtype != state.dtype or output.rank != state.rank:
         return False
-    if (layout := proof.layouts.get(output)) and isinstance(size := state.shape[layout.axis], int):
-        if size % ((layout.outer or 1) * proof.batch * (layout.inner or 1)):
-            return False
+    layout = proof.layouts.get(output)
+    size = state.shape[layout.axis] if layout else None
+    if layout and isinstance(size, int) and size % ((layout.outer or 1) * proof.batch * (layout.inner or 1)):
+        return False
     # A state that grows, such as a cache, has dynamic sizes. An unknown size may be any.
     pairs = zip(public_dims(output.shape), state.shape, strict=True)
     return all(given in (taken, None) or not isinstance(taken, int) for given, taken in pairs)

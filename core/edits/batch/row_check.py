@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import cycle, islice
+from typing import Any
 
 from core.edits.batch.proof import Proof
-from core.edits.evidence import Case, Witness
+from core.edits.evidence import Case, Judge, Witness
 from core.errors import InvalidOptionsError
 from core.graph.model import Feeds, Model
+from core.options import VerifyOptions
 from core.report.model import Verification
 from core.verify.baseline import Baseline
+from core.verify.compare import Agreement, Comparison, compare, within
 from core.verify.inconclusive import Inconclusive, KernelMissing
+from core.verify.output_bounds import QuantizedBounds
+from core.verify.output_kinds import OutputKinds
 
 _DYNAMIC_SIZES_TRIED = (2, 1, 5)
 _MOST_DIFFERENT_BATCHES = 6
@@ -20,15 +24,22 @@ _TOLERANCES = {False: 1e-3, True: 1e-2}
 
 
 class RowCheck:
-    """Made before the model is changed, since it runs the original."""
+    """Takes a copy of the original that no edit changes, since it may have to run that again."""
 
     def __init__(
         self, model: Model, proof: Proof, batch: int | str, samples: Mapping[str, Feeds], witness: Witness
     ) -> None:
         self._old, self._batch, self._witness = proof.batch, batch, witness
-        self._outputs = [value.name for value in model.main.outputs]
-        ends = (*model.main.inputs, *model.main.outputs)
-        self._layouts = {value.name: proof.layouts[value] for value in ends if value in proof.layouts}
+        outputs = [value.name for value in model.main.outputs]
+        self._kinds = OutputKinds.of(model.main, outputs, model.dialect)
+        self._outputs = list(dict.fromkeys([*outputs, *sorted(self._kinds.last_quantized)]))
+        """With the quantized tensors that float outputs are computed from, whose steps bound their errors."""
+        named = {*self._outputs, *(value.name for value in model.main.inputs)}
+        self._layouts = {
+            v.name: layout
+            for v, layout in proof.layouts.items()
+            if v.name in named and v.graph and v.graph.name == model.main.name
+        }
         self._baselines: list[Baseline] = []
         """One for each setting of the inputs that all rows share, such as a flag that picks a branch."""
         self._why_not_run = ""
@@ -81,14 +92,27 @@ class RowCheck:
         if not self._baselines:
             return Verification(verdict="inconclusive", reason=self._why_not_run)
         sizes = [self._batch] if isinstance(self._batch, int) else _DYNAMIC_SIZES_TRIED
-        is_quantized = any(map(edited.dialect.quantizes, edited.nodes()))
-        # Runtimes add up a larger batch in another order.
-        is_half = any(value.dtype == "float16" and not value.constant for value in edited.main.values())
-        options = self._witness.options
-        rtol = options.rtol if options.rtol is not None or is_quantized else _TOLERANCES[is_half]
-        witness = replace(self._witness, options=options.model_copy(update={"rtol": rtol}))
         cases = (case for baseline in self._baselines for case in self._cases(baseline, sizes))
-        return witness.hold(edited, edited.main, cases, self._baselines[0], is_coarse=is_quantized)
+        return self._witness.hold(edited, edited.main, cases, self._baselines[0], judge=self._judge(edited))
+
+    def _judge(self, edited: Model) -> Judge:
+        """Runtimes add up a larger batch in another order, which moves last bits, and with them quantized values."""
+        options, kinds = self._witness.options, self._kinds
+        is_quantized = any(map(edited.dialect.quantizes, edited.nodes()))
+        is_half = any(value.dtype == "float16" and not value.constant for value in edited.main.values())
+        for_floats = options if options.rtol is not None else options.model_copy(update={"rtol": _TOLERANCES[is_half]})
+        bounds = QuantizedBounds(self._baselines[0], kinds, options)
+
+        def judge(name: str, case: Case, results: Mapping[str, Any]) -> Comparison:
+            expected, actual = case.expected[name], results[name]
+            if name in kinds.labels or name in kinds.integers:
+                return compare(expected, actual, VerifyOptions())
+            found = compare(expected, actual, options if name in kinds.grids else for_floats)
+            if found.agreement is Agreement.DIFFERENT and is_quantized and options.rtol is None:
+                return within(found, bounds.allowed(name, found.error, case.run, case.expected, results))
+            return found
+
+        return judge
 
     def samples(self) -> dict[str, Feeds]:
         """The inputs that were run, as batches of the new size."""

@@ -10,6 +10,7 @@ from core.errors import InvalidOptionsError
 from core.formats.onnx.dialect import OnnxDialect
 from core.graph.parallel_axes import every_axis
 from tests.core.test_interface import interface
+from tests.core.verify.test_growth import TARGET, magnified
 from tests.support import openvino_oracle
 from tests.support.harness import EDITS
 from tests.support.tflite_models import Net
@@ -230,3 +231,15 @@ def test_the_run_catches_what_a_wrong_proof_lets_through(rewrite, monkeypatch, o
     model = "g (float[1,3] x) => (float[1,3] y) { y = MeanVarianceNormalization<axes = [0, 1]>(x) }"
     result = rewrite(model, batch=4, **options)
     assert (result.failure.kind, result.path) == ("results-differ", None)
+
+
+def test_indices_get_no_tolerance_in_the_run(rewrite, monkeypatch):
+    monkeypatch.setattr(OnnxDialect, "parallel_axes", lambda self, node: every_axis(node))
+    model = """g (float[1,3] x) => (int64[1,3] y) <int64 zero = {0}, int64 first = {100000}> {
+        s = Sign(x)  a = Abs(s)  ones = Cast<to = 7>(a)  row = CumSum(ones, zero)  y = Add(row, first) }"""
+    assert rewrite(model, batch=4).failure.kind == "results-differ"
+
+
+def test_an_exact_edit_does_not_hide_that_the_passes_are_approximate(rewrite):
+    result = rewrite(magnified(50), batch=32, target=TARGET, accuracy="approximate")
+    assert (result.verdict, interface(result)[1]) == ("approximate", {"y": [32, 64]})
