@@ -16,8 +16,8 @@ from app.cli.task import Task
 from app.problems import problem, problem_from
 from app.settings import read_compiler_setup
 from app.signals import Terminated, unwinding_on_signals
-from core.errors import InputError
-from core.files import ModelFiles
+from core.base.errors import InputError
+from core.base.files import ModelFiles
 from core.options import parse_options
 from core.pipeline import check, compare, inspect, optimize, rename, survey
 from core.report.html import render_comparison, render_html

@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from pydantic import BaseModel, Field
 
-from core.errors import InputError, TooLargeError
+from core.base.errors import InputError, TooLargeError
 
 _TYPE_PREFIX = "urn:shapewright:problem:"
 

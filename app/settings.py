@@ -9,9 +9,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Secret
 from pydantic_settings import NoDecode
 
 from app.problems import InvalidRequestError
-from core.compilers.setup import CompilerSetup
-from core.errors import explain
-from core.limits import Limits
+from core.backends.setup import CompilerSetup
+from core.base.errors import explain
+from core.base.limits import Limits
 
 _DEFAULT_LIMITS = Limits()
 # A compiler that hangs is asked before and after the rewrite, and each time about pieces of the model too.
@@ -95,7 +95,8 @@ class Settings(CompilerSetup):
     @property
     def compilers(self) -> CompilerSetup:
         seconds = min(self.compile_timeout_s, self.job_timeout_s / _HANGS_PER_JOB)
-        return CompilerSetup(data_dir=self.data_dir, rknn_python=self.rknn_python, compile_timeout_s=seconds)
+        shared = self.model_dump(include=set(CompilerSetup.model_fields))
+        return CompilerSetup.model_validate(shared | {"compile_timeout_s": seconds})
 
     @property
     def limits(self) -> Limits:

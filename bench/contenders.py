@@ -52,7 +52,7 @@ def _prepare(tool: str, model: Path, out: Path) -> Callable[[], object]:
     if tool not in PEERS:
         import core.formats.onnx.model
         import core.formats.onnx.run  # noqa: F401
-        from core.files import ModelFiles
+        from core.base.files import ModelFiles
         from core.options import parse_options
         from core.pipeline import optimize
 

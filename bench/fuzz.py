@@ -24,8 +24,8 @@ from google.protobuf.message import Message
 from pebble import ProcessExpired, ProcessPool
 
 from bench import corpus
-from core.errors import InputError
-from core.files import ModelFiles
+from core.base.errors import InputError
+from core.base.files import ModelFiles
 from core.options import parse_options
 from core.pipeline import optimize
 

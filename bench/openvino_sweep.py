@@ -19,13 +19,13 @@ from typing import Any
 import numpy as np
 
 from bench import corpus
-from core.files import ModelFiles
+from core.base.files import ModelFiles
+from core.base.sandbox import RunError, Sandbox
+from core.engine.catalog import RULES, expand
 from core.formats.openvino.run import import_openvino
 from core.graph.tensor import Array
 from core.options import parse_options
-from core.passes.catalog import RULES, expand
 from core.pipeline import optimize
-from core.sandbox import RunError, Sandbox
 
 _CORPUS = corpus.SHARED_MODELS.parent / "corpus"
 _FORMS = ("unoptimized", "float32", "float16", "dynamic batch")

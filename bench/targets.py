@@ -19,10 +19,10 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from core.compilers.answer import Answer
-from core.compilers.catalog import connect
-from core.compilers.process import CompilerProcess
-from core.files import ModelFiles
+from bench.asking import ask
+from core.backends.answer import Answer
+from core.backends.client import Client, connect
+from core.base.files import ModelFiles
 from core.options import parse_options
 from core.pipeline import check, optimize
 from core.report.model import Report
@@ -52,13 +52,13 @@ _CONNECTIONS = ExitStack()
 
 
 @cache
-def _judge(target: str) -> CompilerProcess:
+def _judge(target: str) -> Client:
     return _CONNECTIONS.enter_context(connect(str(built_in_targets()[target].chip)))
 
 
 def _ask_afresh(target: str, path: Path) -> Answer:
     with connect(str(built_in_targets()[target].chip)) as compiler:
-        return compiler.ask(path)
+        return ask(compiler, path)
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -76,7 +76,7 @@ def _optimized(files: ModelFiles, options: dict[str, Any], answers: dict[bytes, 
         assert outcome.files, outcome.failure
         path = Path(folder, outcome.files[0])
         if (content := path.read_bytes()) not in answers:
-            answers[content] = _judge(options["target"]).ask(path).status
+            answers[content] = ask(_judge(options["target"]), path).status
         return outcome.report, answers[content], seconds
 
 
@@ -91,7 +91,7 @@ def _after_onnxsim(path: Path, target: str, input_shapes: dict[str, list[int]]) 
             str(out),
             *(["--overwrite-input-shape", *pins] * bool(pins)),
         ]
-        return "failed" if subprocess.run(command, capture_output=True).returncode else _judge(target).ask(out).status
+        return "failed" if subprocess.run(command, capture_output=True).returncode else ask(_judge(target), out).status
 
 
 def measure(path: Path, target: str, input_shapes: dict[str, list[int]], given: argparse.Namespace) -> Row:

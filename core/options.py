@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, ValidationError, field_validator
 
-from core.errors import InvalidOptionsError, explain, unknown_name
+from core.base.errors import InvalidOptionsError, explain, unknown_name
+from core.base.strict_model import NoUnknownFields
+from core.engine.catalog import check_pass_names
 from core.graph.accuracy import Accuracy
 from core.graph.shapes import Shape
 from core.graph.tensor import DType
-from core.passes.catalog import check_pass_names
-from core.strict_model import NoUnknownFields
 from core.targets.catalog import built_in_targets
 from core.targets.profile import Target
 
@@ -20,6 +20,7 @@ _Size = Annotated[int, Field(ge=1, lt=2**31)]
 _SizeName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 InputValue = bool | int | float | list[Any]
 THE_ONLY_INPUT = ""
+DEVICE_TOLERANCE = 0.02
 _TENSOR_TYPE = re.compile(r"\s*(\w+)\s*(?:\[([\w\s,?-]*)\])?\s*")
 _TYPE_NAMES = {
     **{name: name for name in ("bool", "float16", "float32", "float64")},
@@ -71,6 +72,16 @@ class Options(NoUnknownFields):
         ge=0,
         le=10_000,
         description="How often the search for cures may ask the compiler. The whole model counts as 5 cut-outs.",
+    )
+    time_limit: float | None = Field(
+        None,
+        gt=0,
+        description="Seconds after which the search for cures stops, and the best model so far is delivered.",
+    )
+    device_tolerance: float = Field(
+        DEVICE_TOLERANCE,
+        gt=0,
+        description="How far an output on the device may be off, as a share of its largest magnitude.",
     )
     passes: list[str] | None = Field(
         None, description="Passes or groups, in any order. Added to a target's. Default without a target: `normalize`."

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from core.passes.catalog import RULES, describe_passes
-from core.passes.rule import Rule
+from core.engine.catalog import RULES, describe_passes
+from core.engine.rule import Rule
 from core.targets.catalog import built_in_targets
 from core.targets.profile import Constraint, Target, Test
 from core.targets.traits.paths import known_traits

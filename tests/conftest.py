@@ -1,10 +1,14 @@
 import gc
+import os
 import signal
 
 import psutil
 import pytest
 
 _MOST_OPEN_FILES = 200
+
+# A test must ask the compiler itself. Those of the cache turn it on.
+os.environ["SHAPEWRIGHT_COMPILE_CACHE_BYTES"] = "0"
 
 # Gives the assertions in these helper modules pytest's detailed messages.
 pytest.register_assert_rewrite("tests.app.answers", "tests.app.server", "tests.support")

@@ -14,8 +14,8 @@ from fastapi import Request
 from app.api.dependencies import settings_of
 from app.api.stopping import stopping_of
 from app.problems import ProblemError, problem
-from core.errors import InvalidOptionsError, TooLargeError
-from core.limits import check_limit
+from core.base.errors import InvalidOptionsError, TooLargeError
+from core.base.limits import check_limit
 from core.options import Options, parse_options
 
 # Such text is parsed in the API's process, and stored in the job's record.

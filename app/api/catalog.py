@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 
 from app.api.dependencies import Jobs
-from core.compilers.listing import CompilerStatus
-from core.passes.catalog import PassInfo, describe_passes
+from core.backends.listing import CompilerStatus
+from core.engine.catalog import PassInfo, describe_passes
 from core.targets.catalog import built_in_targets
 from core.targets.profile import Target
 

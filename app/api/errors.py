@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.problems import InvalidRequestError, Problem, ProblemError, problem, problem_from
-from core.errors import InputError
+from core.base.errors import InputError
 
 _MEDIA_TYPE = "application/problem+json"
 # Only ever seen in the log. The number is nginx's.

@@ -12,8 +12,8 @@ from typing import Any, TextIO
 
 from app.api.body import check_text_size, storable_options
 from app.problems import InvalidRequestError
-from core.errors import InvalidOptionsError, unknown_name
-from core.limits import check_limit
+from core.base.errors import InvalidOptionsError, unknown_name
+from core.base.limits import check_limit
 from core.options import Options
 
 FIELDS = {"graph": {"$ref": "#/components/schemas/Graph"}, "options": {"$ref": "#/components/schemas/Options"}}

@@ -20,7 +20,7 @@ from app.api.waiting import long_poll
 from app.jobs.model import Job
 from app.jobs.service import JobService
 from app.problems import ProblemError, problem
-from core.errors import unknown_name
+from core.base.errors import unknown_name
 from core.report.comparison import Comparison
 from core.report.model import Report, Survey
 

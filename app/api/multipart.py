@@ -17,8 +17,8 @@ from app.api.body import limited_chunks
 from app.jobs.store import JobFolder
 from app.problems import InvalidRequestError, ProblemError, problem
 from app.settings import Settings
-from core.errors import TooLargeError
-from core.limits import check_limit
+from core.base.errors import TooLargeError
+from core.base.limits import check_limit
 
 # Handing each network read to a thread would cost more than writing it.
 _BATCH_BYTES = 1 << 20

@@ -18,9 +18,9 @@ from app.jobs.model import Action, Inputs, Job, OtherModel
 from app.jobs.service import JobService
 from app.jobs.store import JobFolder
 from app.problems import InvalidRequestError
-from core.errors import InvalidOptionsError, unknown_name
-from core.files import relative_name
-from core.limits import Limits, check_json_depth, check_limit
+from core.base.errors import InvalidOptionsError, unknown_name
+from core.base.files import relative_name
+from core.base.limits import Limits, check_json_depth, check_limit
 from core.options import Options
 
 Keep = Annotated[bool, Query(description="Keeps the model, for later uploads to name this job as `model_of`.")]

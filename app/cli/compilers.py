@@ -7,8 +7,8 @@ from pathlib import Path
 from app.cli.exits import ExitCode, fail
 from app.cli.terminal import say
 from app.settings import read_compiler_setup
-from core.compilers.install import compiler_named, install
-from core.compilers.listing import CompilerListing, CompilerStatus, status_of
+from core.backends.install import compiler_named, install
+from core.backends.listing import CompilerListing, CompilerStatus, status_of
 
 
 def list_compilers(data_dir: Path | None, server: str | None, as_json: bool) -> None:
@@ -31,8 +31,9 @@ def install_compiler(name: str, data_dir: Path | None, python: str | None) -> No
     status = status_of(compiler, setup)
     if status.version:
         say("It works already, so nothing is installed.")
-    elif compiler.name == "rknn" and setup.rknn_python:
-        fail(f"{status.reason} First unset SHAPEWRIGHT_RKNN_PYTHON, which would still be used.", ExitCode.BAD_INPUT)
+    elif setup.named_interpreter(compiler):
+        setting = f"SHAPEWRIGHT_{compiler.name.upper()}_PYTHON"
+        fail(f"{status.reason} First unset {setting}, which would still be used.", ExitCode.BAD_INPUT)
     elif compiler.packages:
         environment = setup.environment_of(compiler.name)
         say(f"Installing it in {environment}. It needs {compiler.needs}.")

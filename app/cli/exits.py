@@ -11,7 +11,7 @@ import typer
 
 from app.cli.terminal import say
 from app.problems import ProblemError, problem_from
-from core.errors import InputError
+from core.base.errors import InputError
 
 
 class ExitCode(IntEnum):

@@ -36,8 +36,8 @@ def edit_options(
     }
 
 
-def compiler_options(compiler: str, max_compiles: int | None) -> dict[str, Any]:
-    return {"compiler": compiler} | ({} if max_compiles is None else {"max_compiles": max_compiles})
+def compiler_options(compiler: str, **limits: float | None) -> dict[str, Any]:
+    return {"compiler": compiler} | {name: limit for name, limit in limits.items() if limit is not None}
 
 
 def _assignments(

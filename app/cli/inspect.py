@@ -1,7 +1,7 @@
 """The `inspect` command."""
 
 from app.cli.terminal import say
-from core.files import ModelFiles
+from core.base.files import ModelFiles
 from core.options import Options
 from core.pipeline import inspect
 from core.report.description import Description, TensorInfo

@@ -48,6 +48,13 @@ _Server = Annotated[str | None, typer.Option(metavar="URL", help="Have this serv
 _Compiler = Annotated[
     str, typer.Option(metavar="auto|required|off", help="Whether the target's compiler is asked, or only its profile.")
 ]
+_TimeLimit = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="Stop searching for cures then, and take the best model so far.")
+]
+_DeviceTolerance = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="How far an output on the device may be off.", show_default="0.02"),
+]
 _MaxCompiles = Annotated[
     int | None, typer.Option(metavar="N", help="How often the search for cures may ask the compiler.")
 ]
@@ -131,6 +138,8 @@ def optimize(
     server: _Server = None,
     compiler: _Compiler = "auto",
     max_compiles: _MaxCompiles = None,
+    time_limit: _TimeLimit = None,
+    device_tolerance: _DeviceTolerance = None,
     batch: _Batch = None,
     start_at: _StartAt = None,
     input_values: _InputValues = None,
@@ -140,14 +149,16 @@ def optimize(
     from app.cli.flags import compiler_options, device_options, edit_options
     from app.cli.optimize import run_optimize
     from app.cli.task import Task
-    from core.files import ModelFiles
+    from core.base.files import ModelFiles
     from core.options import parse_options
 
     with exit_on_error():
         options = parse_options(
             {
                 **device_options(target, input_shapes, dims, cut_at),
-                **compiler_options(compiler, max_compiles),
+                **compiler_options(
+                    compiler, max_compiles=max_compiles, time_limit=time_limit, device_tolerance=device_tolerance
+                ),
                 **edit_options(batch, start_at, input_values, tensor_types),
                 "opset": opset,
                 "passes": passes or None,
@@ -173,6 +184,8 @@ def check(
     compiler: _Compiler = "auto",
     samples: _Samples = None,
     max_compiles: _MaxCompiles = None,
+    time_limit: _TimeLimit = None,
+    device_tolerance: _DeviceTolerance = None,
     batch: _Batch = None,
     start_at: _StartAt = None,
     input_values: _InputValues = None,
@@ -183,14 +196,16 @@ def check(
     from app.cli.flags import compiler_options, device_options, edit_options
     from app.cli.survey import run_survey
     from app.cli.task import Task
-    from core.files import ModelFiles
+    from core.base.files import ModelFiles
     from core.options import parse_options
 
     with exit_on_error():
         options = parse_options(
             {
                 **device_options(target, input_shapes, dims, cut_at),
-                **compiler_options(compiler, max_compiles),
+                **compiler_options(
+                    compiler, max_compiles=max_compiles, time_limit=time_limit, device_tolerance=device_tolerance
+                ),
                 **edit_options(batch, start_at, input_values, tensor_types),
             }
         )
@@ -203,7 +218,7 @@ def inspect(model: _Model, as_json: _Json = False, input_shapes: _InputShapes = 
     """Describe a model: its inputs and outputs, its size and work, its ops, and how many of them broadcast."""
     from app.cli.flags import device_options
     from app.cli.inspect import run_inspect
-    from core.files import ModelFiles
+    from core.base.files import ModelFiles
     from core.options import parse_options
 
     with exit_on_error():
@@ -229,7 +244,7 @@ def compare(
     from app.cli.compare import run_compare
     from app.cli.flags import device_options
     from app.cli.task import Task
-    from core.files import ModelFiles
+    from core.base.files import ModelFiles
     from core.options import parse_options
 
     with exit_on_error():

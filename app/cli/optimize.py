@@ -17,7 +17,7 @@ from app.cli.summary import print_summary
 from app.cli.task import Task
 from app.cli.terminal import progress_bar, say
 from app.problems import InvalidRequestError
-from core.files import relative_name
+from core.base.files import relative_name
 
 
 def run_optimize(task: Task, report_path: Path | None, server: str | None) -> None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 from app.cli.task import Result, Task
 from app.cli.terminal import ShowProgress
 from app.problems import Problem, ProblemError
-from core.compilers.listing import CompilerStatus
+from core.backends.listing import CompilerStatus
 from core.report.model import Report
 from shapewright._client import Client, connected
 from shapewright._errors import Error

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from app.cli.terminal import say
-from core.change import Skipped, Withdrawn
+from core.base.change import Skipped, Withdrawn
 from core.report.device_words import figures, finding
 from core.report.headline import errors_in_words
 from core.report.model import Report, Verification, Violation
@@ -23,6 +23,8 @@ def print_device(report: Report) -> None:
         say(f"  {figures(device.after)}")
     else:
         say(f"  Before: {figures(device.before)}\n  After:  {figures(device.after)}")
+    if device.results_note:
+        say(f"  {device.results_note}")
 
 
 def print_summary(report: Report) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from core.files import ModelFiles
+from core.base.files import ModelFiles
 from core.options import Options
 from core.report.model import Report
 

@@ -13,7 +13,7 @@ from app.jobs.queue import Workforce
 from app.jobs.store import JobStore
 from app.problems import ProblemError, problem
 from app.settings import Settings
-from core.compilers.listing import CompilerStatus
+from core.backends.listing import CompilerStatus
 
 logger = logging.getLogger(__name__)
 

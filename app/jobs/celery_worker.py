@@ -17,7 +17,7 @@ from app.jobs.supervisor import Supervisor
 from app.last_resort import set_last_resort
 from app.problems import ProblemError
 from app.settings import Settings
-from core.compilers.listing import CompilerListing
+from core.backends.listing import CompilerListing
 
 _WAKE_INTERVAL_S = 0.02
 _HAND_BACK_PAUSE_S = 1

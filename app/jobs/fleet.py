@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 from redis import Redis, RedisError
 
 from app.jobs.periodic import repeating
-from core.compilers.catalog import COMPILERS
-from core.compilers.listing import CompilerListing, CompilerStatus, missing
+from core.backends.catalog import BACKENDS
+from core.backends.listing import CompilerListing, CompilerStatus, missing
 
 _KEY_PREFIX = "shapewright:compilers:"
 _ANNOUNCEMENTS_PER_LEASE = 3
@@ -38,7 +38,7 @@ def compilers_of_workers(redis: Redis) -> list[CompilerStatus]:
     announced = cast(list[bytes | None], redis.mget(sorted(redis.scan_iter(f"{_KEY_PREFIX}*", count=1000))))
     workers = [{status.name: status for status in _STATUSES.validate_json(text)} for text in announced if text]
     found = []
-    for compiler in COMPILERS:
+    for compiler in BACKENDS:
         statuses = [worker[compiler.name] for worker in workers if compiler.name in worker]
         lacking = [status for status in statuses if not status.version]
         if not statuses:

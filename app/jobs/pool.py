@@ -11,7 +11,7 @@ from app.jobs.queue import Outcome, Workforce
 from app.jobs.store import JobStore
 from app.jobs.supervisor import Supervisor
 from app.settings import Settings
-from core.compilers.listing import CompilerListing, CompilerStatus
+from core.backends.listing import CompilerListing, CompilerStatus
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from core.compilers.listing import CompilerStatus
+from core.backends.listing import CompilerStatus
 
 Outcome = Literal["succeeded", "failed", "interrupted", "misdelivered"]
 

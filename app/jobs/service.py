@@ -17,7 +17,7 @@ from app.jobs.store import JobFolder, JobNotFoundError, JobStore, open_store
 from app.jobs.watcher import Watcher
 from app.problems import InvalidRequestError, Problem, ProblemError, problem
 from app.settings import Settings
-from core.compilers.listing import CompilerStatus
+from core.backends.listing import CompilerStatus
 from core.options import Options
 
 __all__ = ["JobService", "Stats", "open_jobs"]

@@ -162,7 +162,7 @@ class Supervisor:
                 Path(scratch),
                 settings.limits,
                 settings.job_memory_bytes,
-                settings.compilers,
+                settings.compilers.for_owner(run.stored.owner),
             )
             arguments = assignment, settings.job_timeout_s, partial(self._tick, run), self._store.poll_s
             # Starting a process takes file descriptors, which may all be in use.

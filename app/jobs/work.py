@@ -15,9 +15,9 @@ from pathlib import Path
 from app.jobs.model import Ending, StoredJob
 from app.jobs.store import JobFolder
 from app.problems import problem, problem_from
-from core.compilers.setup import CompilerSetup
-from core.files import ModelFiles
-from core.limits import Limits
+from core.backends.setup import CompilerSetup
+from core.base.files import ModelFiles
+from core.base.limits import Limits
 from core.report.headline import Tone, headline_of
 from core.report.html import render_comparison, render_html
 from core.report.model import Report

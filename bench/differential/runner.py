@@ -11,15 +11,15 @@ from tempfile import TemporaryDirectory
 
 from bench.differential.compare import Expectation, expectations
 from bench.differential.subject import CannotRunError, Case, Subject
-from core.errors import InputError
-from core.files import ModelFiles
+from core.base.errors import InputError
+from core.base.files import ModelFiles
+from core.base.sandbox import Allowance, RunError, Sandbox, allowing
+from core.engine.catalog import RULES
+from core.engine.steps import STRIP_METADATA
 from core.graph.accuracy import EXACT
 from core.options import parse_options
-from core.passes.catalog import RULES
-from core.passes.steps import STRIP_METADATA
 from core.pipeline import optimize
 from core.report.model import Report
-from core.sandbox import Allowance, RunError, Sandbox, allowing
 
 RIGHT, UNCHANGED, INVALID, REFUSED = FINE = ("right", "unchanged", "original does not run", "option refused")
 WRONG, RAISED, FALSE_ALARM, MISSED, CAUGHT = "wrong", "raised", "false alarm", "wrong, missed", "wrong, caught"

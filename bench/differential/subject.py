@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from core.change import FormatName
+from core.base.change import FormatName
 from core.graph.tensor import Array
 
 Feeds = Mapping[str, Array]

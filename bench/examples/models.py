@@ -9,9 +9,9 @@ from bench.examples.as_graph_json import GraphJsonSpeller
 from bench.examples.as_onnx import OnnxSpeller
 from bench.examples.as_tflite import TfliteSpeller
 from bench.examples.notation import Speller, UnspeltError
-from core.change import FormatName
+from core.base.change import FormatName
+from core.engine.rule import Example
 from core.formats.openvino.run import import_openvino
-from core.passes.rule import Example
 
 CAN_BE_QUANTIZED = ("onnx", "tflite")
 

@@ -7,12 +7,12 @@ from tempfile import TemporaryDirectory
 
 from bench.sweep.case import Case
 from bench.sweep.verdicts import Verdict, Verdicts
-from core.compilers.catalog import connect
-from core.compilers.setup import CompilerSetup
-from core.files import ModelFiles
+from core.backends.client import connect
+from core.backends.setup import CompilerSetup
+from core.base.files import ModelFiles
+from core.base.stages import Stages
+from core.formats.detect import read_and_infer
 from core.report.model import Violation
-from core.rewrite import read_and_infer
-from core.stages import Stages
 from core.targets.checker import violations_of
 from core.targets.profile import Target
 

@@ -1,0 +1,1 @@
+"""The compare command: two models, tensor by tensor."""

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from core.base.errors import InvalidModelError
 from core.comparing.pairing import Side, paired_ends
 from core.comparing.readings import Reading
-from core.errors import InvalidModelError
 from core.graph.graph import Value
 from core.graph.model import Feeds
 from core.graph.shapes import Shape, show

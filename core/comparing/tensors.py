@@ -8,6 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from core.base.sandbox import allowing
+from core.checks.equivalence.baseline import Baseline, Run, record_baseline
+from core.checks.equivalence.compare import Agreement
+from core.checks.equivalence.rounding import Reach
+from core.checks.equivalence.watching import thinned
 from core.comparing.inputs import SharedInputs, stretched
 from core.comparing.layers import layer_of
 from core.comparing.pairing import Side, paired_ends, paired_inner_tensors
@@ -16,11 +21,6 @@ from core.graph.graph import Node, Value
 from core.graph.model import Feeds, RunError, Setup
 from core.options import VerifyOptions
 from core.report.comparison import TensorPair
-from core.sandbox import allowing
-from core.verify.baseline import Baseline, Run, record_baseline
-from core.verify.compare import Agreement
-from core.verify.rounding import Reach
-from core.verify.watching import thinned
 
 _RUNS_WITH_A_FORCED_BRANCH = 2
 

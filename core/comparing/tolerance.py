@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from core.checks.equivalence.compare import Agreement, Comparison, allowed_error, compare, for_float16, within
 from core.comparing.readings import Reading
 from core.graph.tensor import Array, is_plain
 from core.options import VerifyOptions
-from core.verify.compare import Agreement, Comparison, allowed_error, compare, for_float16, within
 
 _QUANTIZATION_NOISE = 0.1
 """The RMS error that a quantized inner tensor may have: a signal-to-noise ratio of 20 dB."""

@@ -3,6 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from core.base.limits import Limits
+from core.checks.equivalence.inconclusive import Inconclusive, brief
+from core.checks.equivalence.samples import read_samples
 from core.comparing.inputs import SharedInputs
 from core.comparing.layers import largest_jumps
 from core.comparing.nodes import note_node_differences
@@ -11,11 +14,8 @@ from core.comparing.tensors import TensorComparer
 from core.graph.graph import Graph, Node
 from core.graph.model import Feeds, Model, RunError
 from core.graph.op_roles import spelling
-from core.limits import Limits
 from core.options import VerifyOptions
 from core.report.comparison import Comparison, NodeDifference
-from core.verify.inconclusive import Inconclusive, brief
-from core.verify.samples import read_samples
 
 
 class ModelComparer:

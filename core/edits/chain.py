@@ -5,29 +5,36 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from core.change import Change
+from core.base.change import Change
+from core.base.errors import InvalidOptionsError, InvalidSamplesError
+from core.base.files import ModelFiles
+from core.base.stages import Stages
+from core.checks.equivalence.baseline import Baseline
+from core.checks.equivalence.inconclusive import Inconclusive
+from core.checks.equivalence.samples import Samples, read_samples
+from core.checks.written import Written
 from core.edits.batch.rebatch import batched_inputs, prove_rows_apart, set_batch, unusual_places
 from core.edits.batch.row_check import RowCheck
 from core.edits.evidence import Case, Witness
+from core.edits.interface import (
+    computed_values,
+    dimension_names,
+    inputs_called,
+    pinned_shapes,
+    reference,
+    reshape_interface,
+)
 from core.edits.start import start_at
 from core.edits.values import fixed_inputs, stated_types
-from core.errors import InvalidOptionsError, InvalidSamplesError
-from core.files import ModelFiles
+from core.engine.catalog import AFTER_PINNING, select_rules
+from core.engine.driver import Driver
+from core.engine.steps import STATE_TYPE
+from core.formats.detect import read_and_infer
 from core.graph.graph import Graph
 from core.graph.model import Feeds, Model
 from core.graph.shapes import show
-from core.interface import computed_values, dimension_names, inputs_called, pinned_shapes
 from core.options import Options
-from core.passes.catalog import AFTER_PINNING, select_rules
-from core.passes.driver import Driver
-from core.passes.steps import STATE_TYPE
 from core.report.model import Verification
-from core.rewrite import read_and_infer, reshape_interface
-from core.stages import Stages
-from core.verify.baseline import Baseline
-from core.verify.inconclusive import Inconclusive
-from core.verify.samples import Samples, read_samples
-from core.verify.versions import Written, reference
 
 _VERDICTS = ("identical", "close", "approximate", "inconclusive", "different")
 """From best to worst."""

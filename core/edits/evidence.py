@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from core.base.sandbox import allowing
+from core.checks.equivalence.baseline import Baseline, Run, record_baseline
+from core.checks.equivalence.compare import Agreement, Comparison, compare
+from core.checks.equivalence.inconclusive import brief
 from core.graph.graph import Graph
 from core.graph.model import Feeds, Model, RunError
 from core.options import VerifyOptions
 from core.report.model import Verification
-from core.sandbox import allowing
-from core.verify.baseline import Baseline, Run, record_baseline
-from core.verify.compare import Agreement, Comparison, compare
-from core.verify.inconclusive import brief
 
 
 @dataclass(frozen=True)

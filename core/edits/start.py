@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
+from core.edits.interface import check_typed, inputs_before
+from core.engine.history import History
 from core.graph.graph import Value
 from core.graph.model import Model
-from core.interface import check_typed, inputs_before
-from core.passes.history import History
 
 _MOST_NAMES = 5
 

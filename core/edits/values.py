@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
+from core.edits.interface import computed_values, named_inputs
 from core.graph.graph import Value
 from core.graph.model import Model
 from core.graph.shapes import is_static, show
 from core.graph.tensor import Array, is_plain
-from core.interface import computed_values, named_inputs
 from core.options import InputValue, Options, parse_tensor_type
 
 

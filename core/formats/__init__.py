@@ -1,0 +1,1 @@
+"""One folder for each file format: its reader, writer, dialect, builder and runner."""

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.errors import InvalidModelError
+from core.base.errors import InvalidModelError
 from core.graph.tensor import Tensor
 
 _BLOCK_BYTES = 1 << 20

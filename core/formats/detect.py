@@ -3,9 +3,11 @@
 import re
 from pkgutil import resolve_name
 
-from core.errors import InvalidModelError, UnsupportedFormatError
-from core.files import ModelFiles
+from core.base.errors import InvalidModelError, UnsupportedFormatError
+from core.base.files import ModelFiles
+from core.base.stages import Stages
 from core.graph.model import Model
+from core.graph.operands import check_broadcasts
 
 _HEAD_BYTES = 4096
 _TEXT_START = rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\0\s]*"
@@ -47,3 +49,14 @@ def read_model(files: ModelFiles) -> Model:
             model: Model = resolve_name(reader)(files)
             return model
     raise UnsupportedFormatError(f"{files.name} is in no format that Shapewright reads. Give it {_TAKEN}.")
+
+
+def read_and_infer(files: ModelFiles, stages: Stages, *, will_be_checked: bool = False) -> Model:
+    with stages("read"):
+        model = read_model(files)
+        if will_be_checked:
+            model.expect_check()
+    with stages("infer"):
+        model.infer_shapes()
+        check_broadcasts(model)
+    return model

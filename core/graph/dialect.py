@@ -42,6 +42,10 @@ class Dialect(ABC):
     def has_side_effects(self, node: Node) -> bool:
         """Whether the node may matter although nobody reads it. True for an op that the dialect does not know."""
 
+    def varies_between_runs(self, node: Node) -> bool:
+        """Whether it is random, or keeps state from one run to the next."""
+        return False
+
     def signature(self, node: Node) -> Hashable | None:
         """Equal for two nodes that give equal results from the same operands. None if there is no telling."""
         return None

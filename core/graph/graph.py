@@ -12,7 +12,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from core.errors import InvalidModelError
+from core.base.errors import InvalidModelError
 from core.graph.shapes import Shape
 from core.graph.tensor import Array, DType, Tensor
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from core.change import FormatName
+from core.base.change import FormatName
+from core.base.files import digest_of
+from core.base.sandbox import RunError
 from core.graph.builder import Builder
 from core.graph.dialect import Dialect
 from core.graph.edit_hooks import EditHooks
@@ -16,7 +18,6 @@ from core.graph.proposals import Declined
 from core.graph.session import Feeds, Session, Setup
 from core.graph.shapes import Shape
 from core.graph.tensor import Array
-from core.sandbox import RunError
 
 __all__ = ["Feeds", "Fragment", "Model", "RunError", "Session", "Setup"]
 
@@ -115,6 +116,14 @@ class Model(ABC):
     def write_fragment(self, fragment: Fragment, path: Path) -> None:
         """Writes the fragment as a model of its own, for a compiler. Raises `RunError` if it cannot stand alone."""
         raise RunError(f"no compiler reads {self.format}")
+
+    def digests(self, written: Sequence[Path]) -> list[bytes]:
+        """Stand for what the written files hold, whatever those are called."""
+        return list(map(digest_of, written))
+
+    def shape_when_compiled(self, value: Value) -> Shape | None:
+        """That of an input, if a compiler is given no other sizes."""
+        return value.shape
 
     def compiled_by(self) -> str | None:
         """The compiler whose output this file is. A rewrite would lose what that compiler has planned."""

@@ -50,6 +50,9 @@ IGNORE_LAST_BITS = READ_SHAPES | {"isfinite", "isinf", "isnan"}
 KEEP_LABELS = frozenset(("cast", "convert", "expanddims", "flatten", "identity", "reshape", "squeeze", "unsqueeze"))
 """Give the same classes or indices in the same order."""
 
+ROUND = frozenset(("ceil", "floor", "floordiv", "floormod", "mod", "round", "sign"))
+"""Jump between whole numbers, although their results are floats."""
+
 LOOPS = frozenset(("loop", "scan", "tensoriterator", "while"))
 
 SIZE_PORTS = {

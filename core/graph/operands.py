@@ -1,6 +1,6 @@
 """The operands of an elementwise node, as it sees them."""
 
-from core.errors import InvalidModelError
+from core.base.errors import InvalidModelError
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
 from core.graph.model import Model

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from core.base.sandbox import FORKED, UNLIMITED, Sandbox, allowing
 from core.graph.tensor import Array
-from core.sandbox import FORKED, UNLIMITED, Sandbox, allowing
 
 Feeds = Mapping[str, Array]
 

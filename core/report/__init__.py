@@ -1,0 +1,1 @@
+"""The report's fields, and how the terminal and the page word them."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from core.change import FormatName, Record
+from core.base.change import FormatName, Record
 
 
 class TensorPair(Record):

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from core.change import Dims, FormatName
+from core.base.change import Dims, FormatName
 
 
 class TensorInfo(BaseModel):

@@ -31,7 +31,7 @@ def figures(state: DeviceState) -> str:
         state.refused_nodes and f"{counted(state.refused_nodes, 'node')} at fault",
         state.cycles and counted(state.cycles, "cycle"),
         state.memory_bytes and f"{counted(state.memory_bytes, 'byte')} of memory",
-        state.relative_error is not None and f"{state.relative_error:.2%} off the CPU",
+        state.relative_error is not None and f"results differ from the CPU's by at most {state.relative_error:.2%}",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
 

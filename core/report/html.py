@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from core.change import Change, Sketch, Skipped, Withdrawn
+from core.base.change import Change, Sketch, Skipped, Withdrawn
 from core.report import comparison_words
 from core.report.comparison import Comparison
 from core.report.device_words import cost_in_words, figures

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from core.change import Change, FormatName, Record, Skipped, Withdrawn
+from core.base.change import Change, FormatName, Record, Skipped, Withdrawn
 
 Verdict = Literal["identical", "close", "approximate", "different", "inconclusive", "skipped"]
 DeviceStatus = Literal["whole", "split", "refused", "crashed", "wrong"]
@@ -89,15 +89,17 @@ class DeviceState(Record):
     status: DeviceStatus = Field(
         description="`whole`: one partition, nothing refused, and right results where they can be checked. "
         "`split`: a part stays on the CPU. `refused`: nothing runs on the device. `crashed`: the compiler crashes "
-        "or hangs. `wrong`: it compiles, and the results are more than 2% off."
+        "or hangs. `wrong`: it compiles, and the results are further off than `device_tolerance`."
     )
     partitions: int
     refused_nodes: int
     cycles: int | None = Field(default=None, description="The compiler's estimate for the device's part.")
     memory_bytes: int | None = Field(default=None, description="The compiler's estimate for weights and tensors.")
+    ran_on: str | None = Field(default=None, description="What ran the compiled model. Null if nothing did.")
     relative_error: float | None = Field(
-        default=None, description="Against the CPU, as a share of an output's largest magnitude."
+        default=None, description="Of the worst output there, against the CPU, as a share of its largest magnitude."
     )
+    cosine_similarity: float | None = Field(default=None, description="Of that output with the CPU's.")
 
 
 class Overflow(Record):
@@ -138,6 +140,9 @@ class Device(Record):
     before: DeviceState = Field(description="The input, as pinned and cut.")
     after: DeviceState
     optimized: DeviceState | None = Field(default=None, description="For `check`: what `optimize` would reach.")
+    results_note: str | None = Field(
+        default=None, description="What ran the model and what that is worth, or why its results were not checked."
+    )
     float16_overflows: list[Overflow] = Field(default=[], description="For a device that computes in float16.")
 
 

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
 from core.targets.profile import Target
 
 

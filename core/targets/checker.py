@@ -94,8 +94,7 @@ def node_violations(
 ) -> list[Violation]:
     """`remarks` are what a compiler has said of the nodes. A node without breaches is there on its word alone."""
     violations, remarks = [], remarks or {}
-    integers_only = next(filter(_forbids_floats, target.constraints), None)
-    if integers_only and _is_float_model(model) and (floats := dict.fromkeys(filter(_has_floats, found))):
+    if (integers_only := needs_quantizing(model, target)) and (floats := dict.fromkeys(filter(_has_floats, found))):
         violations.append(_float_model(list(floats), integers_only, model.dialect))
         found = {node: breaches for node, breaches in found.items() if node not in floats}
     pinning, replaceable = pinning_remedy(model), model.optional_inputs(model.main)
@@ -120,6 +119,12 @@ def node_violations(
                 )
             )
     return violations
+
+
+def needs_quantizing(model: Model, target: Target) -> Constraint | None:
+    """The constraint by which the target takes only integers, if this is a float model."""
+    integers_only = next(filter(_forbids_floats, target.constraints), None)
+    return integers_only if integers_only and _is_float_model(model) else None
 
 
 def _is_float_model(model: Model) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import cache
 
+from core.engine.catalog import expand
+from core.engine.context import Preferences
+from core.engine.legality import Legality, Objection
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
-from core.passes.catalog import expand
-from core.passes.context import Preferences
-from core.passes.legality import Legality, Objection
 from core.targets.checker import breaches_of
 from core.targets.profile import Target, Test
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 
+from core.engine.matching import only_reader, other_operand
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
 from core.graph.operands import aligned_shapes, all_stretch, broadcasting, full_shape, stretching_ports
 from core.graph.proposals import Declined
 from core.graph.shapes import BroadcastRule, Shape, is_static, pad_left, show
-from core.passes.matching import only_reader, other_operand
 from core.targets.profile import Constraint, Test
 from core.targets.traits.conditions import all_values_meet_each, first_breach, some_value_meets_each
 from core.targets.traits.nodes import axes_of

@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from core.change import FormatName
-from core.passes.catalog import check_pass_names
-from core.strict_model import NoUnknownFields
+from core.base.change import FormatName
+from core.base.strict_model import NoUnknownFields
+from core.engine.catalog import check_pass_names
 from core.targets.traits.conditions import Conditions
 
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.settings import Settings
-from core.compilers.catalog import COMPILERS
+from core.backends.catalog import BACKENDS
 from tests.app.answers import detail_of, report_in, unzip, upload
 from tests.app.server import environment, eventually, serving, working
 from tests.app.services import redis_server
@@ -79,8 +79,8 @@ def wheel(folder, name, files):
 
 
 def offer_as_rknn(monkeypatch, package):
-    offered = replace(COMPILERS[-1], packages=(package,), without_dependencies=())
-    monkeypatch.setattr("core.compilers.install.COMPILERS", (offered,))
+    offered = replace(BACKENDS[-1], packages=(package,), without_dependencies=())
+    monkeypatch.setattr("core.backends.install.BACKENDS", (offered,))
 
 
 def test_install_makes_an_environment_that_is_then_used(without_rknn, tmp_path, monkeypatch):

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from core.errors import InvalidModelError
-from core.files import ModelFiles
+from core.base.errors import InvalidModelError
+from core.base.files import ModelFiles
 from core.options import parse_options
 from core.pipeline import compare, inspect
 from core.report.html import render_comparison

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from core.errors import InvalidOptionsError
-from core.files import ModelFiles
+from core.base.errors import InvalidOptionsError
+from core.base.files import ModelFiles
 from core.pipeline import inspect
 from tests.support import onnx_oracle, openvino_oracle, tflite_oracle
 from tests.support.graph_json import binary, edge, eltwise, layers

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from core.errors import TooLargeError
-from core.files import ModelFiles
-from core.limits import Limits
+from core.base.errors import TooLargeError
+from core.base.files import ModelFiles
+from core.base.limits import Limits
 from core.options import Options
 from core.pipeline import optimize
 from tests.support import tflite_models

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from core.passes.jumps import JumpFinder
-from core.verify import sizes
+from core.checks.equivalence import sizes
+from core.engine.jumps import JumpFinder
 from tests.support import reverted_formats, reverted_onnx
 from tests.support.harness import CASES
 

@@ -10,8 +10,8 @@ from zipfile import ZipFile
 import pytest
 
 from bench.examples import models
-from core.passes import catalog
-from core.passes.rule import Rule
+from core.engine import catalog
+from core.engine.rule import Rule
 from tests.app.server import free_port, running
 from tests.project.installed import ROOT
 

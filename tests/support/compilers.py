@@ -2,9 +2,11 @@
 
 from functools import cache
 
-from core.compilers.catalog import compiler_for, connect
-from core.compilers.listing import status_of
-from core.compilers.setup import CompilerSetup
+from bench import asking as asking_file
+from core.backends.catalog import backend_for
+from core.backends.client import connect
+from core.backends.listing import status_of
+from core.backends.setup import CompilerSetup
 from core.targets.catalog import built_in_targets
 from tests.needs import missing
 
@@ -15,7 +17,7 @@ def _why_missing(compiler):
 
 
 def need_compiler(target):
-    if reason := _why_missing(compiler_for(built_in_targets()[target].chip)):
+    if reason := _why_missing(backend_for(built_in_targets()[target].chip)):
         missing(reason)
 
 
@@ -28,4 +30,4 @@ def asking(target):
 def ask(target, path):
     need_compiler(target)
     with connect(built_in_targets()[target].chip) as compiler:
-        return compiler.ask(path)
+        return asking_file.ask(compiler, path)

@@ -10,9 +10,10 @@ import numpy as np
 import onnx
 from hypothesis import HealthCheck, settings
 
-from core.files import ModelFiles
+from core.advice.failure import Failure
+from core.base.files import ModelFiles
 from core.options import parse_options
-from core.pipeline import Failure, check, optimize
+from core.pipeline import check, optimize
 from core.report.model import Report
 
 CASES = Path(__file__).parents[1] / "cases"

@@ -8,7 +8,7 @@ from core.formats.openvino import dialect as openvino
 from core.formats.openvino.edit_hooks import OpenVinoEditHooks
 from core.formats.tflite import infer, nodes, pitfalls, shape_rules
 from core.graph.model import Fragment, Model
-from core.passes.lowering import split_shrinking_slice
+from core.rules.lowering import split_shrinking_slice
 
 
 def squeeze_keeps_dynamic_axes(monkeypatch):

@@ -4,8 +4,8 @@ import math
 
 from core.formats.onnx import model, nodes, opset, reshapes
 from core.formats.onnx.inference import shape_rules, single_node, window_rules
-from core.passes.folding import inline_if
-from core.passes.fusion import fuse_gelu, merge_constant_arithmetic
+from core.rules.folding import inline_if
+from core.rules.fusion import fuse_gelu, merge_constant_arithmetic
 
 
 def merge_any_constants(monkeypatch):

@@ -21,7 +21,7 @@ from bench.differential.runner import (
     try_cases,
 )
 from bench.differential.subject import CannotRunError, Case, Subject
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
 
 
 def fuzz_edits(format_name: str, seeds: Iterable[int]) -> Iterator[Trial]:

@@ -7,8 +7,8 @@ import onnx
 
 from bench.differential.subject import Case, Feeds
 from bench.examples.models import content_of
-from core.passes.catalog import RULES
-from core.passes.rule import Stage
+from core.engine.catalog import RULES
+from core.engine.rule import Stage
 
 _DYNAMIC_SIZE = 2
 

@@ -15,10 +15,10 @@ from bench.differential.tflite.movement import MOVEMENTS, double
 from bench.differential.tflite.net import Dims, Net, Tensor
 from bench.differential.tflite.runtime import KERNELS, REFERENCE
 from bench.examples.models import content_of
+from core.engine.catalog import RULES
+from core.engine.rule import Rule, Stage
 from core.formats.tflite.tensors import DTYPES
 from core.graph.tensor import Array
-from core.passes.catalog import RULES
-from core.passes.rule import Rule, Stage
 
 _TYPE_WEIGHTS = {("float32", False): 12, ("int8", True): 8, ("uint8", True): 3, ("int16", True): 3, ("int32", False): 2}
 _PASSES = [rule.name for rule in RULES if rule.formats is None or "tflite" in rule.formats]

@@ -1,0 +1,1 @@
+"""Gives a model another batch size, where its rows provably stay apart."""

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
+from core.base.errors import InvalidOptionsError
 from core.edits.batch.layout import Layout, after_reshape
 from core.edits.batch.mends import Mend, Repeat, Reshape, Scale, Unscale
-from core.errors import InvalidOptionsError
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value
 from core.graph.op_roles import spelling

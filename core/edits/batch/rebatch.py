@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 
+from core.base.errors import InvalidOptionsError
 from core.edits.batch.layout import Layout
 from core.edits.batch.mends import NewBatch
 from core.edits.batch.proof import Proof, cannot_follow
-from core.errors import InvalidOptionsError
+from core.engine.history import History
+from core.engine.steps import SET_BATCH
 from core.graph.graph import Graph, Value
 from core.graph.model import Model
 from core.graph.proposals import Declined, NeedsOpset
 from core.graph.shapes import public_dims, show
-from core.passes.history import History
-from core.passes.steps import SET_BATCH
 
 
 def batched_inputs(model: Model) -> list[Value]:

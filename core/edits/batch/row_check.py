@@ -5,17 +5,17 @@ from contextlib import suppress
 from itertools import cycle, islice
 from typing import Any
 
+from core.base.errors import InvalidOptionsError
+from core.checks.equivalence.baseline import Baseline
+from core.checks.equivalence.compare import Agreement, Comparison, compare, within
+from core.checks.equivalence.inconclusive import Inconclusive, KernelMissing
+from core.checks.equivalence.output_bounds import QuantizedBounds
+from core.checks.equivalence.output_kinds import OutputKinds
 from core.edits.batch.proof import Proof
 from core.edits.evidence import Case, Judge, Witness
-from core.errors import InvalidOptionsError
 from core.graph.model import Feeds, Model
 from core.options import VerifyOptions
 from core.report.model import Verification
-from core.verify.baseline import Baseline
-from core.verify.compare import Agreement, Comparison, compare, within
-from core.verify.inconclusive import Inconclusive, KernelMissing
-from core.verify.output_bounds import QuantizedBounds
-from core.verify.output_kinds import OutputKinds
 
 _DYNAMIC_SIZES_TRIED = (2, 1, 5)
 _MOST_DIFFERENT_BATCHES = 6
@@ -31,7 +31,7 @@ class RowCheck:
     ) -> None:
         self._old, self._batch, self._witness = proof.batch, batch, witness
         outputs = [value.name for value in model.main.outputs]
-        self._kinds = OutputKinds.of(model.main, outputs, model.dialect)
+        self._kinds = OutputKinds.of(model.main.nodes, model.main.outputs, model.dialect)
         self._outputs = list(dict.fromkeys([*outputs, *sorted(self._kinds.last_quantized)]))
         """With the quantized tensors that float outputs are computed from, whose steps bound their errors."""
         named = {*self._outputs, *(value.name for value in model.main.inputs)}

@@ -1,0 +1,1 @@
+"""Graph JSON: Shapewright's own text format of layers and edges."""

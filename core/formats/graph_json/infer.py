@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from core.errors import InvalidModelError
+from core.base.errors import InvalidModelError
 from core.formats.graph_json.layers import GIVE_TRUTH, EltwiseParams
 from core.graph.graph import Node
 from core.graph.shapes import BroadcastError, Dim, Shape, is_static, output_shape, pad_left, show

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator
 
-from core.errors import unknown_name
+from core.base.errors import unknown_name
 from core.formats.graph_json.schema import Dimension
 from core.graph.operations import Operation
 from core.graph.shapes import Broadcast, BroadcastRule

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from core.files import ModelFiles
+from core.base.files import ModelFiles
 from core.formats.graph_json.builder import GraphJsonBuilder, GraphJsonEditHooks, written
 from core.formats.graph_json.dialect import GraphJsonDialect
 from core.formats.graph_json.infer import infer, put_sizes

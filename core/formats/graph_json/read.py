@@ -10,15 +10,15 @@ from unicodedata import normalize
 import numpy as np
 from pydantic import ValidationError
 
-from core.errors import InvalidModelError, explain, unknown_name
-from core.files import ModelFiles
+from core.base.errors import InvalidModelError, explain, unknown_name
+from core.base.files import ModelFiles
+from core.base.limits import check_json_depth, check_limit
 from core.formats.graph_json import schema
 from core.formats.graph_json.layers import KNOWN_TYPES, PARAMS, TAKE_MANY, Record
 from core.formats.graph_json.parameters import unknown_parameters
 from core.graph.graph import Graph, Node, Value
 from core.graph.shapes import Shape, is_static, show
 from core.graph.tensor import Array, DType, Tensor
-from core.limits import check_json_depth, check_limit
 
 _MOST_PORTS = 4096
 _DTYPES = (

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import onnx
 
+from core.base.sandbox import FORKED, Call, RunError
 from core.formats.onnx.tensors import all_tensors, is_external, refer_to
 from core.formats.onnx.wire import Placeholder, read_without_weights
-from core.sandbox import FORKED, Call, RunError
 
 # The checker takes a location that starts with # to be in memory, and does not look for the file.
 _UNREAD = "#weights"

@@ -68,6 +68,9 @@ class OnnxDialect(Dialect):
         unknown = node.domain not in ("", "ai.onnx.ml") and not function and not is_linear(node, QUANTIZE, DEQUANTIZE)
         return unknown or any(self.has_side_effects(inner) for body in bodies for inner in body.nodes)
 
+    def varies_between_runs(self, node: Node) -> bool:
+        return is_op(node, *SEEDED) and (node.op != "Dropout" or ints_given(node, "", 2) not in ([], [0]))
+
     def signature(self, node: Node) -> Hashable | None:
         if node.op in SEEDED or node.subgraphs or (node.domain and not is_linear(node, QUANTIZE, DEQUANTIZE)):
             return None

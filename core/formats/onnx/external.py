@@ -5,8 +5,8 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
-from core.errors import InvalidModelError
-from core.files import check_fit_one_folder, relative_name
+from core.base.errors import InvalidModelError
+from core.base.files import check_fit_one_folder, relative_name
 from core.formats.byte_ranges import Chunk, Computed, FileRange, write_chunks
 from core.formats.onnx.tensors import Storage, all_tensors, external_fields, is_external, refer_to
 from core.formats.onnx.wire import Placeholder

@@ -1,5 +1,6 @@
 """An ONNX file as a `Model`."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -7,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto, TypeProto, helper, numpy_helper
 
-from core.errors import InvalidOptionsError
-from core.files import ModelFiles
+from core.base.errors import InvalidOptionsError
+from core.base.files import ModelFiles
+from core.base.sandbox import FORKED
 from core.formats.onnx.builder import OnnxBuilder
 from core.formats.onnx.checker import Checker
 from core.formats.onnx.debug_notes import strip_debug_notes
@@ -18,7 +20,7 @@ from core.formats.onnx.function_copies import FunctionCopies
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Reader, parse, standard_domain
 from core.formats.onnx.scopes import without_shadowing
-from core.formats.onnx.tensors import Storage
+from core.formats.onnx.tensors import Storage, all_tensors
 from core.formats.onnx.write import (
     Writer,
     forget_sizes,
@@ -36,7 +38,6 @@ from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
 from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape, show
 from core.graph.tensor import Array
-from core.sandbox import FORKED
 
 _PASSES_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Slice", "Expand")
 
@@ -139,6 +140,14 @@ class OnnxModel(Model):
             strip_debug_notes(model)
         begin_check = partial(self._checker.begin, folder / name) if self._checker else None
         return write_model(model, computed, self._storage, folder / name, rename_companions, begin_check)
+
+    def digests(self, written: Sequence[Path]) -> list[bytes]:
+        if len(written) == 1:
+            return super().digests(written)
+        model, places = ModelProto.FromString(written[0].read_bytes()), dict[str, int]()
+        for entry in (entry for tensor in all_tensors(model) for entry in tensor.external_data):
+            entry.value = str(places.setdefault(entry.value, len(places))) if entry.key == "location" else entry.value
+        return [hashlib.sha256(model.SerializeToString(deterministic=True)).digest(), *super().digests(written[1:])]
 
     def expect_check(self) -> None:
         self._checker = Checker(self._storage.path)

@@ -8,13 +8,13 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
 
-from core.errors import InvalidModelError
-from core.files import ModelFiles
+from core.base.errors import InvalidModelError
+from core.base.files import ModelFiles
+from core.base.limits import Limits
 from core.formats.onnx.tensors import Storage, dtype_of
 from core.formats.onnx.wire import WireError, read_without_weights
 from core.graph.graph import Graph, Node, Value
 from core.graph.tensor import Tensor
-from core.limits import Limits
 
 FIRST_IR_WITH_DEFAULTS = 4
 """Before it, every initializer is listed as an input, and is a constant all the same."""

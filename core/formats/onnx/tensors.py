@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
-from core.errors import InvalidModelError
-from core.files import ModelFiles
+from core.base.errors import InvalidModelError
+from core.base.files import ModelFiles
 from core.formats.byte_ranges import FileRange
 from core.formats.onnx.wire import LARGE_BYTES, Placeholder, range_in
 from core.graph.tensor import Array, DType, Tensor

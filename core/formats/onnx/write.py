@@ -18,7 +18,7 @@ from onnx import (
     numpy_helper,
 )
 
-from core.errors import InvalidModelError
+from core.base.errors import InvalidModelError
 from core.formats.byte_ranges import Chunk, Computed, write_chunks
 from core.formats.onnx.external import write_companions
 from core.formats.onnx.read import FIRST_IR_WITH_DEFAULTS, Body, bodies_of, standard_domain

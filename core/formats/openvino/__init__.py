@@ -1,0 +1,1 @@
+"""OpenVINO IR: an XML file with its weights beside it."""

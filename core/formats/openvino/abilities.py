@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from core.base.sandbox import FRESH, RunError
 from core.formats.openvino.element_types import is_narrow
 from core.formats.openvino.ops import PRELU
 from core.formats.openvino.run import StoredNet, import_openvino
 from core.graph.graph import Graph, is_op
 from core.graph.shapes import Shape, show
-from core.sandbox import FRESH, RunError
 
 _WEIGHTED_KERNELS = ("Convolution", "Deconvolution", "FullyConnected", "MatMul")
 _OPERANDS = ("activations", "weights")

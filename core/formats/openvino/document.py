@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from lxml import etree
 
-from core.errors import InvalidModelError, UnsupportedFormatError
-from core.files import ModelFiles
+from core.base.errors import InvalidModelError, UnsupportedFormatError
+from core.base.files import ModelFiles
 from core.graph.graph import Value
 from core.graph.shapes import Shape
 

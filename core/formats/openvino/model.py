@@ -7,8 +7,9 @@ from pathlib import Path
 
 from lxml import etree
 
-from core.errors import InvalidOptionsError
-from core.files import ModelFiles
+from core.base.errors import InvalidOptionsError
+from core.base.files import ModelFiles
+from core.base.sandbox import FRESH
 from core.formats.byte_ranges import write_chunks
 from core.formats.openvino import legacy_run, run
 from core.formats.openvino.abilities import Abilities
@@ -30,7 +31,6 @@ from core.graph.graph import Graph, Value
 from core.graph.hints import InputHint, find_hint
 from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
 from core.graph.shapes import Shape, is_static, show
-from core.sandbox import FRESH
 
 _PASSES_VALUES_ON = ("Convert", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "StridedSlice", "Broadcast")
 

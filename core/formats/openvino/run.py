@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from lxml import etree
 
+from core.base.sandbox import FRESH
 from core.formats.openvino.document import Element
 from core.formats.openvino.ops import RANDOM
 from core.graph.model import Feeds, RunError, Session, Setup
 from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape
 from core.graph.tensor import Array
-from core.sandbox import FRESH
 
 _REFERENCE = "reference evaluator"
 # `import openvino` brings in its converter, and that its telemetry. The runtime needs neither.

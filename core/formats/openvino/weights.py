@@ -6,8 +6,8 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from core.errors import InvalidModelError
-from core.files import ModelFiles
+from core.base.errors import InvalidModelError
+from core.base.files import ModelFiles
 from core.formats.byte_ranges import Chunk, Computed, FileRange
 from core.formats.openvino.document import Element, invalid, number
 from core.formats.openvino.element_types import OPAQUE

@@ -6,7 +6,7 @@ from itertools import count
 
 from lxml import etree
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
 from core.formats.openvino.document import (
     FIRST_OPSET_VERSION,
     Element,

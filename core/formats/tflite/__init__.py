@@ -1,0 +1,1 @@
+"""TFLite files, run in LiteRT."""

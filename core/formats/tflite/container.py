@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from core.errors import InvalidModelError
-from core.files import ModelFiles
+from core.base.errors import InvalidModelError
+from core.base.files import ModelFiles
 from core.formats.byte_ranges import FileRange
 from core.formats.tflite.metadata import DESCRIPTION
 from core.formats.tflite.validate import check_indices, check_schema

@@ -71,6 +71,9 @@ class TfliteDialect(Dialect):
             return True
         return any(map(is_variable, (*node.operands, *node.outputs)))
 
+    def varies_between_runs(self, node: Node) -> bool:
+        return node.op in EFFECTFUL or any(map(is_variable, node.operands))
+
     def signature(self, node: Node) -> Hashable | None:
         if self.has_side_effects(node) or any(value.dtype is None for value in node.outputs):
             return None

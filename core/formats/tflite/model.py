@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from core.errors import InvalidOptionsError
-from core.files import ModelFiles
+from core.base.errors import InvalidOptionsError
+from core.base.files import ModelFiles
+from core.base.sandbox import FORKED
 from core.formats.tflite.aborts import refuse_aborting
 from core.formats.tflite.builder import TfliteBuilder
 from core.formats.tflite.container import Container
@@ -26,7 +27,6 @@ from core.graph.hints import InputHint, find_hint
 from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
 from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape, is_static
-from core.sandbox import FORKED
 
 _PASSES_VALUES_ON = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE")
 
@@ -102,6 +102,10 @@ class TfliteModel(Model):
 
     def write_fragment(self, fragment: Fragment, path: Path) -> None:
         Writer(self._container).write_fragment(fragment, self.roots, path)
+
+    def shape_when_compiled(self, value: Value) -> Shape | None:
+        """A dynamic tensor also has default sizes."""
+        return value.shape if is_static(value.shape) else tuple(map(int, listed(value.source.tensor.shape)))
 
     def compiled_by(self) -> str | None:
         return "Vela" if any(node.domain and node.op == "ethos-u" for node in self.nodes()) else None

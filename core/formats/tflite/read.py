@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from core.errors import InvalidModelError
+from core.base.errors import InvalidModelError
 from core.formats.tflite.container import Container
 from core.formats.tflite.infer import refine_shapes
 from core.formats.tflite.malformed import GIVE_ONE_RESULT

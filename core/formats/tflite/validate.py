@@ -7,7 +7,7 @@ from typing import Any
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
-from core.errors import InvalidModelError, UnsupportedFormatError
+from core.base.errors import InvalidModelError, UnsupportedFormatError
 from core.formats.tflite.ops import OPTION_UNIONS, called_subgraphs, options_of
 from core.formats.tflite.tensors import QUANTIZATION_TENSOR_FIELDS, listed
 

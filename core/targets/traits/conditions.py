@@ -4,9 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from core.base.strict_model import NoUnknownFields
 from core.graph.dialect import Dialect
 from core.graph.graph import Node
-from core.strict_model import NoUnknownFields
 from core.targets.traits.paths import facts_of, parse_path
 from core.targets.traits.registry import Fact
 

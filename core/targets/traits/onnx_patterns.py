@@ -2,12 +2,12 @@
 
 import math
 
+from core.engine.matching import only_reader
+from core.engine.patterns import Anything, of
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
 from core.graph.operations import Operation
-from core.passes.fusion.fuse_gelu import GELU
-from core.passes.matching import only_reader
-from core.passes.patterns import Anything, of
+from core.rules.fusion.fuse_gelu import GELU
 from core.targets.traits.registry import Facts, node_trait
 
 _X = Anything()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from core.errors import unknown_name
+from core.base.errors import unknown_name
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.targets import traits

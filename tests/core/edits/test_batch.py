@@ -6,11 +6,11 @@ import onnxruntime
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
 from core.formats.onnx.dialect import OnnxDialect
 from core.graph.parallel_axes import every_axis
+from tests.core.checks.test_growth import TARGET, magnified
 from tests.core.test_interface import interface
-from tests.core.verify.test_growth import TARGET, magnified
 from tests.support import openvino_oracle
 from tests.support.harness import EDITS
 from tests.support.tflite_models import Net

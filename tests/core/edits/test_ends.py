@@ -7,7 +7,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers.table import Table
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
 from tests.core.test_interface import interface
 from tests.support import openvino_oracle
 from tests.support.graph_json import binary

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.errors import InvalidModelError
+from core.base.errors import InvalidModelError
 from core.formats.byte_ranges import Computed, FileRange, write_chunks
 from core.graph.tensor import Tensor
 

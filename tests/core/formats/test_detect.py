@@ -1,6 +1,6 @@
 import pytest
 
-from core.errors import UnsupportedFormatError
+from core.base.errors import UnsupportedFormatError
 from tests.support.harness import CASES
 
 

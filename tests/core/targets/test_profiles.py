@@ -2,7 +2,7 @@
 
 import pytest
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
 from core.targets.catalog import built_in_targets
 from tests.support.harness import CASES
 from tests.support.tflite_models import Net

@@ -9,9 +9,9 @@ from bench.sweep.tflite.net import Net
 from bench.sweep.tflite.program import Program
 from bench.sweep.tflite.quantize import Quantizer
 from bench.sweep.tflite.windows import SAME, VALID, plain_conv
-from core.files import ModelFiles
-from core.rewrite import read_and_infer
-from core.stages import Stages
+from core.base.files import ModelFiles
+from core.base.stages import Stages
+from core.formats.detect import read_and_infer
 from core.targets.profile import Target
 from core.targets.traits.paths import facts_of
 

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 import pytest
 
-from core.errors import InvalidOptionsError
-from core.files import ModelFiles
-from core.rewrite import read_and_infer
-from core.stages import Stages
+from core.base.errors import InvalidOptionsError
+from core.base.files import ModelFiles
+from core.base.stages import Stages
+from core.formats.detect import read_and_infer
 from core.targets.catalog import built_in_targets
 from core.targets.profile import Target
 from core.targets.traits.paths import facts_of, known_traits

@@ -1,0 +1,1 @@
+"""Infers an ONNX model's types and shapes, node by node."""

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import AttributeProto, NodeProto, TypeProto
 
-from core.errors import InvalidModelError
+from core.base.errors import InvalidModelError
+from core.base.limits import Limits
 from core.formats.onnx.inference.single_node import NodeInference, schema_of, shape_in
 from core.formats.onnx.ops import ELEMENTWISE
 from core.formats.onnx.read import bodies_of, decode_attributes, function_key
@@ -20,7 +21,6 @@ from core.graph.contents import contents_of, ints_in
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.shapes import Shape
 from core.graph.tensor import Array, DType
-from core.limits import Limits
 
 _Bindings = dict[str, AttributeProto]
 _ANY = re.compile(r"\?.*|-1|none|null|dynamic|unknown", re.IGNORECASE)

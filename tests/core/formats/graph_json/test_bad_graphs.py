@@ -1,6 +1,6 @@
 import pytest
 
-from core.errors import InvalidModelError
+from core.base.errors import InvalidModelError
 from tests.support.graph_json import binary, edge, source
 
 

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from core.files import ModelFiles
+from core.base.files import ModelFiles
+from core.engine.catalog import RULES
 from core.formats.detect import read_model
 from core.graph.session import Setup
-from core.passes.catalog import RULES
 from tests.support.graph_json import binary, edge, eltwise, layers, output, source
 from tests.support.harness import WRONG
 

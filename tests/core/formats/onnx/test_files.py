@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from core.errors import InvalidModelError, MissingFileError
+from core.base.errors import InvalidModelError, MissingFileError
 from tests.support import onnx_oracle as oracle
 from tests.support.harness import CASES, onnx_model
 

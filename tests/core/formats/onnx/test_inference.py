@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from core.files import ModelFiles
+from core.base.files import ModelFiles
 from core.formats.detect import read_model
 from tests.support import onnx_oracle as oracle
 from tests.support.harness import onnx_model

@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
 from tests.support.compilers import ask
 from tests.support.harness import CASES, REFUSALS, onnx_model
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
 from tests.support import onnx_oracle as oracle
 from tests.support.harness import CASES, onnx_model
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from core.files import ModelFiles
+from core.base.files import ModelFiles
 from core.formats.detect import read_model
 from core.graph.proposals import Declined
 from tests.support import onnx_oracle as oracle

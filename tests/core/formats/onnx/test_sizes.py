@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from core.errors import InvalidOptionsError
+from core.base.errors import InvalidOptionsError
 from tests.core.formats.onnx.test_inference import assert_claims_hold, inferred
 from tests.support import onnx_oracle as oracle
 from tests.support.harness import onnx_model

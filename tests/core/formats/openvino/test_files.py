@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from core.errors import InvalidModelError, MissingFileError, UnsupportedFormatError
-from core.files import ModelFiles
+from core.base.errors import InvalidModelError, MissingFileError, UnsupportedFormatError
+from core.base.files import ModelFiles
 from core.options import parse_options
 from core.pipeline import optimize
 from tests.support import openvino_ir as ir

@@ -2,7 +2,7 @@
 
 import pytest
 
-from core.files import ModelFiles
+from core.base.files import ModelFiles
 from core.formats.detect import read_model
 from tests.support import openvino_oracle as oracle
 from tests.support.harness import CASES, EVERY_BROADCAST_PASS, WRONG

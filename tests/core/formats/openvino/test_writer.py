@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from core.files import ModelFiles
+from core.base.files import ModelFiles
 from core.formats.detect import read_model
 from core.graph.editor import Editor
 from core.graph.graph import Value

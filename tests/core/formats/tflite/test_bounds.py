@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
 
-from core.passes.catalog import RULES
+from core.engine.catalog import RULES
 from tests.support import tflite_oracle as oracle
 from tests.support.tflite_models import Net, binary
 

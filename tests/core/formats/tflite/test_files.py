@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from core.errors import InputError, InvalidModelError, UnsupportedFormatError
-from core.files import ModelFiles
+from core.base.errors import InputError, InvalidModelError, UnsupportedFormatError
+from core.base.files import ModelFiles
 from core.formats.detect import read_model
 from core.formats.tflite import pack as packing
 from core.graph.editor import Editor

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from core.engine.catalog import RULES
 from core.formats.tflite import dialect
-from core.passes.catalog import RULES
 from tests.support import tflite_oracle as oracle
 from tests.support.harness import WRONG
 from tests.support.tflite_models import Net, binary

@@ -1,0 +1,25 @@
+"""What a compiler says of a file as it is, with its results on the device where the model can run here."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from core.backends.answer import Answer
+from core.backends.client import Client
+from core.base.files import ModelFiles
+from core.base.stages import Stages
+from core.checks.compiler.questions import Questions
+from core.checks.device_results.expected import ExpectedRuns
+from core.checks.written import Written
+from core.formats.detect import read_and_infer
+from core.options import DEVICE_TOLERANCE, VerifyOptions
+
+
+def ask(client: Client, path: Path) -> Answer:
+    model = read_and_infer(ModelFiles(path, path.name), Stages())
+    with TemporaryDirectory() as name:
+        scratch = Path(name)
+        for file_name, source in {path.name: path, **model.companions}.items():
+            (scratch / file_name).write_bytes(source.read_bytes())
+        expected = ExpectedRuns(lambda: model, {}, VerifyOptions(), scratch)
+        questions = Questions(client, expected, DEVICE_TOLERANCE, scratch, lambda doing: None)
+        return questions.begin_file(Written(model, scratch, [path.name, *model.companions]), "", False).answer()

@@ -1,0 +1,153 @@
+"""The report's account of the device: how it takes the input and the result, and what was cured."""
+
+from contextlib import suppress
+from functools import cached_property
+
+from core.advice.cured import name_the_cures
+from core.advice.cut import cut_before
+from core.advice.float16 import overflow_warning, overflows
+from core.advice.placement import map_of
+from core.backends.connection import Connection
+from core.base.errors import InputError
+from core.checks.assessment import Assessment
+from core.checks.equivalence.samples import Samples
+from core.checks.forecast import forecast
+from core.engine.catalog import AFTER_PINNING, select_rules
+from core.engine.steps import CUT_AT, PIN_SHAPES
+from core.graph.model import Model
+from core.report.model import CompilerInfo, Device, DeviceState, ModelMap, Report, Violations
+from core.search.candidate import Candidates
+from core.search.judge import Judged
+from core.search.run import Decision
+from core.targets.pinning import has_dynamic_shapes, pinning_remedy
+from core.targets.profile import Target
+
+_MOST_NODES_TRACED_FOR_CHECK = 64
+
+
+class DeviceAccount:
+    def __init__(
+        self,
+        target: Target,
+        candidates: Candidates,
+        decision: Decision,
+        connection: Connection,
+        samples: Samples,
+        is_check: bool,
+    ) -> None:
+        """`check` reports on the input, and not on the result."""
+        self._target, self._candidates, self._decision = target, candidates, decision
+        self._compiler, self._connection, self._is_check = decision.compiler, connection, is_check
+        self._best, self._samples = decision.best.candidate, samples
+
+    def _device(self) -> Device:
+        client = self._connection.client()
+        return Device(
+            compiler=client and CompilerInfo(name=client.backend.name, version=client.version),
+            reason=self._connection.why_none,
+            before=self._before.state,
+            after=(self._before if self._is_check else self._after).state,
+            optimized=self._after.state if self._is_check and self._before.violations else None,
+            results_note=self._results_note(),
+        )
+
+    def fill_in(self, report: Report) -> None:
+        before, after = self._before, self._after
+        name_the_cures(before, after, self._best.driver, self._decision.log)
+        left = before if self._is_check else after
+        report.device = self._device()
+        # Where the model has run and is right, no overflow has done harm.
+        if self._target.computes_in_float16 and (left.state.status == "wrong" or not left.state.ran_on):
+            model = self._candidates.original_as_cut() if self._is_check else self._result_as_read()
+            report.device.float16_overflows = found = overflows(model, self._samples, self._candidates.options.verify)
+            report.warnings += [overflow_warning(found)] if found else []
+        report.violations = Violations(before=before.violations, after=left.violations, suggested_cut_at=self._cut())
+        report.map = ModelMap(
+            before=map_of(self._candidates.input.model, before),
+            after=None if self._is_check else map_of(self._best.model, after),
+        )
+        if not (self._compiler or self._target.confirmed_by):
+            report.warnings.append(
+                f"The profile {self._target.name} is partial: no compiler has confirmed it, "
+                "and the device may refuse more."
+            )
+        if self._decision.log.is_out_of_time:
+            report.warnings.append("The search for cures stopped at `time_limit`. This is the best model up to then.")
+        elif self._decision.log.is_out_of_compiles and after.violations:
+            report.warnings.append("The search for cures was cut short. A higher `max_compiles` may find more.")
+
+    def state_of(self, judged: Judged) -> DeviceState:
+        if self._compiler and judged.answer:
+            return self._compiler.explainer.state(judged.answer)
+        return forecast(judged.candidate.model, self._target).state
+
+    @cached_property
+    def _before(self) -> Assessment:
+        if not (self._compiler and (answer := self._compiler.of_input.answer)):
+            return forecast(self._as_the_compiler_folds(), self._target)
+        if self._decision.best.answer == answer and self._is_unchanged:
+            return self._after
+        model = self._compiler.of_input.candidate.model
+        # Tracing a failure takes dozens of compiles. For what is cured anyway, that pays only if they are quick.
+        is_worth_tracing = self._is_check and len(model.main.nodes) <= _MOST_NODES_TRACED_FOR_CHECK
+        return self._compiler.explainer.explain(model, answer, trusts_profile=not is_worth_tracing)
+
+    @cached_property
+    def _after(self) -> Assessment:
+        if not self._compiler:
+            return forecast(self._best.model, self._target)
+        if (answer := self._decision.best.answer) is None:  # Its results differ, so it was not compiled.
+            return self._before
+        return self._compiler.explainer.explain(self._best.model, answer)
+
+    @property
+    def _is_unchanged(self) -> bool:
+        return all(step.place.pass_name in (CUT_AT, PIN_SHAPES) for step in self._best.driver.steps)
+
+    def _result_as_read(self) -> Model:
+        if self._decision.best.difference:
+            return self._candidates.original_as_cut()
+        self._best.written.model.infer_shapes()
+        return self._best.written.model
+
+    def _as_the_compiler_folds(self) -> Model:
+        """Some shapes are known only once the arithmetic on them has been done."""
+        pinned = self._candidates.input.model
+        if (
+            not self._target.folds_constants
+            or pinning_remedy(pinned)
+            or not any(map(has_dynamic_shapes, pinned.nodes()))
+        ):
+            return pinned
+        folded, driver = self._candidates.cut_and_pinned()
+        folded.dialect.settle_sizes()
+        driver.run(select_rules(AFTER_PINNING, (), folded.format))
+        return folded
+
+    def _results_note(self) -> str:
+        """What has run the model, and what that is worth, or why nothing has."""
+        unchecked = "Results on the device were not checked"
+        if self._compiler is None:
+            return f"{unchecked}."
+        backend = self._compiler.questions.backend
+        answer = (self._compiler.of_input if self._is_check else self._decision.best).answer
+        if not backend.runs_on:
+            return f"{unchecked}: {backend.title} cannot run a model."
+        if answer and answer.results:
+            return f"Run on {backend.runs_on}. {backend.caveat}"
+        why = answer and answer.run_error and f"{backend.runs_on} did not run the model ({answer.run_error})."
+        why = why or self._compiler.questions.expected.why_none
+        return f"{unchecked}: {why}" if why else f"{unchecked}."
+
+    def _cut(self) -> list[str]:
+        """A `cut_at` with which `optimize` leaves no violation, or nothing."""
+        violations, known = self._after.violations, self._candidates.input.model.names()
+        if not (names := cut_before(self._best.model.main, violations, known) if violations else []):
+            return []
+        with suppress(InputError, TimeoutError):
+            cut = self._candidates.build(self._best.plan, self._candidates.options.model_copy(update={"cut_at": names}))
+            if not self._compiler:
+                return [] if forecast(cut.model, self._target).violations else names
+            answer = self._compiler.questions.about_piece(cut.model, cut.model.main.nodes, "trying a cut", run=0)
+            return names if answer and answer.status == "whole" else []
+        return []

@@ -1,0 +1,15 @@
+"""The vendors' compilers. One is found by being a folder of this package."""
+
+from importlib import import_module
+from pathlib import Path
+
+from core.backends.backend import Backend
+
+BACKENDS: tuple[Backend, ...] = tuple(
+    import_module(f"{__package__}.{script.parent.name}").BACKEND
+    for script in sorted(Path(__file__).parent.glob("*/script.py"))
+)
+
+
+def backend_for(chip: str) -> Backend:
+    return next(backend for backend in BACKENDS if chip.startswith(backend.chips))

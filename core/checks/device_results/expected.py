@@ -1,0 +1,114 @@
+"""The inputs on which a compiled model runs, and what the CPU gives for them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from core.checks.equivalence.baseline import Baseline, record_baseline
+from core.checks.equivalence.inconclusive import Inconclusive
+from core.checks.equivalence.output_kinds import OutputKinds
+from core.checks.equivalence.samples import Samples
+from core.checks.equivalence.watching import thinned
+from core.graph.graph import Graph, Value
+from core.graph.model import Feeds, Fragment, Model, RunError
+from core.graph.pieces import fragment_of, nodes_behind
+from core.options import VerifyOptions
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One run on the CPU."""
+
+    graph: str
+    feeds: Feeds
+    results: Mapping[str, Any]
+    """The outputs, and the scores from which labels among them are picked."""
+    outputs: Sequence[Value]
+    kinds: OutputKinds
+    model_feeds: Feeds
+    """For a piece, the whole model's inputs that led to `feeds`."""
+    kernel_spread: Callable[[str], float]
+    number: int = 0
+    """Its place among the whole model's runs."""
+
+
+class ExpectedRuns:
+    """On the verifier's ordinary inputs and the user's samples."""
+
+    def __init__(self, read: Callable[[], Model], samples: Samples, options: VerifyOptions, scratch: Path) -> None:
+        """`read` gives the input model, cut and pinned, as a file has it."""
+        self._read, self._samples, self._options, self._scratch = read, samples, options, scratch
+        self.why_none = ""
+
+    @cached_property
+    def of_model(self) -> list[Expected]:
+        """Empty if the original gives nothing to compare with."""
+        model = self._read()
+        if varying := next(filter(model.dialect.varies_between_runs, model.nodes()), None):
+            self.why_none = f"{varying.op} {varying.name!r} is random or keeps state, so no two runs agree."
+            return []
+        found: list[Expected] = []
+        for entry in model.entries():
+            names = {value.name for value in entry.inputs}  # A cut may have removed some.
+            given = self._samples.get(entry.name, {})
+            samples = {label: {name: feeds[name] for name in feeds if name in names} for label, feeds in given.items()}
+            found += self._runs(model, entry, samples) if samples else []
+            made_up = list(self._runs(model, entry, {}))
+            # Padding and pooling go wrong where all neighbours are negative, which random values seldom are.
+            if made_up and (negative := _negative(made_up[0].feeds)):
+                made_up += self._runs(model, entry, {"negative inputs": {**made_up[0].feeds, **negative}})
+            found += made_up
+        return [replace(run, number=number) for number, run in enumerate(found)]
+
+    def of_piece(self, model: Model, piece: Fragment, run: int) -> Expected | None:
+        """With the values that the piece's inputs really have in that run: an overflow depends on those."""
+        whole = self.of_model[run] if self.of_model else None
+        graph = piece.nodes[0].graph
+        if whole is None or graph is None or graph.name != whole.graph:
+            return None
+        kinds = OutputKinds.of(piece.nodes, piece.outputs, model.dialect)
+        read = (value for node in piece.nodes for value in node.operands)
+        wanted = dict.fromkeys((*piece.inputs, *piece.outputs, *(v for v in read if v.name in kinds.scores)))
+        computed = [value for value in wanted if value.producer]
+        before = fragment_of(set(nodes_behind(computed)), computed)
+        with suppress(RunError, KeyError):
+            feeds = {value.name: whole.feeds[value.name] for value in before.inputs}
+            arrays = model.run_fragment(before, feeds, model.fragment_runtimes()[0])
+            known = {**whole.feeds, **{value.name: array for value, array in zip(computed, arrays, strict=True)}}
+            feeds = {value.name: known[value.name] for value in piece.inputs}
+            return replace(whole, feeds=feeds, results=known, outputs=piece.outputs, kinds=kinds, kernel_spread=_none)
+        return None
+
+    def _runs(self, model: Model, entry: Graph, samples: Mapping[str, Feeds]) -> Iterator[Expected]:
+        outputs, kinds = [v.name for v in entry.outputs], OutputKinds.of(entry.nodes, entry.outputs, model.dialect)
+        watch = thinned(model, entry, kinds.scores - set(outputs))
+        stated = {value: value.shape for value in entry.inputs}
+        try:
+            for value in stated:
+                value.shape = model.shape_when_compiled(value)
+            baseline = record_baseline(model, entry, outputs, watch, samples, self._options, self._scratch, False)
+        except Inconclusive as inconclusive:
+            self.why_none = self.why_none or inconclusive.cause
+            return
+        finally:
+            for value, shape in stated.items():
+                value.shape = shape
+        for feeds, results in (run.load() for run in baseline.runs if not run.is_extra):
+            yield Expected(entry.name, feeds, results, entry.outputs, kinds, feeds, _spread_in(baseline))
+
+
+def _negative(feeds: Feeds) -> Feeds:
+    return {name: -np.abs(array) for name, array in feeds.items() if array.dtype.kind == "f" and (array < 0).any()}
+
+
+def _spread_in(baseline: Baseline) -> Callable[[str], float]:
+    return lambda name: baseline.kernel_spread(name, on_edges=False)
+
+
+def _none(name: str) -> float:
+    return 0.0

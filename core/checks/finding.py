@@ -1,0 +1,22 @@
+"""What a check has against a candidate."""
+
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+
+class Problem(IntEnum):
+    """The gravest first. The objective compares candidates in this order."""
+
+    DIFFERS_FROM_THE_ORIGINAL = auto()
+    DOES_NOT_COMPILE = auto()
+    WRONG_ON_THE_DEVICE = auto()
+    REFUSED_NODES = auto()
+    PARTITIONS = auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    problem: Problem
+    reason: str
+    """For a device check, worded to follow the compiler's name: "refuses Cos"."""
+    amount: int = 1

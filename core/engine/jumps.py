@@ -1,0 +1,164 @@
+"""Looks ahead for a jump: an op, such as a floor or a comparison, at which a value's last bit can decide a result."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from core.graph.dialect import Dialect
+from core.graph.graph import Node, Value
+from core.graph.model import Model
+from core.graph.op_roles import CONTINUOUS, IGNORE_LAST_BITS, KEEP_LABELS, MOVE, RESAMPLE, ROUND, WEIGHTED, spelling
+from core.graph.operations import Operation
+from core.graph.tensor import Array
+
+_PASS_ERRORS_ON = MOVE | WEIGHTED | CONTINUOUS
+_FEWEST_WEIGHTS = 16
+_WEIGHTS_LOOKED_AT = 256
+_MOST_BYTES_READ = 16 << 20
+_UNPACKING_STEPS = 4
+
+
+class JumpFinder:
+    """Whatever is not known to be continuous counts as a jump: a custom op, a call, and a function's result too."""
+
+    def __init__(self, model: Model, stops_at_weights: bool, allows_labels: bool = False) -> None:
+        """Values that hit a jump's edge by design, such as whole numbers, no longer do after trained weights."""
+        self._dialect = model.dialect
+        self._entries = set(model.entries())
+        self._stops_at_weights, self._allows_labels = stops_at_weights, allows_labels
+        self._clear: set[Value] = set()
+        """No jump follows these."""
+        self._ahead: dict[Value, Node] = {}
+
+    def jump_after(self, start: Value) -> Node | None:
+        came_from: dict[Value, Value | None] = {start: None}
+        pending = [start]
+        while pending:
+            value = pending.pop()
+            if value in self._clear:
+                continue
+            known = self._ahead.get(value)
+            jump, onward = (known, []) if known and known.graph else self._one_step(value)
+            if jump:
+                on_path: Value | None = value
+                while on_path:
+                    self._ahead[on_path], on_path = jump, came_from[on_path]
+                return jump
+            onward = [later for later in onward if later not in came_from]
+            came_from |= dict.fromkeys(onward, value)
+            pending += onward
+        self._clear.update(came_from)
+        return None
+
+    def note_rewired(self, reader: Node) -> None:
+        """The node is new, or has another operand: a value that was clear may lead to a jump now."""
+        for port, value in enumerate(reader.inputs):
+            if value in self._clear:
+                onward = self._through(reader, port)
+                if onward is None or any(map(self.jump_after, onward)):
+                    self._clear.clear()
+
+    def _one_step(self, value: Value) -> tuple[Node | None, list[Value]]:
+        onward = []
+        for reader, port in value.uses:
+            if (later := self._through(reader, port)) is None:
+                return reader, []
+            onward += later
+        return None, onward
+
+    def _through(self, node: Node, port: int) -> list[Value] | None:
+        """The values that a small error in this operand moves a little. None if it may move one far."""
+        if node.is_sink:
+            assert node.graph is not None
+            if owner := node.graph.parent:
+                return [*owner.outputs, *node.graph.inputs]  # A loop feeds its results back.
+            return [] if node.graph in self._entries or node is node.graph.pins else None
+        name, dialect = spelling(node), self._dialect
+        if name in IGNORE_LAST_BITS or (self._stops_at_weights and is_trained_layer(node)):
+            return []
+        results = [value for value in node.outputs if value.uses]
+        if self._allows_labels and port == 0 and (choice := dialect.choice(node)) and _ends_as_labels(choice.indices):
+            return [value for value in results if value is not choice.indices]
+        if dialect.quantizes(node) and not any(map(dialect.is_quantized, node.operands)):
+            return results  # One step of the grid is what a quantized tensor may be off by.
+        if node.subgraphs:
+            return None if node.domain else results + [value for body in node.subgraphs for value in body.inputs]
+        if dialect.dequantizes(node):
+            return results
+        if not self._is_continuous(node, name, port):
+            return None
+        return None if any(self._cuts_off_fractions(node, port, result) for result in results) else results
+
+    def _is_continuous(self, node: Node, name: str, port: int) -> bool:
+        if name in RESAMPLE:
+            return port == 0 or (name == "gridsample" and "nearest" not in str(node.attrs.get("mode")))
+        if elementwise := self._dialect.elementwise(node):
+            is_condition = elementwise.operation is Operation.SELECT and port == 0
+            return elementwise.operation is not Operation.DISCRETE and not is_condition
+        return name in _PASS_ERRORS_ON or name == "quantize"
+
+    def _cuts_off_fractions(self, node: Node, port: int, result: Value) -> bool:
+        if result.dtype is None:
+            return spelling(node).startswith(("cast", "convert"))
+        operand = node.inputs[port]
+        is_whole = result.dtype.kind in "iub" and not self._dialect.is_quantized(result)
+        return is_whole and operand is not None and (operand.dtype != result.dtype or result is not node.output)
+
+
+def jumps_among(nodes: Iterable[Node], dialect: Dialect) -> set[Node]:
+    """The nodes that pick, compare or round computed real numbers."""
+
+    def is_real(value: Value) -> bool:
+        return value.dtype is not None and (value.dtype.kind == "f" or dialect.is_quantized(value))
+
+    def decides(node: Node) -> bool:
+        is_whole = any(value.name and not is_real(value) for value in node.outputs) and not dialect.quantizes(node)
+        return spelling(node) not in IGNORE_LAST_BITS and (is_whole or spelling(node) in ROUND)
+
+    return {node for node in nodes if any(v.producer and is_real(v) for v in node.operands) and decides(node)}
+
+
+def _ends_as_labels(indices: Value) -> bool:
+    """Whether they only go to the model's outputs. Anything that they pick from would jump with them."""
+    return all(
+        (reader.is_sink and reader.graph is not None and reader.graph.parent is None)
+        or (spelling(reader) in KEEP_LABELS and port == 0 and _ends_as_labels(reader.output))
+        for reader, port in indices.uses
+    )
+
+
+def describe_jump(jump: Node) -> str:
+    if jump.is_sink:
+        return f"the result of {jump.graph.name if jump.graph else 'a function'!r}, whose callers may round it"
+    return f"{jump.op} {jump.name!r}"
+
+
+def is_trained_layer(node: Node) -> bool:
+    return spelling(node) in WEIGHTED and _has_trained_weights(node)
+
+
+def _has_trained_weights(node: Node) -> bool:
+    """Counting, averaging and picking are done with few distinct weights, and keep values round."""
+    for value in node.operands:
+        for _ in range(_UNPACKING_STEPS):
+            if value.producer and value.producer.operands and _may_unpack(value.producer):
+                value = value.producer.operands[0]
+        tensor = value.constant
+        if tensor and tensor.nbytes > _MOST_BYTES_READ:
+            return True
+        if tensor and tensor.size >= _FEWEST_WEIGHTS:
+            if _look_trained(tensor.first(_WEIGHTS_LOOKED_AT)):
+                return True
+            if _look_trained(tensor.array().reshape(-1)[:: 1 + tensor.size // _WEIGHTS_LOOKED_AT]):
+                return True
+    return False
+
+
+def _look_trained(some: Array) -> bool:
+    is_round = some.dtype.itemsize > 1 and np.array_equal(some * 16, np.round(some * 16))
+    return not is_round and len(set(some.tolist())) >= _FEWEST_WEIGHTS // 2
+
+
+def _may_unpack(node: Node) -> bool:
+    name = spelling(node)
+    return name in MOVE or "quantize" in name or name in ("multiply", "subtract")

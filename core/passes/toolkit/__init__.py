@@ -1,1 +1,0 @@
-"""Building blocks that several lowerings share. There are no rules here."""

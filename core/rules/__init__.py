@@ -1,0 +1,1 @@
+"""The rewrite rules, one in each file, in folders by what they do."""

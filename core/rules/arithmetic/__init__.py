@@ -1,0 +1,1 @@
+"""Rules that compute an arithmetic op with other ops."""

@@ -1,0 +1,1 @@
+"""Rules that remove dead, repeated or idle nodes."""

@@ -1,0 +1,1 @@
+"""Rules that unroll loops and inline calls."""

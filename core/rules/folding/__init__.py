@@ -1,0 +1,1 @@
+"""Rules that compute what is known before the model runs."""

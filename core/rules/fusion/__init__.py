@@ -1,0 +1,1 @@
+"""Rules that join several nodes into one."""

@@ -1,0 +1,19 @@
+"""The operators that give the same result on floats and on the integers that stand for them."""
+
+from core.engine.context import Context
+from core.graph.graph import Value
+
+PICKS = ("REDUCE_MAX", "REDUCE_MIN", "MAX_POOL_2D")
+MOVERS = (
+    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO", "GATHER"),
+    *("GATHER_ND", "REVERSE_V2", "MIRROR_PAD", "PAD", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
+    *PICKS,
+)
+"""Of their first operand."""
+JOINS = ("CONCATENATION", "PACK")
+SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
+
+
+def passes_rank_limit(here: Value, there: Value, ctx: Context) -> bool:
+    """Whether a rounding would get too high a rank by moving there. `lower-rank` would move it back."""
+    return ctx.preferences.is_too_high(there) and not ctx.preferences.is_too_high(here)

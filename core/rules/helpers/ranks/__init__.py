@@ -1,0 +1,1 @@
+"""Restates each kind of node at a lower rank, for the rule lower-rank."""

@@ -1,0 +1,1 @@
+"""Passes that change what a file declares, and compute nothing in a new way."""

@@ -1,0 +1,1 @@
+"""Rules that restate a node in a form that more devices take."""

@@ -1,0 +1,1 @@
+"""Rules that keep the arithmetic of a quantized model in integers."""

@@ -1,0 +1,1 @@
+"""Rules that replace a composite ONNX op by the simpler ops that define it."""

@@ -1,0 +1,1 @@
+"""Rules for convolutions, pools and resizes."""

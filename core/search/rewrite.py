@@ -1,0 +1,87 @@
+"""Turns the options and a plan into an order of work, and has the driver do it."""
+
+from collections.abc import Sequence
+
+from core.base.errors import InvalidOptionsError
+from core.edits.interface import check_indices_fit, reshape_interface
+from core.engine.catalog import AFTER_PINNING, DEFAULT_PASSES, RULES, SPELLINGS, expand, select_rules
+from core.engine.driver import Driver
+from core.engine.history import Recording
+from core.engine.rule import Rule, Stage
+from core.engine.vetting import Trial, Vetting
+from core.graph.model import Model
+from core.options import Options
+from core.search.plan import Plan
+from core.targets.legality import cures_of, highest_opset_of, legality_of, lowest_opset_of, preferences_of
+from core.targets.profile import Target
+
+
+def rewrite(
+    model: Model, options: Options, plan: Plan, trial: Trial | None = None, recording: Recording | None = None
+) -> Driver:
+    if (target := options.profile) and not plan.uses_profile_cures:
+        constraints = [constraint.model_copy(update={"cured_by": []}) for constraint in target.constraints]
+        target = target.model_copy(update={"constraints": constraints})
+        options = options.model_copy(update={"target": target})
+    driver = Driver(
+        model,
+        options.keep,
+        recording,
+        Vetting(model, options.accuracy, plan.bans, trial),
+        preferences_of(target) if target else None,
+        legality_of(target, model.dialect, _asked_passes(options)) if target else None,
+    )
+    driver.cure_with(select_rules(_curing_passes(options), options.skip, model.format))
+    reshape_interface(model, options, driver)
+    if not model.compiled_by():
+        _run_passes(model, options, driver, plan)
+        driver.safeguard()
+    return driver
+
+
+def _asked_passes(options: Options) -> set[str]:
+    target = options.profile
+    asked = expand((() if target else DEFAULT_PASSES) if options.passes is None else options.passes)
+    asked |= expand(AFTER_PINNING if options.pins_shapes else ()) | expand(target.passes if target else ())
+    return asked - {name for rule in RULES if rule.name in asked for name in rule.undoes}
+
+
+def _curing_passes(options: Options) -> set[str]:
+    return cures_of(options.profile) if options.profile else set()
+
+
+def _run_passes(model: Model, options: Options, driver: Driver, plan: Plan) -> None:
+    if options.pins_shapes:
+        model.dialect.settle_sizes()
+    rules = select_rules(_asked_passes(options) | _curing_passes(options), options.skip, model.format)
+    _settle_opset(model, options, driver, rules)
+    # Patterns are fused before the other passes take them apart. Then all run together, until none has more to do.
+    first = [rule for rule in rules if rule.simplifies]
+    if 0 < len(first) < len(rules):
+        driver.run(first)
+    driver.run(rules, plan.cures)
+    if options.pins_shapes:
+        check_indices_fit(model)
+
+
+def _settle_opset(model: Model, options: Options, driver: Driver, rules: Sequence[Rule]) -> None:
+    highest = highest_opset_of(options.profile) if options.profile else None
+    if any(version and model.dialect.has_opset(version + 1) for version in (options.opset, highest)):
+        # Older opsets take as attributes what newer ones may compute.
+        driver.run([rule for rule in rules if rule.stage <= Stage.FOLD])
+    spellings = select_rules(SPELLINGS, options.skip, model.format)
+    if options.opset is not None:
+        driver.move_opset(options.opset, spellings)
+        return
+    if options.profile and (lowest := lowest_opset_of(options.profile)):
+        driver.reach_opset(lowest)
+    if highest is not None:
+        driver.limit_opset(highest, spellings)
+
+
+def check_target_fits(model: Model, target: Target | None) -> None:
+    if target and model.format not in target.formats:
+        raise InvalidOptionsError(
+            f"The target {target.name} takes {' or '.join(target.formats)}, and the model is {model.format}. "
+            "Shapewright does not convert between formats."
+        )
