@@ -1,6 +1,6 @@
 """The edits that change what a model takes. Each is written, and held to the model before it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,14 @@ from core.checks.equivalence.baseline import Baseline
 from core.checks.equivalence.inconclusive import Inconclusive
 from core.checks.equivalence.samples import Samples, read_samples
 from core.checks.written import Written
-from core.edits.batch.rebatch import batched_inputs, prove_rows_apart, set_batch, unusual_places
+from core.edits.batch.rebatch import (
+    batched_inputs,
+    check_gives_no_sizes,
+    measured_sizes,
+    prove_rows_apart,
+    set_batch,
+    unusual_places,
+)
 from core.edits.batch.row_check import RowCheck
 from core.edits.evidence import Case, Witness
 from core.edits.interface import (
@@ -59,17 +66,17 @@ class Edits:
         """Takes the model as it was read, and gives the edited one."""
         if self.options.has_edits:
             with stages("edit"):
-                self._apply()
+                self._apply(model)
                 return self._read()
         return model
 
-    def _apply(self) -> None:
+    def _apply(self, original: Model) -> None:
         asked = self.options
         if asked.input_values:
             self._fix_inputs()
         self._move_ends()
         if asked.batch is not None:
-            self._set_batch(asked.batch)
+            self._set_batch(asked.batch, measured_sizes(original))
         left = self.options.model_copy(update=_DONE)
         # The passes that follow a pin still have to run, so a pin that changes nothing takes the place of those made.
         if (asked.pins_shapes or isinstance(asked.batch, int)) and not left.pins_shapes:
@@ -173,10 +180,11 @@ class Edits:
         now = options.model_copy(update={"input_shapes": shapes, "dims": dims, "passes": None})
         return now if options.batch is None else _with_old_batch(model, now)
 
-    def _set_batch(self, batch: int | str) -> None:
+    def _set_batch(self, batch: int | str, sizes: Collection[str]) -> None:
         model = self._read()
         self._take_samples(model)
         proof, driver = prove_rows_apart(model), Driver(model)
+        check_gives_no_sizes(model, proof, sizes)
         check = RowCheck(self._read(), proof, batch, self._samples, self._witness)
         self.warnings += unusual_places(model, proof.layouts)
         set_batch(model, proof, batch, driver.history)

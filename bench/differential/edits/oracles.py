@@ -62,7 +62,9 @@ def set_batch(original: Original, chance: Random) -> Edit:
     old = next((len(array) for array in original.feeds.values() if array.ndim), 1)
     # Unless it is pinned, a dynamic batch counts as 1.
     is_at_one = all(len(original.feeds[name]) == 1 for name, dims in stated.items() if dims[:1] == [None])
-    rows = chance.choice([size for size in (1, 2, 3, 4, 5) if size != old])
+    # A pin that equals the new batch is taken to mean the new batch.
+    taken = {len(array) for array in original.feeds.values() if array.ndim}
+    rows = chance.choice([size for size in range(1, 7) if size not in taken])
     options = {"batch": chance.choice([rows, rows, "B"])} | (
         {} if is_at_one and chance.random() < 0.6 else original.pins
     )

@@ -65,6 +65,8 @@ def _try_edit(format_name: str, name: str, case: Case, verify: bool) -> Trial:
         expected = edit.expected(report)
     except CannotRunError:
         return Trial(name, INVALID)
+    except ValueError as error:
+        return Trial(name, MISSED, f"{edit.options}: the batch cannot be where the report says: {error}")
     fault = _fault_in(model, expected, subject, case)
     fired = frozenset(edit.options)
     return Trial(name, MISSED if fault else RIGHT, f"{edit.options}: {fault}" if fault else "", fired, verdict)

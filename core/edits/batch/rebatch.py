@@ -1,6 +1,6 @@
 """`batch`: gives a model another batch size, or a dynamic one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from core.base.errors import InvalidOptionsError
 from core.edits.batch.layout import Layout
@@ -10,6 +10,7 @@ from core.engine.history import History
 from core.engine.steps import SET_BATCH
 from core.graph.graph import Graph, Value
 from core.graph.model import Model
+from core.graph.op_roles import READ_SHAPES, spelling
 from core.graph.proposals import Declined, NeedsOpset
 from core.graph.shapes import public_dims, show
 
@@ -25,6 +26,25 @@ def batched_inputs(model: Model) -> list[Value]:
     return [
         v for v, dim in zip(inputs, first, strict=True) if dim == first[0] or (is_dynamic and not isinstance(dim, int))
     ]
+
+
+def measured_sizes(model: Model) -> set[str]:
+    """The integer tensors that are computed from a tensor's shape. Folding makes constants of them."""
+    found = set[Value]()
+    for node in model.main.ordered():
+        if spelling(node) in READ_SHAPES or not found.isdisjoint(node.reads()):
+            found.update(node.outputs)
+    return {value.name for value in found if value.dtype is not None and value.dtype.kind in "iu"}
+
+
+def check_gives_no_sizes(model: Model, proof: Proof, sizes: Collection[str]) -> None:
+    """Sizes go on describing the old batch, which is wrong in an output."""
+    for value in model.main.outputs:
+        if value.name in sizes and value not in proof.layouts and not model.dialect.is_quantized(value):
+            raise InvalidOptionsError(
+                f"`batch`: the output {value.name!r} is computed from a tensor's shape, and might go on giving the old "
+                "batch. Name the other outputs in `cut_at`, or export the model with the batch that you need."
+            )
 
 
 def prove_rows_apart(model: Model) -> Proof:

@@ -170,6 +170,11 @@ def test_a_later_input_may_be_pinned_to_the_new_batch(rewrite):
     assert interface(result)[0] == {"x": [4, 2], "z": [4, 2]}
 
 
+def test_an_output_may_not_go_on_giving_the_old_batch(rewrite):
+    with pytest.raises(InvalidOptionsError, match="the output 'sizes' is computed from a tensor's shape"):
+        rewrite("g (float[N,3] x) => (float[N,3] y, int64[2] sizes) { y = Relu(x)  sizes = Shape(y) }", batch=4)
+
+
 def test_a_row_may_not_pick_the_branch_for_all(rewrite):
     model = """g (float[1] x) => (float[1] y) <float limit = {1e6}> { over = Greater(x, limit)
         y = If(over) <then_branch = a () => (float[1] t) { t = Neg(x) },
