@@ -47,6 +47,11 @@ class Proof:
                     self._through(node)
             except Declined as declined:
                 raise cannot_follow(node, str(declined)) from declined
+            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+                # Asked only now, since runtimes take some nodes that break their op's definition.
+                if fault := self.dialect.why_malformed(node):
+                    raise cannot_follow(node, f"it {fault}") from error
+                raise
         for value in graph.outputs:
             if value.producer and value in self._grown_sizes:
                 raise cannot_follow(value.producer, "the size of the batch is an output")
@@ -56,8 +61,6 @@ class Proof:
         batched = {port: self.layouts[value] for port, value in enumerate(operands) if value in self.layouts}
         if not batched or kind == "rank":
             return
-        if fault := self.dialect.why_malformed(node):
-            raise Declined(f"it {fault}")
         if kind in ("shape", "shapeof"):
             self._note_shape(node, batched[0])
             return
