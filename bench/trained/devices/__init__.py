@@ -1,0 +1,1 @@
+"""Each vendor's compiler and emulator. Rockchip's runs under an interpreter of its own."""
