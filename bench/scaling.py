@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -16,7 +17,43 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from bench import corpus
-from bench.contenders import VERIFIED, Measurement, measure
+from bench.conformers import onnx_chain, tflite_chain
+from bench.contenders import VERIFIED, measure
+from bench.processes import SHAPEWRIGHT, Measurement, run_measured
+
+_TIME_CAP_S = 500
+_CHAINS = {"tflite": (tflite_chain, "ethos-u55"), "onnx": (onnx_chain, "qnn-htp")}
+_COMMANDS = {
+    "target": "optimize {model} -o {out} --target {target}",
+    "check": "check {model} --target {target}",
+    "normalize": "optimize {model} -o {out}",
+    "batch": "optimize {model} -o {out} --batch 4",
+    "simplify": "optimize {model} -o {out} --pass simplify",
+    "compare": "compare {model} {out}",  # With the result of the command before it.
+    "inspect": "inspect {model}",
+}
+
+
+def _on_blocks(format_name: str, blocks: int, folder: Path) -> Iterator[Measurement]:
+    """One for each command."""
+    build, target = _CHAINS[format_name]
+    model, out = build(blocks, folder / f"{blocks}.{format_name}"), folder / f"{blocks}.out.{format_name}"
+    for name, words in _COMMANDS.items():
+        arguments = [word.format(model=model, out=out, target=target) for word in words.split()]
+        # `check` exits with 1 when it finds a violation.
+        found = run_measured([*SHAPEWRIGHT, *arguments], _TIME_CAP_S, (0, 1) if name == "check" else (0,))
+        assert found is not None, f"{name} failed on {model.name}"
+        yield found
+
+
+def _print_growth(format_name: str, folder: Path) -> None:
+    print(f"| {format_name} | Seconds, 10 blocks | 100 blocks | Ratio | Own CPU time | Memory | Own memory |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    runs = (_on_blocks(format_name, blocks, folder) for blocks in (10, 100))
+    for name, small, large in zip(_COMMANDS, *runs, strict=True):
+        measures = ("seconds", "own_cpu_seconds", "peak_bytes", "own_peak_bytes")
+        figures = [small.seconds, large.seconds, *(getattr(large, key) / getattr(small, key) for key in measures)]
+        print(f"| {name} | {' | '.join(f'{figure:.1f}' for figure in figures)} |")
 
 
 def _save(graph: onnx.GraphProto, width: int, last: str, path: Path) -> Path:
@@ -59,7 +96,7 @@ def _three_gigabytes(folder: Path) -> Path:
 
 def _run(passes: str, model: Path) -> Measurement:
     with TemporaryDirectory() as folder:
-        found = measure(passes, model, Path(folder) / "out.onnx", time_cap_s=270)
+        found = measure(passes, model, Path(folder) / "out.onnx", _TIME_CAP_S)
     assert found is not None, f"{passes} failed on {model.name}"
     return found
 
@@ -89,6 +126,9 @@ def _median_latency(folder: Path) -> float:
 
 
 def main(folder: Path, parts: list[str]) -> None:
+    for format_name in _CHAINS:
+        if format_name in parts:
+            _print_growth(format_name, folder)
     if "server" in parts:
         print(f"A small graph JSON through a warm server: {_median_latency(folder) * 1000:.0f} ms, median of 100")
     for tool in ("simplify", f"simplify{VERIFIED}"):
@@ -107,4 +147,4 @@ def main(folder: Path, parts: list[str]) -> None:
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        main(Path(scratch), sys.argv[1:] or ["server", "simplify", f"simplify{VERIFIED}", "weights"])
+        main(Path(scratch), sys.argv[1:] or [*_CHAINS, "server", "simplify", f"simplify{VERIFIED}", "weights"])

@@ -1,4 +1,6 @@
-"""`simplify` beside its peers: `python -m bench.simplify RESULTS.json [MODEL...] [--chart FILE.svg]`.
+"""`simplify` beside its peers, as whole commands.
+
+`python -m bench.simplify RESULTS.json [MODEL...] [--chart FILE.svg]`.
 
 Models that RESULTS.json already has are not measured again, so a long run can be made in parts.
 """
@@ -13,9 +15,11 @@ from typing import Any
 import onnx
 
 from bench import corpus
-from bench.contenders import PEERS, measure
+from bench.contenders import PEERS, VERIFIED, measure
 
 OURS = "simplify"
+_COMPARED = (OURS, OURS + VERIFIED, "onnxsim")
+"""These take five turns each, and the best counts."""
 Results = dict[str, dict[str, Any]]
 
 
@@ -32,7 +36,7 @@ def _size(path: Path) -> dict[str, int]:
 def _measure_all(name: str) -> dict[str, Any]:
     path = corpus.download(name)
     row: dict[str, Any] = {"original": _size(path)}
-    for tool in (OURS, *PEERS, OURS, "onnxsim", OURS, "onnxsim"):
+    for tool in (*_COMPARED * 5, *(peer for peer in PEERS if peer not in _COMPARED)):
         with TemporaryDirectory() as folder:
             out = Path(folder) / "out.onnx"
             found = measure(tool, path, out)
@@ -63,8 +67,9 @@ def _print(results: Results) -> None:
     print(f"\nNodes over the best peer's: {ratios}, geometric mean {geometric_mean(ratios.values()):.3f}")
     print(f"Largest file growth: {max(row[OURS]['bytes'] / row['original']['bytes'] for row in results.values()):.3f}")
     large = {name: row for name, row in results.items() if row["onnxsim"]}
-    if speeds := {name: round(row["onnxsim"]["seconds"] / row[OURS]["seconds"], 1) for name, row in large.items()}:
-        print(f"Times faster than onnxsim: {speeds}, geometric mean {geometric_mean(speeds.values()):.1f}")
+    for tool in (OURS, OURS + VERIFIED):
+        speeds = {name: round(row["onnxsim"]["seconds"] / row[tool]["seconds"], 1) for name, row in large.items()}
+        print(f"Times as fast as onnxsim, {tool}: {speeds}")
 
 
 def _chart(results: Results, path: Path) -> None:
