@@ -1,6 +1,6 @@
 """Turns graphs back into the schema's records. Whatever no pass touched is the record that was read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -218,19 +218,23 @@ class Writer:
     def _pack(self, model: Any, whole: bool = True) -> list[Chunk]:
         """Leaves out the codes and data that have lost their last user. A whole model keeps those that had none."""
         self._set_codes(model, whole)
-        used, were_used = _used_buffers(model), _used_buffers(self._original)
-        buffers = []
-        for number, piece in enumerate(self._container.buffers):
-            old = self._original.buffers[number]
-            if number not in used and (number in were_used or not whole):
-                buffers.append(schema.BufferT())
-            else:
-                buffers.append(old if piece is None else Buffer(piece, is_behind=piece.offset == old.offset))
-        model.buffers = (buffers or [schema.BufferT()]) + self._new_buffers
-        if not whole:
-            _drop_unused_buffers(model, used)
+        used = _used_buffers(model)
+        if whole:
+            numbers: Iterable[int] = range(self._first_new_buffer + len(self._new_buffers))
+            emptied = _used_buffers(self._original) - used
+        else:  # Its cost must not grow with the model that it was cut from.
+            numbers, emptied = _renumber_buffers(model, used), {0} - used
+        model.buffers = [schema.BufferT() if number in emptied else self._buffer_at(number) for number in numbers]
         large = [(op, piece) for op in self._operators if (piece := self._container.large_options(op)) is not None]
         return pack(model, large)
+
+    def _buffer_at(self, number: int) -> Any:
+        if number >= self._first_new_buffer:
+            return self._new_buffers[number - self._first_new_buffer]
+        if not self._container.buffers:
+            return schema.BufferT()
+        old, piece = self._original.buffers[number], self._container.buffers[number]
+        return old if piece is None else Buffer(piece, is_behind=piece.offset == old.offset)
 
     def _set_codes(self, model: Any, whole: bool) -> None:
         # A runtime refuses a file that lists a code it lacks, whether or not an operator uses it.
@@ -335,9 +339,9 @@ def _used_buffers(model: Any) -> set[int]:
     return {user.buffer for user in (*tensors, *listed(model.metadata))} | set(listed(model.metadataBuffer))
 
 
-def _drop_unused_buffers(fragment: Any, used: set[int]) -> None:
-    """Packing a large model's empty ones would take longer than running its fragment."""
+def _renumber_buffers(fragment: Any, used: set[int]) -> list[int]:
+    """Closes the gaps between the buffers in use, and returns their old numbers."""
     moved = {old: new for new, old in enumerate(sorted(used | {0}))}
-    fragment.buffers = [fragment.buffers[old] for old in moved]
     for tensor in (tensor for subgraph in fragment.subgraphs for tensor in listed(subgraph.tensors)):
         tensor.buffer = moved[tensor.buffer]
+    return list(moved)
