@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from core.advice.device import DeviceAccount
 from core.advice.failure import Failure, failure_of
 from core.advice.next_steps import add_next_steps, approximate_step
 from core.advice.warnings import jump_warnings, warnings_for
 from core.backends.connection import connection_for
-from core.backends.setup import CompilerSetup
 from core.base.errors import InvalidModelError, InvalidOptionsError
 from core.base.files import ModelFiles
 from core.base.stages import Progress, Stages, collecting_garbage
@@ -37,6 +36,9 @@ from core.targets.catalog import built_in_targets
 from core.targets.pinning import pinning_remedy
 from core.targets.profile import Target
 
+if TYPE_CHECKING:  # A run without a target does not pay for reading settings.
+    from core.backends.setup import CompilerSetup
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -57,7 +59,7 @@ def optimize(
     samples: Mapping[str, Path] | None = None,
     output_name: str | None = None,
     progress: Progress | None = None,
-    compilers: CompilerSetup | None = None,
+    compilers: "CompilerSetup | None" = None,
     with_pictures: bool = True,
 ) -> Outcome:
     """Writes into the empty folder `out_dir`. With `output_name`, companions are named after it too."""
@@ -80,7 +82,7 @@ def check(
     *,
     samples: Mapping[str, Path] | None = None,
     progress: Progress | None = None,
-    compilers: CompilerSetup | None = None,
+    compilers: "CompilerSetup | None" = None,
 ) -> Report:
     """What the target refuses, and what `optimize` would reach. It runs the same loop, and keeps no model."""
     if options.target is None:
@@ -92,7 +94,7 @@ def check(
 
 
 def survey(
-    files: ModelFiles, options: Options, *, progress: Progress | None = None, compilers: CompilerSetup | None = None
+    files: ModelFiles, options: Options, *, progress: Progress | None = None, compilers: "CompilerSetup | None" = None
 ) -> Survey:
     """How each target of the model's format takes it, as it is and after `optimize`."""
     if options.target is not None:
@@ -164,7 +166,7 @@ class _Run:
     options: Options
     samples: Mapping[str, Path]
     stages: Stages
-    compilers: CompilerSetup | None
+    compilers: "CompilerSetup | None"
     output_name: str | None = None
     with_pictures: bool = False
 

@@ -1,5 +1,7 @@
 """The `shapewright` command."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -9,6 +11,7 @@ from shapewright._own_code import environment, search_path
 def main() -> None:
     sys.path[:] = search_path()
     os.environ.update(environment())
+    atexit.register(gc.freeze)  # Otherwise Python would free each object of the graph before it exits.
     from app.cli.main import cli
 
     cli(prog_name="shapewright")

@@ -13,9 +13,9 @@ from core.backends.listing import CompilerListing, CompilerStatus, status_of
 
 def list_compilers(data_dir: Path | None, server: str | None, as_json: bool) -> None:
     if server:
-        from app.cli.remote import compilers_on_server
+        from app.cli.remote import list_on_server
 
-        statuses = compilers_on_server(server)
+        statuses = list_on_server(server, "/v1/compilers", CompilerStatus)
     else:
         statuses = CompilerListing(read_compiler_setup(data_dir=data_dir)).statuses()
     if as_json:

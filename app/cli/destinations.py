@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 from app.cli.task import Task
 from app.problems import InvalidRequestError
 from core.report.comparison import Comparison
-from core.report.html import render_comparison, render_html
 from core.report.model import Report, Survey
 
 
@@ -56,6 +55,8 @@ def write_report(report: Report | Comparison | Survey, path: Path) -> None:
     if path.suffix.lower() != ".html" or isinstance(report, Survey):
         text = report.model_dump_json(indent=2)
     else:
+        from core.report.html import render_comparison, render_html  # Late, since it compiles its templates.
+
         text = render_html(report) if isinstance(report, Report) else render_comparison(report)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

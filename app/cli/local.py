@@ -4,13 +4,17 @@ from pathlib import Path
 
 from app.cli.task import Result, Task
 from app.cli.terminal import ShowProgress
-from app.settings import read_compiler_setup
 
 
 def optimize_here(task: Task, out_dir: Path, progress: ShowProgress, with_pictures: bool) -> Result:
     # Imported late, so that the bar is up and the flags are checked before the wait.
     from core.pipeline import optimize
 
+    compilers = None
+    if task.options.target:
+        from app.settings import read_compiler_setup
+
+        compilers = read_compiler_setup()
     outcome = optimize(
         task.model,
         task.options,
@@ -18,7 +22,7 @@ def optimize_here(task: Task, out_dir: Path, progress: ShowProgress, with_pictur
         samples=task.named_samples,
         output_name=task.output.name if task.output else None,
         progress=progress,
-        compilers=read_compiler_setup() if task.options.target else None,
+        compilers=compilers,
         with_pictures=with_pictures,
     )
     return Result(

@@ -7,6 +7,7 @@ import typer
 
 from app.cli.exits import ExitCode, exit_on_error, fail
 from app.signals import unwinding_on_signals
+from core.base.stages import collecting_garbage
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -71,6 +72,7 @@ def shapewright(context: typer.Context) -> None:
     """Rewrite a trained model so that a device's compiler takes it, and check that the results are the same."""
     if context.invoked_subcommand not in ("serve", "worker"):  # These two drain their jobs instead.
         context.with_resource(unwinding_on_signals())
+        context.with_resource(collecting_garbage(False))  # The stages that leave garbage collect it.
 
 
 @cli.command()

@@ -1,19 +1,21 @@
 """Working through a server."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from app.cli.task import Result, Task
 from app.cli.terminal import ShowProgress
 from app.problems import Problem, ProblemError
-from core.backends.listing import CompilerStatus
 from core.report.model import Report
-from shapewright._client import Client, connected
 from shapewright._errors import Error
+
+if TYPE_CHECKING:
+    from shapewright._client import Client
 
 _Answer = TypeVar("_Answer", bound=BaseModel)
 
@@ -34,13 +36,15 @@ def ask_server(server: str, action: str, kind: type[_Answer], task: Task, progre
         return kind.model_validate_json(answer)
 
 
-def compilers_on_server(server: str) -> list[CompilerStatus]:
+def list_on_server(server: str, path: str, kind: type[_Answer]) -> list[_Answer]:
     with _connected(server) as client:
-        return TypeAdapter(list[CompilerStatus]).validate_json(client.get("/v1/compilers"))
+        return [kind.model_validate(entry) for entry in json.loads(client.get(path))]
 
 
 @contextmanager
-def _connected(server: str, progress: ShowProgress | None = None) -> Iterator[Client]:
+def _connected(server: str, progress: ShowProgress | None = None) -> Iterator["Client"]:
+    from shapewright._client import connected  # Late, since httpx takes a while to load.
+
     try:
         with connected(server, progress=progress) as client:
             yield client

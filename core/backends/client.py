@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from core.backends import child
 from core.backends.answer import Answer, DeviceError
 from core.backends.cache import AnswerCache
 from core.backends.catalog import backend_for
 from core.backends.process import CompilerProcess, start
-from core.backends.setup import CompilerSetup
 from core.base.files import digest_of
+
+if TYPE_CHECKING:
+    from core.backends.setup import CompilerSetup
 
 Arrays = dict[str, Any]
 
@@ -60,7 +62,7 @@ class Question:
 
 
 class Client:
-    def __init__(self, process: CompilerProcess, chip: str, setup: CompilerSetup) -> None:
+    def __init__(self, process: CompilerProcess, chip: str, setup: "CompilerSetup") -> None:
         self.backend, self.seconds = process.backend, setup.compile_timeout_s
         self._process, self._chip, self._scope = process, chip, setup.cache_scope
         self.cache = AnswerCache(setup.data_dir.expanduser() / "answers", setup.compile_cache_bytes)
@@ -110,8 +112,10 @@ class Client:
 
 
 @contextmanager
-def connect(chip: str, setup: CompilerSetup | None = None, scratch: Path | None = None) -> Iterator[Client]:
+def connect(chip: str, setup: "CompilerSetup | None" = None, scratch: Path | None = None) -> Iterator[Client]:
     """Without `setup`, it is read from the environment."""
+    from core.backends.setup import CompilerSetup  # Late, since pydantic-settings takes a while to load.
+
     setup = setup or CompilerSetup()
     with start(backend_for(chip), setup, scratch) as process:
         client = Client(process, chip, setup)

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from core.backends.backend import CompilerMissingError
 from core.backends.catalog import backend_for
 from core.backends.client import Client, connect
-from core.backends.setup import CompilerSetup
 from core.base.errors import CompilerRequiredError
 from core.options import Options
+
+if TYPE_CHECKING:
+    from core.backends.setup import CompilerSetup
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Connection:
 
 
 @contextmanager
-def connection_for(options: Options, setup: CompilerSetup | None, scratch: Path) -> Iterator[Connection]:
+def connection_for(options: Options, setup: "CompilerSetup | None", scratch: Path) -> Iterator[Connection]:
     connection, target = Connection(options.compiler == "required"), options.profile
     with ExitStack() as stack:
         if target and options.compiler == "off":

@@ -12,11 +12,13 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from core.backends.backend import Backend, CompilerMissingError
-from core.backends.setup import CompilerSetup
 from core.base.errors import CompilerRequiredError
+
+if TYPE_CHECKING:
+    from core.backends.setup import CompilerSetup
 
 _CHILD = Path(__file__).with_name("child.py")
 _SECONDS_TO_LOAD = 180
@@ -118,7 +120,7 @@ class CompilerProcess:
 
 
 @contextmanager
-def start(backend: Backend, setup: CompilerSetup, scratch: Path | None = None) -> Iterator[CompilerProcess]:
+def start(backend: Backend, setup: "CompilerSetup", scratch: Path | None = None) -> Iterator[CompilerProcess]:
     """All that the compiler writes lies in one folder in `scratch`, which goes at the end."""
     python = setup.interpreter_for(backend)
     with (
