@@ -11,6 +11,7 @@ import numpy as np
 
 from core.checks.equivalence.baseline import Baseline, record_baseline
 from core.checks.equivalence.inconclusive import Inconclusive
+from core.checks.equivalence.many_runs import affordable_runs
 from core.checks.equivalence.output_kinds import OutputKinds
 from core.checks.equivalence.samples import Samples
 from core.checks.equivalence.watching import thinned
@@ -18,6 +19,9 @@ from core.graph.graph import Graph, Value
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.pieces import fragment_of, nodes_behind
 from core.options import VerifyOptions
+
+_WORK_BUDGET = 4_000_000_000
+"""In multiply-accumulates."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,11 @@ class ExpectedRuns:
             given = self._samples.get(entry.name, {})
             samples = {label: {name: feeds[name] for name in feeds if name in names} for label, feeds in given.items()}
             found += self._runs(model, entry, samples) if samples else []
-            made_up = list(self._runs(model, entry, {}))
+            # An emulator is slow, so a large model gets fewer runs.
+            affordable = max(affordable_runs(model, entry, _WORK_BUDGET), 1)
+            made_up = list(self._runs(model, entry, {}, affordable))
             # Padding and pooling go wrong where all neighbours are negative, which random values seldom are.
-            if made_up and (negative := _negative(made_up[0].feeds)):
+            if 0 < len(made_up) < affordable and (negative := _negative(made_up[0].feeds)):
                 made_up += self._runs(model, entry, {"negative inputs": {**made_up[0].feeds, **negative}})
             found += made_up
         return [replace(run, number=number) for number, run in enumerate(found)]
@@ -84,14 +90,15 @@ class ExpectedRuns:
             return replace(whole, feeds=feeds, results=known, outputs=piece.outputs, kinds=kinds, kernel_spread=_none)
         return None
 
-    def _runs(self, model: Model, entry: Graph, samples: Mapping[str, Feeds]) -> Iterator[Expected]:
+    def _runs(self, model: Model, entry: Graph, samples: Mapping[str, Feeds], most: int = 1) -> Iterator[Expected]:
         outputs, kinds = [v.name for v in entry.outputs], OutputKinds.of(entry.nodes, entry.outputs, model.dialect)
         watch = thinned(model, entry, kinds.scores - set(outputs))
         stated = {value: value.shape for value in entry.inputs}
+        options = self._options.model_copy(update={"runs": min(self._options.runs, most)})
         try:
             for value in stated:
                 value.shape = model.shape_when_compiled(value)
-            baseline = record_baseline(model, entry, outputs, watch, samples, self._options, self._scratch, False)
+            baseline = record_baseline(model, entry, outputs, watch, samples, options, self._scratch, False)
         except Inconclusive as inconclusive:
             self.why_none = self.why_none or inconclusive.cause
             return

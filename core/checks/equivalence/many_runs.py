@@ -13,7 +13,7 @@ _GUESSED_DYNAMIC_SIZE = 32
 _MOST_RUNS = 256
 
 
-def affordable_runs(model: Model, entry: Graph) -> int:
+def affordable_runs(model: Model, entry: Graph, budget: int = _BUDGET) -> int:
     """256 runs find, 99 times in 100, a label that flips on 2% of the inputs."""
     values = [value for graph in entry.with_bodies() for value in graph.values() if not value.constant]
     products = multiply_accumulates(model)
@@ -21,4 +21,4 @@ def affordable_runs(model: Model, entry: Graph) -> int:
     work += sum(filter(None, products)) + _WORK_FOR_A_NODE * len(products)
     if None in products:  # With dynamic sizes, each weight is taken to be used that often.
         work += _GUESSED_DYNAMIC_SIZE * sum(known_bytes(value) for graph in model.graphs() for value in graph.constants)
-    return min(_BUDGET // max(work, 1), _MOST_RUNS)
+    return min(budget // max(work, 1), _MOST_RUNS)
