@@ -3,14 +3,16 @@
 from collections.abc import Collection, Sequence
 
 from core.engine.jumps import is_trained_layer
-from core.graph.graph import Graph, Node
+from core.graph.graph import Node
+from core.graph.model import Model
 from core.report.model import Violation
 
 _LIGHT_SHARE = 0.1
 
 
-def cut_before(graph: Graph, violations: Sequence[Violation], known: Collection[str]) -> list[str]:
+def cut_before(model: Model, violations: Sequence[Violation], known: Collection[str]) -> list[str]:
     """The tensors that come before all the refused nodes. None if more than post-processing lies behind them."""
+    graph = model.main
     if any(violation.graph != graph.name for violation in violations):
         return []
     refused, nodes = {violation.node for violation in violations}, graph.ordered()
@@ -20,7 +22,11 @@ def cut_before(graph: Graph, violations: Sequence[Violation], known: Collection[
             tail.add(node)
     weight = {node: sum(value.constant.nbytes for value in node.operands if value.constant) for node in nodes}
     is_heavy = sum(weight[node] for node in nodes if node in tail) > _LIGHT_SHARE * sum(weight.values())
-    if is_heavy or 2 * len(tail) > len(nodes) + 1 or any(is_trained_layer(node) for node in nodes if node in tail):
+    if (
+        is_heavy
+        or 2 * len(tail) > len(nodes) + 1
+        or any(is_trained_layer(node, model.dialect) for node in nodes if node in tail)
+    ):
         return []
     read = [value for node in nodes if node in tail for value in node.reads()] + graph.outputs
     names: dict[str, None] = {}

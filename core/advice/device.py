@@ -142,7 +142,7 @@ class DeviceAccount:
     def _cut(self) -> list[str]:
         """A `cut_at` with which `optimize` leaves no violation, or nothing."""
         violations, known = self._after.violations, self._candidates.input.model.names()
-        if not (names := cut_before(self._best.model.main, violations, known) if violations else []):
+        if not (names := cut_before(self._best.model, violations, known) if violations else []):
             return []
         with suppress(InputError, TimeoutError):
             cut = self._candidates.build(self._best.plan, self._candidates.options.model_copy(update={"cut_at": names}))

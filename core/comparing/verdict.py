@@ -13,7 +13,7 @@ from core.comparing.pairing import Side, paired_signatures
 from core.comparing.tensors import TensorComparer
 from core.graph.graph import Graph, Node
 from core.graph.model import Feeds, Model, RunError
-from core.graph.op_roles import spelling
+from core.graph.roles import Role
 from core.options import VerifyOptions
 from core.report.comparison import Comparison, NodeDifference
 
@@ -100,7 +100,7 @@ class ModelComparer:
 
 def _unforced_branches(model: Model, forced: Collection[Node]) -> set[str]:
     """The names of the graphs that run only if such a branch is taken."""
-    pending = [node for node in model.nodes() if spelling(node) == "if" and node not in forced]
+    pending = [node for node in model.nodes() if model.dialect.has_role(node, Role.IF) and node not in forced]
     graphs: set[Graph] = set()
     while pending:
         called = set(model.dialect.callees(pending.pop())) - graphs

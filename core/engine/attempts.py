@@ -17,7 +17,6 @@ from core.graph.editor import Edit
 from core.graph.footprint import footprint
 from core.graph.graph import Node, Value
 from core.graph.model import Model
-from core.graph.op_roles import SIZE_PORTS, spelling
 from core.graph.operations import LAYOUT
 from core.graph.proposals import Declined, NeedsOpset, Proposal, Replace, Rewire
 
@@ -138,7 +137,7 @@ class Attempts:
         if rule.refines_shapes and isinstance(proposal, Replace):
             self.may_know_more_shapes |= bool(node.subgraphs)
             for old, new in zip(node.outputs, proposal.values, strict=True):
-                if new and _tells_more(new, old):
+                if new and _tells_more(new, old, self._model.dialect):
                     self.stale.update(old.readers)
                     # A body's results are those of the node that owns it.
                     self.may_know_more_shapes |= old.is_output and node.graph is not self._model.main
@@ -209,7 +208,7 @@ def made_by(edits: Sequence[Edit]) -> list[Node]:
     return list(dict.fromkeys(node for edit in edits for node in edit.made if node.graph is not None))
 
 
-def _tells_more(new: Value, old: Value) -> bool:
+def _tells_more(new: Value, old: Value, dialect: Dialect) -> bool:
     """Whether inference can make use of the change: two sizes have proved equal, or elements have become known."""
     if not new.constant:
         return new.shape != old.shape
@@ -217,7 +216,7 @@ def _tells_more(new: Value, old: Value) -> bool:
         return False
     is_float = old.dtype is not None and old.dtype.kind == "f"
     return not is_float or any(
-        reader.subgraphs or reader.domain or spelling(reader) in SIZE_PORTS for reader in old.readers
+        reader.subgraphs or reader.domain or dialect.size_ports(reader) for reader in old.readers
     )
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.model import Model
-from core.graph.op_roles import CONTINUOUS, IGNORE_LAST_BITS, KEEP_LABELS, MOVE, RESAMPLE, ROUND, WEIGHTED, spelling
 from core.graph.operations import Operation
+from core.graph.roles import Role
 from core.graph.tensor import Array
 
-_PASS_ERRORS_ON = MOVE | WEIGHTED | CONTINUOUS
+_IGNORE_LAST_BITS = Role.READS_SHAPE, Role.TESTS_FINITE
 _FEWEST_WEIGHTS = 16
 _WEIGHTS_LOOKED_AT = 256
 _MOST_BYTES_READ = 16 << 20
@@ -73,11 +73,12 @@ class JumpFinder:
             if owner := node.graph.parent:
                 return [*owner.outputs, *node.graph.inputs]  # A loop feeds its results back.
             return [] if node.graph in self._entries or node is node.graph.pins else None
-        name, dialect = spelling(node), self._dialect
-        if name in IGNORE_LAST_BITS or (self._stops_at_weights and is_trained_layer(node)):
+        dialect = self._dialect
+        if dialect.has_role(node, *_IGNORE_LAST_BITS) or (self._stops_at_weights and is_trained_layer(node, dialect)):
             return []
         results = [value for value in node.outputs if value.uses]
-        if self._allows_labels and port == 0 and (choice := dialect.choice(node)) and _ends_as_labels(choice.indices):
+        choice = dialect.choice(node) if self._allows_labels and port == 0 else None
+        if choice and _ends_as_labels(choice.indices, dialect):
             return [value for value in results if value is not choice.indices]
         if dialect.quantizes(node) and not any(map(dialect.is_quantized, node.operands)):
             return results  # One step of the grid is what a quantized tensor may be off by.
@@ -85,21 +86,22 @@ class JumpFinder:
             return None if node.domain else results + [value for body in node.subgraphs for value in body.inputs]
         if dialect.dequantizes(node):
             return results
-        if not self._is_continuous(node, name, port):
+        if not self._is_continuous(node, port):
             return None
         return None if any(self._cuts_off_fractions(node, port, result) for result in results) else results
 
-    def _is_continuous(self, node: Node, name: str, port: int) -> bool:
-        if name in RESAMPLE:
-            return port == 0 or (name == "gridsample" and "nearest" not in str(node.attrs.get("mode")))
+    def _is_continuous(self, node: Node, port: int) -> bool:
+        if self._dialect.has_role(node, Role.RESAMPLES):
+            is_nearest = "nearest" in str(node.attrs.get("mode"))
+            return port == 0 or (self._dialect.has_role(node, Role.GRID_SAMPLE) and not is_nearest)
         if elementwise := self._dialect.elementwise(node):
             is_condition = elementwise.operation is Operation.SELECT and port == 0
             return elementwise.operation is not Operation.DISCRETE and not is_condition
-        return name in _PASS_ERRORS_ON or name == "quantize"
+        return self._dialect.has_role(node, Role.MOVES, Role.WEIGHTED, Role.CONTINUOUS)
 
     def _cuts_off_fractions(self, node: Node, port: int, result: Value) -> bool:
         if result.dtype is None:
-            return spelling(node).startswith(("cast", "convert"))
+            return self._dialect.has_role(node, Role.CAST)
         operand = node.inputs[port]
         is_whole = result.dtype.kind in "iub" and not self._dialect.is_quantized(result)
         return is_whole and operand is not None and (operand.dtype != result.dtype or result is not node.output)
@@ -113,16 +115,16 @@ def jumps_among(nodes: Iterable[Node], dialect: Dialect) -> set[Node]:
 
     def decides(node: Node) -> bool:
         is_whole = any(value.name and not is_real(value) for value in node.outputs) and not dialect.quantizes(node)
-        return spelling(node) not in IGNORE_LAST_BITS and (is_whole or spelling(node) in ROUND)
+        return not dialect.has_role(node, *_IGNORE_LAST_BITS) and (is_whole or dialect.has_role(node, Role.ROUNDS))
 
     return {node for node in nodes if any(v.producer and is_real(v) for v in node.operands) and decides(node)}
 
 
-def _ends_as_labels(indices: Value) -> bool:
+def _ends_as_labels(indices: Value, dialect: Dialect) -> bool:
     """Whether they only go to the model's outputs. Anything that they pick from would jump with them."""
     return all(
         (reader.is_sink and reader.graph is not None and reader.graph.parent is None)
-        or (spelling(reader) in KEEP_LABELS and port == 0 and _ends_as_labels(reader.output))
+        or (dialect.has_role(reader, Role.KEEPS_ORDER) and port == 0 and _ends_as_labels(reader.output, dialect))
         for reader, port in indices.uses
     )
 
@@ -133,15 +135,19 @@ def describe_jump(jump: Node) -> str:
     return f"{jump.op} {jump.name!r}"
 
 
-def is_trained_layer(node: Node) -> bool:
-    return spelling(node) in WEIGHTED and _has_trained_weights(node)
+def is_trained_layer(node: Node, dialect: Dialect) -> bool:
+    return dialect.has_role(node, Role.WEIGHTED) and _has_trained_weights(node, dialect)
 
 
-def _has_trained_weights(node: Node) -> bool:
+def _has_trained_weights(node: Node, dialect: Dialect) -> bool:
     """Counting, averaging and picking are done with few distinct weights, and keep values round."""
     for value in node.operands:
         for _ in range(_UNPACKING_STEPS):
-            if value.producer and value.producer.operands and _may_unpack(value.producer):
+            if (
+                value.producer
+                and value.producer.operands
+                and dialect.has_role(value.producer, Role.MOVES, Role.UNPACKS)
+            ):
                 value = value.producer.operands[0]
         tensor = value.constant
         if tensor and tensor.nbytes > _MOST_BYTES_READ:
@@ -157,8 +163,3 @@ def _has_trained_weights(node: Node) -> bool:
 def _look_trained(some: Array) -> bool:
     is_round = some.dtype.itemsize > 1 and np.array_equal(some * 16, np.round(some * 16))
     return not is_round and len(set(some.tolist())) >= _FEWEST_WEIGHTS // 2
-
-
-def _may_unpack(node: Node) -> bool:
-    name = spelling(node)
-    return name in MOVE or "quantize" in name or name in ("multiply", "subtract")

@@ -9,6 +9,7 @@ from core.graph.operations import Choice, Cuts, Elementwise, Gather, Operation, 
 from core.graph.parallel_axes import Axes, BodyPorts, elementwise
 from core.graph.proposals import Declined
 from core.graph.quantization import Quantization
+from core.graph.roles import OpRoles, Role
 from core.graph.shapes import Dim, Shape
 
 
@@ -19,7 +20,27 @@ class Dialect(ABC):
     bodies_read_outer_values: ClassVar[bool] = True
     """Otherwise a body has only its own inputs and constants."""
 
+    op_roles: ClassVar[OpRoles] = OpRoles({}, {})
+
     # What a node is
+
+    def has_role(self, node: Node, *roles: Role) -> bool:
+        """Whether its op has any of these roles. A custom op has none."""
+        own = None if node.domain else self.op_roles.roles.get(node.op.lower())
+        return own is not None and not own.isdisjoint(roles)
+
+    def size_ports(self, node: Node) -> slice | None:
+        """The operands whose values say how large the result is, or how often a body runs."""
+        return None if node.domain else self.op_roles.size_ports.get(node.op.lower())
+
+    def size_operands(self, node: Node) -> list[Value | None]:
+        return node.inputs[self.size_ports(node) or slice(0)]
+
+    def before_moves(self, value: Value) -> Value:
+        """Follows first operands back through the ops that only move elements."""
+        while value.producer and self.has_role(value.producer, Role.MOVES) and value.producer.operands:
+            value = value.producer.operands[0]
+        return value
 
     def operation(self, node: Node) -> Operation | None:
         """None for an op that has no name outside its format, and for a node that rules cannot take at its word."""

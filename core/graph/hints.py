@@ -1,11 +1,12 @@
 """What a graph tells of the values that an input may take."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from core.graph.contents import ints_in
+from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value, is_op
-from core.graph.op_roles import READ_SHAPES, SIZE_PORTS, spelling
+from core.graph.roles import Role
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,14 @@ class InputHint:
     """A large value in it may ask for endless time or memory."""
 
 
-def find_hint(value: Value, passing_on: Collection[str], index_ports: Mapping[str, int], equal: str) -> InputHint:
-    """The arguments name the format's ops: those that pass values on, that look them up, and that compare them."""
+def find_hint(value: Value, dialect: Dialect, index_ports: Mapping[str, int], equal: str) -> InputHint:
+    """`index_ports` names the format's lookup ops and their index operand, and `equal` its equality op."""
     rows: list[int] = []
     compared: list[int] = []
     pending = [value]
     while pending:
         for reader, port in pending.pop().uses:
-            if is_op(reader, *passing_on) and port == 0:
+            if dialect.has_role(reader, Role.REARRANGES) and port == 0:
                 pending += reader.outputs
             elif is_op(reader, *index_ports) and port == index_ports[reader.op]:
                 rows += _rows(reader, reader.input(1 - port))
@@ -33,20 +34,20 @@ def find_hint(value: Value, passing_on: Collection[str], index_ports: Mapping[st
     return InputHint(min(rows, default=None), tuple(compared))
 
 
-def size_setters(graph: Graph) -> set[Value]:
+def size_setters(graph: Graph, dialect: Dialect) -> set[Value]:
     """The values from which a size or a trip count is computed."""
     pending: list[Value | None] = []
     for node in (node for inner in graph.with_bodies() for node in inner.nodes):
-        if spelling(node) == "while":
+        if dialect.has_role(node, Role.WHILE):
             pending += [value for value in node.operands if value.dtype is not None and value.dtype.kind == "i"]
-        pending += node.inputs[SIZE_PORTS.get(spelling(node), slice(0))]
+        pending += dialect.size_operands(node)
     found: set[Value] = set()
     while pending:
         value = pending.pop()
         if value is None or value in found or (value.dtype is not None and value.dtype.kind == "b"):
             continue
         found.add(value)
-        if value.producer and spelling(value.producer) not in READ_SHAPES:
+        if value.producer and not dialect.has_role(value.producer, Role.READS_SHAPE):
             pending += value.producer.reads()
     return found
 

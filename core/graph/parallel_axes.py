@@ -11,8 +11,7 @@ from fractions import Fraction
 from typing import TypeVar
 
 from core.graph.contents import dims_in, ints_in
-from core.graph.graph import Node, Value
-from core.graph.op_roles import spelling
+from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Declined
 from core.graph.shapes import NUMPY, Broadcast, BroadcastRule, Dim, Shape, is_static
 
@@ -79,7 +78,7 @@ def ints_at(node: Node, port: int) -> list[int]:
 def entries_of(sizes: Value | None) -> list[Dim]:
     """A list of sizes with None for each computed one, also in a format whose inference does not follow such lists."""
     entries, maker = required(dims_in(sizes)), sizes and sizes.producer
-    if maker and None in entries and spelling(maker) in ("pack", "concat", "concatenation"):
+    if maker and None in entries and is_op(maker, "Concat", "CONCATENATION", "PACK"):
         return [entry for part in maker.operands for entry in entries_of(part)]
     return entries
 
@@ -138,7 +137,7 @@ def elementwise(node: Node, broadcast: Broadcast = NUMPY, ports: Sequence[int] =
     if broadcast.rule is BroadcastRule.PDPD and broadcast.axis != -1:
         starts = dict.fromkeys(ranks, broadcast.axis) | {0: 0}
     stretching = {
-        BroadcastRule.NUMPY: list(ranks)[spelling(node) == "prelu" :],
+        BroadcastRule.NUMPY: list(ranks)[node.op.lower() == "prelu" :],
         BroadcastRule.PDPD: list(ranks)[1:],
         BroadcastRule.NONE: [],
     }[broadcast.rule]
@@ -249,7 +248,7 @@ def resizing(node: Node, port: int, are_sizes: bool, axes: Sequence[int] = ()) -
 
 
 def _scale_at(scales: Value, place: int) -> float | None:
-    if scales.producer and spelling(scales.producer) == "concat":  # Ones, and then computed scales.
+    if scales.producer and is_op(scales.producer, "Concat"):  # Ones, and then computed scales.
         scales = scales.producer.operands[0]
     return float(scales.constant.array().flat[place]) if scales.constant and place < scales.constant.size else None
 

@@ -4,39 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
+from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.model import Model
-from core.graph.op_roles import spelling
+from core.graph.roles import Role
 from core.graph.shapes import Dim
 from core.report.description import Quantized
 
-_CONVOLUTIONS = (
-    "conv",
-    "conv2d",
-    "conv3d",
-    "convinteger",
-    "convolution",
-    "depthwiseconv2d",
-    "groupconvolution",
-    "qlinearconv",
-)
-_TRANSPOSED = (
-    "conv3dtranspose",
-    "convolutionbackpropdata",
-    "convtranspose",
-    "groupconvolutionbackpropdata",
-    "transposeconv",
-)
-_PRODUCTS = ("batchmatmul", "fullyconnected", "gemm", "matmul", "matmulinteger", "qlinearmatmul")
-_RECURRENT = (
-    "bidirectionalsequencelstm",
-    "gru",
-    "lstm",
-    "rnn",
-    "unidirectionalsequencelstm",
-    "unidirectionalsequencernn",
-)
-_NOT_COUNTED = ("attention", "deformconv", "einsum", "grusequence", "lstmsequence", "scaleddotproductattention")
+_COUNTED = Role.CONVOLUTION, Role.TRANSPOSED_CONVOLUTION, Role.MATMUL, Role.FULLY_CONNECTED, Role.RECURRENT
 _TRANSPOSING_FLAGS = ("transA", "adjX", "transpose_a")
 
 
@@ -83,7 +58,7 @@ def multiply_accumulates(model: Model) -> list[int | None]:
     counts: list[int | None] = []
     for node in model.nodes():
         try:
-            count = _Counter(node, batches, is_channels_last=model.format == "tflite").count()
+            count = _Counter(node, batches, is_channels_last=model.format == "tflite").count(model.dialect)
             counts.append(count if node.graph is model.main or not count else None)  # A body may run many times.
         except (_UnknownSizeError, IndexError, ZeroDivisionError):
             counts.append(None)
@@ -94,26 +69,27 @@ class _Counter:
     def __init__(self, node: Node, batches: set[Dim], is_channels_last: bool) -> None:
         self._node, self._batches, self._channels = node, batches, -1 if is_channels_last else 1
 
-    def count(self) -> int:
-        node, name = self._node, spelling(self._node)
-        if name in _NOT_COUNTED:
+    def count(self, dialect: Dialect) -> int:
+        node = self._node
+        if dialect.has_role(node, Role.UNCOUNTED_PRODUCTS):
             raise _UnknownSizeError
-        if name not in (*_CONVOLUTIONS, *_TRANSPOSED, *_PRODUCTS, *_RECURRENT):
+        if not dialect.has_role(node, *_COUNTED):
             return 0
-        data, weights = node.operands[0], node.operands[3 if name.startswith("qlinear") else 1]
-        if name in _CONVOLUTIONS:
+        data, weights = node.operands[0], node.operands[3 if node.op.startswith("QLinear") else 1]
+        if dialect.has_role(node, Role.CONVOLUTION):
             return self._size(node.output) * self._size(weights) // self._sizes(node.output)[self._channels]
-        if name in _TRANSPOSED:
+        if dialect.has_role(node, Role.TRANSPOSED_CONVOLUTION):
             data = node.operands[2] if self._channels < 0 else data
             return self._size(data) * self._size(weights) // self._sizes(data)[self._channels]
-        if name in _RECURRENT:
+        if dialect.has_role(node, Role.RECURRENT):
             stored = (
                 node.operands[1:3] if self._channels > 0 else [v for v in node.operands if v.constant and v.rank == 2]
             )
             return self._size(data) // self._sizes(data)[-1] * sum(map(self._size, stored))
+        if dialect.has_role(node, Role.FULLY_CONNECTED):
+            return self._size(node.output) * self._sizes(weights)[-1]
         is_transposed = any(node.attrs.get(flag) in (1, "true") for flag in _TRANSPOSING_FLAGS)
-        terms = self._sizes(weights)[-1] if name == "fullyconnected" else self._sizes(data)[-2 if is_transposed else -1]
-        return self._size(node.output) * terms
+        return self._size(node.output) * self._sizes(data)[-2 if is_transposed else -1]
 
     def _size(self, value: Value) -> int:
         return math.prod(self._sizes(value))

@@ -1,18 +1,17 @@
 """Turns the options and a plan into an order of work, and has the driver do it."""
 
-from collections.abc import Sequence
-
 from core.base.errors import InvalidOptionsError
 from core.edits.interface import check_indices_fit, reshape_interface
 from core.engine.catalog import AFTER_PINNING, DEFAULT_PASSES, RULES, SPELLINGS, expand, select_rules
 from core.engine.driver import Driver
 from core.engine.history import Recording
-from core.engine.rule import Rule, Stage
+from core.engine.opsets import OpsetPolicy
+from core.engine.rule import Stage
 from core.engine.vetting import Trial, Vetting
 from core.graph.model import Model
 from core.options import Options
 from core.search.plan import Plan
-from core.targets.legality import cures_of, highest_opset_of, legality_of, lowest_opset_of, preferences_of
+from core.targets.legality import cures_of, legality_of, opset_range_of, preferences_of
 from core.targets.profile import Target
 
 
@@ -54,7 +53,10 @@ def _run_passes(model: Model, options: Options, driver: Driver, plan: Plan) -> N
     if options.pins_shapes:
         model.dialect.settle_sizes()
     rules = select_rules(_asked_passes(options) | _curing_passes(options), options.skip, model.format)
-    _settle_opset(model, options, driver, rules)
+    if model.dialect.opset is not None or options.opset is not None:
+        lowest, highest = opset_range_of(options.profile) if options.profile else (None, None)
+        policy = OpsetPolicy(model, driver, select_rules(SPELLINGS, options.skip, model.format))
+        policy.settle(options.opset, lowest, highest, folding=[rule for rule in rules if rule.stage <= Stage.FOLD])
     # Patterns are fused before the other passes take them apart. Then all run together, until none has more to do.
     first = [rule for rule in rules if rule.simplifies]
     if 0 < len(first) < len(rules):
@@ -62,21 +64,6 @@ def _run_passes(model: Model, options: Options, driver: Driver, plan: Plan) -> N
     driver.run(rules, plan.cures)
     if options.pins_shapes:
         check_indices_fit(model)
-
-
-def _settle_opset(model: Model, options: Options, driver: Driver, rules: Sequence[Rule]) -> None:
-    highest = highest_opset_of(options.profile) if options.profile else None
-    if any(version and model.dialect.has_opset(version + 1) for version in (options.opset, highest)):
-        # Older opsets take as attributes what newer ones may compute.
-        driver.run([rule for rule in rules if rule.stage <= Stage.FOLD])
-    spellings = select_rules(SPELLINGS, options.skip, model.format)
-    if options.opset is not None:
-        driver.move_opset(options.opset, spellings)
-        return
-    if options.profile and (lowest := lowest_opset_of(options.profile)):
-        driver.reach_opset(lowest)
-    if highest is not None:
-        driver.limit_opset(highest, spellings)
 
 
 def check_target_fits(model: Model, target: Target | None) -> None:

@@ -32,12 +32,10 @@ def legality_of(target: Target, dialect: Dialect, asked: Iterable[str]) -> Legal
     return Legality(target.name, objections_to, calls_for, frozenset(cures_of(target).difference(asked)))
 
 
-def highest_opset_of(target: Target) -> int | None:
-    return min((c.limit for c in target.constraints if c.test is Test.MAX_OPSET and c.limit), default=None)
-
-
-def lowest_opset_of(target: Target) -> int | None:
-    return max((c.limit for c in target.constraints if c.test is Test.MIN_OPSET and c.limit), default=None)
+def opset_range_of(target: Target) -> tuple[int | None, int | None]:
+    """The lowest and the highest opset that the target takes."""
+    lowest = max((c.limit for c in target.constraints if c.test is Test.MIN_OPSET and c.limit), default=None)
+    return lowest, min((c.limit for c in target.constraints if c.test is Test.MAX_OPSET and c.limit), default=None)
 
 
 def preferences_of(target: Target) -> Preferences:

@@ -70,7 +70,7 @@ class Bisection:
         ends = range(1, len(nodes) + 1)
         # A cut inside a pattern that the compiler fuses, such as a norm, can show an overflow that the model does not
         # have. No such pattern holds a layer with weights, so wrong results are first looked for before those.
-        before_layers = [end for end in ends if end == len(nodes) or is_trained_layer(nodes[end])]
+        before_layers = [end for end in ends if end == len(nodes) or is_trained_layer(nodes[end], self._model.dialect)]
         coarse = before_layers if self._fault.is_wrong else ends
         good, reach = 0, _FIRST_PREFIX
         while not self._fails(nodes[: (bad := coarse[min(bisect_left(coarse, reach), len(coarse) - 1)])]):

@@ -11,13 +11,11 @@ from core.checks.equivalence.compare import magnitude_of, range_of
 from core.checks.equivalence.output_bounds import compare_labels, quantized_bound
 from core.checks.equivalence.values import is_mask
 from core.graph.graph import Value
-from core.graph.op_roles import MOVE, spelling
 from core.graph.tensor import Array
 from core.options import DEVICE_TOLERANCE
 
 _SMALLEST_NORMAL_FLOAT16 = 6.2e-5
 _FLOAT16_STEP_BELOW_1 = 1e-3
-_FROM_0_TO_1 = ("logistic", "sigmoid", "softmax")
 _MASK_ON_THE_CPU, _MASK_IN_FLOAT16 = -1e9, -1e4
 
 
@@ -62,7 +60,7 @@ def _error(run: Expected, value: Value, got: Array, usual: float, tolerance: flo
     if not np.isfinite(b).all():
         return 1.0, 0.0
     error = float(np.abs(a - b).max(initial=0))
-    is_a_share = _comes_from(value) in _FROM_0_TO_1
+    is_a_share = name in run.kinds.from_0_to_1
     least = max(usual, (_FLOAT16_STEP_BELOW_1 if is_a_share else _SMALLEST_NORMAL_FLOAT16) / DEVICE_TOLERANCE)
     norms = float(np.linalg.norm(a) * np.linalg.norm(b))
     cosine = float(a @ b / norms) if norms and wanted.dtype.kind == "f" else None
@@ -97,10 +95,3 @@ def _is_padding(shape: tuple[int, ...], feeds: Mapping[str, Array]) -> Array:
             axis = shape.index(mask.shape[1], 1)
             hidden |= np.expand_dims(mask == 0, [other for other in range(1, len(shape)) if other != axis])
     return hidden
-
-
-def _comes_from(value: Value) -> str:
-    """The op that has computed its elements."""
-    while value.producer and spelling(value.producer) in MOVE and value.producer.operands:
-        value = value.producer.operands[0]
-    return spelling(value.producer) if value.producer else ""

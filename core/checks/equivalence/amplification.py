@@ -7,9 +7,10 @@ from itertools import takewhile
 from core.checks.equivalence.watching import thinned
 from core.checks.equivalence.whole_runs import Mismatch, WholeRuns
 from core.engine.steps import Step
+from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node
 from core.graph.model import Model
-from core.graph.op_roles import READ_SHAPES, spelling
+from core.graph.roles import Role
 
 _NEGLIGIBLE = 1e-6
 
@@ -27,7 +28,7 @@ def changes_that_matter(
     first = next(filter(is_amplified, mismatches))
     entry = runs.baseline.entry
     graphs = [graph for graph in (entry, *rewritten.entries()) if graph.name == entry.name]
-    before = _ancestors(graphs, [_first_far_off(runs, rewritten, first)])
+    before = _ancestors(graphs, [_first_far_off(runs, rewritten, first)], rewritten.dialect)
     return [step for step in steps if step.root == entry.name and not before.isdisjoint(step.visible)]
 
 
@@ -36,19 +37,20 @@ def _first_far_off(runs: WholeRuns, rewritten: Model, first: Mismatch) -> str:
     assert first.run and first.tensor
     baseline = runs.baseline
     good = list(takewhile(first.tensor.__ne__, runs.watched_in(rewritten)))
-    between = _ancestors([baseline.entry], [first.tensor]) - _ancestors([baseline.entry], good)
+    graphs, dialect = [baseline.entry], baseline.original.dialect
+    between = _ancestors(graphs, [first.tensor], dialect) - _ancestors(graphs, good, dialect)
     watch = thinned(baseline.original, baseline.entry, (between & runs.reach.inexact) - set(baseline.outputs))
     closer = replace(runs, baseline=baseline.again([first.run], watch=watch)).mismatches(rewritten) if watch else []
     return next((m.tensor for m in closer if m.tensor in watch and is_amplified(m)), None) or first.tensor
 
 
-def _ancestors(graphs: Iterable[Graph], names: Collection[str]) -> set[str]:
+def _ancestors(graphs: Iterable[Graph], names: Collection[str], dialect: Dialect) -> set[str]:
     """These values, and all whose elements they are computed from."""
     wanted, seen = set(names), set[Node]()
     pending = [node for graph in graphs for node in graph.nodes if any(v.name in wanted for v in node.outputs)]
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)
-            read = [] if spelling(node) in READ_SHAPES else node.reads()
+            read = [] if dialect.has_role(node, Role.READS_SHAPE) else node.reads()
             pending += [value.producer for value in read if value.producer]
     return {value.name for node in seen for value in node.outputs}

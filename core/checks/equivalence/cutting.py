@@ -9,7 +9,6 @@ from core.graph.contents import ints_in
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.model import Fragment, Model
-from core.graph.op_roles import MOVE, SIZE_PORTS, spelling
 from core.graph.operations import Operation
 from core.graph.proposals import Proposal, Rewire
 from core.graph.shapes import is_static
@@ -72,7 +71,7 @@ def with_constants(fragment: Fragment, change: Callable[[Array], Array], dialect
     """With other numbers in its small constants of floats. Exponents and a resize's scales stay: they are no terms."""
     powers = [n for n in fragment.nodes if (kind := dialect.elementwise(n)) and kind.operation is Operation.POW]
     stay = {node.input(1) for node in powers}
-    stay.update(value for node in fragment.nodes for value in node.inputs[SIZE_PORTS.get(spelling(node), slice(0))])
+    stay.update(value for node in fragment.nodes for value in dialect.size_operands(node))
     names = {value: value.name for value in _values_of(fragment)}
     changed = _copied(list(fragment.nodes), fragment.outputs, names)
     for old, new in zip(fragment.constants, changed.constants, strict=True):
@@ -150,8 +149,7 @@ def _is_constrained(value: Value, dialect: Dialect) -> bool:
 
 def _is_filled(value: Value, dialect: Dialect) -> bool:
     """Whether its elements come from a constant, whatever its sizes come from."""
-    while value.producer and spelling(value.producer) in MOVE and value.producer.operands:
-        value = value.producer.operands[0]
+    value = dialect.before_moves(value)
     return bool(value.constant) or (value.producer is not None and dialect.filler(value.producer) is not None)
 
 

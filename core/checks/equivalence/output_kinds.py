@@ -7,7 +7,7 @@ import numpy as np
 
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
-from core.graph.op_roles import KEEP_LABELS, spelling
+from core.graph.roles import Role
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class OutputKinds:
     """The quantized tensors from which float layers compute some of the `numbers`."""
     grids: dict[str, Grid]
     """For every quantized tensor of the graph."""
+    from_0_to_1: set[str]
+    """The outputs that a sigmoid or a softmax has computed."""
 
     @classmethod
     def of(cls, nodes: Collection[Node], outputs: Sequence[Value], dialect: Dialect) -> "OutputKinds":
@@ -51,7 +53,9 @@ class OutputKinds:
                 integers.add(value.name)
             else:
                 numbers.append(value)
-        return cls(labels, integers, {value.name for value in numbers}, _last_quantized(numbers, grids), grids)
+        makers = {value.name: dialect.before_moves(value).producer for value in outputs}
+        shares = {name for name, node in makers.items() if node and dialect.has_role(node, Role.FROM_0_TO_1)}
+        return cls(labels, integers, {value.name for value in numbers}, _last_quantized(numbers, grids), grids, shares)
 
     @property
     def scores(self) -> set[str]:
@@ -78,7 +82,7 @@ def _picked_from(value: Value, dialect: Dialect) -> tuple[Value, int] | None:
     while (node := value.producer) and node.operands:
         if (choice := dialect.choice(node)) and value is choice.indices:
             return node.operands[0], choice.axis
-        if spelling(node) not in KEEP_LABELS or value.dtype == "bool":
+        if not dialect.has_role(node, Role.KEEPS_ORDER) or value.dtype == "bool":
             break
         value = node.operands[0]
     return None

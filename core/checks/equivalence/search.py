@@ -24,7 +24,7 @@ from core.checks.equivalence.values import Values, hints_for, is_length, is_mask
 from core.graph.graph import Graph, Value
 from core.graph.hints import InputHint
 from core.graph.model import Feeds, Model, RunError, Session
-from core.graph.op_roles import LOOPS, spelling
+from core.graph.roles import Role
 from core.graph.shapes import is_static, show
 from core.graph.tensor import is_plain
 from core.options import VerifyOptions
@@ -82,6 +82,7 @@ class InputSearch:
         self._edges = EdgeValues(constants, np.random.default_rng(options.seed))
         self._weight_bytes = sum(map(known_bytes, constants))
         self._nodes = list(model.nodes())
+        self._has_loops = any(model.dialect.has_role(node, Role.LOOP) for node in self._nodes)
         self._computed_bytes = sum(known_bytes(value) for node in self._nodes for value in node.outputs)
         self._allowance = self._first_allowance()
         self._draws = count(1)
@@ -111,7 +112,7 @@ class InputSearch:
     def _first_allowance(self) -> Allowance:
         seconds = _LEAST_SECONDS + (self._weight_bytes + self._computed_bytes) / _BYTES_A_SECOND
         is_fixed = all(is_static(value.shape) and not hint.sets_sizes for value, hint in self._hints.items())
-        if is_fixed and not any(spelling(node) in LOOPS for node in self._nodes):
+        if is_fixed and not self._has_loops:
             return Allowance(20 * seconds)  # No other input would be cheaper.
         return Allowance(seconds, _LEAST_MEMORY + 2 * self._weight_bytes + 8 * self._computed_bytes)
 

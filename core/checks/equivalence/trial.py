@@ -15,7 +15,6 @@ from core.checks.equivalence.probes import Probe, Probes, fits
 from core.checks.equivalence.sizes import Shapes
 from core.graph.accuracy import Bound
 from core.graph.model import Feeds, Fragment, Model, RunError
-from core.graph.op_roles import SIZE_PORTS, spelling
 from core.graph.operations import ARITHMETIC
 from core.graph.tensor import Array, is_plain
 from core.options import VerifyOptions
@@ -74,7 +73,7 @@ class CutOutTrial:
 
     def _is_pointwise(self) -> bool:
         nodes = self._cut.before.nodes
-        if any(spelling(node) in SIZE_PORTS for node in (*nodes, *self._cut.after.nodes)):
+        if any(map(self._model.dialect.size_ports, (*nodes, *self._cut.after.nodes))):
             return False  # It has the true shape built in.
         same_shapes = all(value.shape == node.output.shape for node in nodes for value in node.operands[:1])
         is_elementwise = any(map(self._model.dialect.elementwise, nodes))

@@ -52,7 +52,7 @@ def known_bytes(value: Value, dynamic_size: int = 1) -> int:
 
 def hints_for(model: Model, entry: Graph) -> dict[Value, InputHint]:
     """For each input that needs a value."""
-    optional, setters = model.optional_inputs(entry), size_setters(entry)
+    optional, setters = model.optional_inputs(entry), size_setters(entry, model.dialect)
     inputs = [value for value in entry.inputs if value.name not in optional]
     return {value: replace(model.input_hint(value), sets_sizes=value in setters) for value in inputs}
 

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from core.edits.batch.layout import Layout
 from core.graph.graph import Node, Value
 from core.graph.model import Model
-from core.graph.op_roles import spelling
 from core.graph.operations import UNARY, Operation
 from core.graph.parallel_axes import entries_of, result_shape, shape_at
 from core.graph.proposals import Declined, Proposal, Replace, Rewire
+from core.graph.roles import Role
 from core.graph.shapes import Dim, Shape, is_static, pad_left, show
 
 
@@ -82,7 +82,8 @@ class NewBatch:
         )
 
     def _reshaped(self, node: Node, mend: Reshape) -> Proposal | None:
-        axis, target = mend.result_axis, node.input(1) if spelling(node) == "reshape" else None
+        has_target = self._dialect.has_role(node, Role.RESHAPE)
+        axis, target = mend.result_axis, node.input(1) if has_target else None
         shape, entries = self.grown(result_shape(node), axis), list[Dim]()
         with suppress(Declined):
             entries = entries_of(target)
@@ -92,7 +93,7 @@ class NewBatch:
         if is_usable and (entries[axis] == -1 or (copies_batch and shape_at(node)[axis] is not None)):
             return None
         description, sizes = f"Made its target {show(shape)}", [dim if isinstance(dim, int) else -1 for dim in shape]
-        if spelling(node) != "reshape":
+        if not has_target:
             return Replace([self._build.reshape_node(node.operands[0], shape, node.name)], description)
         if sizes.count(-1) <= 1 and 0 not in sizes:
             return Replace([self._build.reshape_to(node, sizes, shape)], description)
@@ -158,11 +159,11 @@ class NewBatch:
             return all(row.tobytes() == first.tobytes() for row in others)
         if (node := value.producer) is None or value.shape is None:
             return False
-        if spelling(node) in ("expand", "broadcastto") and (stretched := node.operands[0].shape) is not None:
+        if self._dialect.has_role(node, Role.BROADCAST_TO) and (stretched := node.operands[0].shape) is not None:
             return pad_left(stretched, len(value.shape))[layout.axis] == 1
         if self._dialect.operation(node) in UNARY:
             return self._has_equal_rows(node.operands[0], layout)
-        return spelling(node) in ("constantofshape", "fill")
+        return self._dialect.has_role(node, Role.FILL)
 
 
 def _is_entry(sizes: Value, entry: int) -> np.ndarray:

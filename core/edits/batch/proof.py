@@ -14,14 +14,13 @@ from core.edits.batch.layout import Layout, after_reshape
 from core.edits.batch.mends import Mend, Repeat, Reshape, Scale, Unscale
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value
-from core.graph.op_roles import spelling
 from core.graph.operations import Operation
 from core.graph.parallel_axes import BodyPorts, ParallelAxis, result_shape, shape_at
 from core.graph.proposals import Declined
+from core.graph.roles import Role
 from core.graph.shapes import Dim
 
 _MIXES = "its result mixes the rows of a batch, or leaves some out"
-_TAKE_ONLY_A_TYPE = ("castlike", "convertlike")
 
 
 @dataclass
@@ -57,21 +56,22 @@ class Proof:
                 raise cannot_follow(value.producer, "the size of the batch is an output")
 
     def _through(self, node: Node) -> None:
-        kind, operands = spelling(node), node.inputs[: 1 if spelling(node) in _TAKE_ONLY_A_TYPE else None]
+        has_role = self.dialect.has_role
+        operands = node.inputs[: 1 if has_role(node, Role.CAST_LIKE) else None]
         batched = {port: self.layouts[value] for port, value in enumerate(operands) if value in self.layouts}
-        if not batched or kind == "rank":
+        if not batched or has_role(node, Role.RANK):
             return
-        if kind in ("shape", "shapeof"):
+        if has_role(node, Role.SHAPE):
             self._note_shape(node, batched[0])
             return
-        parallel = [] if kind == "reshape" else self.dialect.parallel_axes(node)
+        parallel = [] if has_role(node, Role.RESHAPE) else self.dialect.parallel_axes(node)
         if parallel is None:
             raise Declined("it is not known to keep the rows of a batch apart")
         for axis in parallel:
             if all(axis.operands.get(port) == layout.axis for port, layout in batched.items()):
                 self._along(node, axis, batched)
                 return
-        if kind not in ("reshape", "squeeze") or list(batched) != [0] or node.new_shapes:
+        if not has_role(node, Role.RESHAPE, Role.SQUEEZE) or list(batched) != [0] or node.new_shapes:
             raise Declined(_MIXES)
         self._through_reshape(node, batched[0])
 

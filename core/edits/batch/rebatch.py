@@ -10,8 +10,8 @@ from core.engine.history import History
 from core.engine.steps import SET_BATCH
 from core.graph.graph import Graph, Value
 from core.graph.model import Model
-from core.graph.op_roles import READ_SHAPES, spelling
 from core.graph.proposals import Declined, NeedsOpset
+from core.graph.roles import Role
 from core.graph.shapes import public_dims, show
 
 
@@ -32,7 +32,7 @@ def measured_sizes(model: Model) -> set[str]:
     """The integer tensors that are computed from a tensor's shape. Folding makes constants of them."""
     found = set[Value]()
     for node in model.main.ordered():
-        if spelling(node) in READ_SHAPES or not found.isdisjoint(node.reads()):
+        if model.dialect.has_role(node, Role.READS_SHAPE) or not found.isdisjoint(node.reads()):
             found.update(node.outputs)
     return {value.name for value in found if value.dtype is not None and value.dtype.kind in "iu"}
 

@@ -9,6 +9,7 @@ from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.operations import Elementwise, Operation
 from core.graph.parallel_axes import Axes, every_axis
+from core.graph.roles import OpRoles, Role
 from core.graph.shapes import Shape
 
 _OPERATIONS = {"Reshape": Operation.RESHAPE, "Power": Operation.OTHER_UNARY}
@@ -16,6 +17,15 @@ _OPERATIONS = {"Reshape": Operation.RESHAPE, "Power": Operation.OTHER_UNARY}
 
 class GraphJsonDialect(Dialect):
     stores_new_shapes = True
+    op_roles = OpRoles(
+        {
+            Role.KEEPS_ORDER: "Reshape",
+            Role.MOVES: "Broadcast Output",
+            Role.CONTINUOUS: "Power",
+            Role.RESHAPE: "Reshape",
+        },
+        size_ports={"Broadcast Reshape": slice(1, 2)},
+    )
 
     def operation(self, node: Node) -> Operation | None:
         if node.op not in _OPERATIONS:

@@ -13,6 +13,7 @@ from core.formats.onnx.opset import legacy_broadcast
 from core.formats.onnx.parallel_axes import parallel_axes, ports_into
 from core.formats.onnx.quantized import DEQUANTIZE, QUANTIZE, grid_of, is_linear
 from core.formats.onnx.read import bodies_of
+from core.formats.onnx.roles import ROLES
 from core.formats.onnx.schemas import why_malformed
 from core.graph.contents import dims_in, ints_given, uniform_number
 from core.graph.dialect import Dialect
@@ -28,6 +29,8 @@ _OPERAND_COUNTS = {"Where": 3}
 
 
 class OnnxDialect(Dialect):
+    op_roles = ROLES
+
     def __init__(self, inference: ModelInference) -> None:
         self._inference = inference
 

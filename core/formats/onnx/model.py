@@ -39,8 +39,6 @@ from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape, show
 from core.graph.tensor import Array
 
-_PASSES_VALUES_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Slice", "Expand")
-
 
 class OnnxModel(Model):
     format = "onnx"
@@ -221,7 +219,7 @@ class OnnxModel(Model):
         return {value.name for value in entry.source.fixed}
 
     def input_hint(self, value: Value) -> InputHint:
-        return find_hint(value, _PASSES_VALUES_ON, {"Gather": 1}, "Equal")
+        return find_hint(value, self.dialect, {"Gather": 1}, "Equal")
 
 
 def _how_much_is_known(value: Value) -> tuple[bool, bool, int]:

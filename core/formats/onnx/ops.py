@@ -22,10 +22,11 @@ POINTWISE = (
     *("Mish", "Not", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign"),
     *("Sqrt", "Tan", "Tanh", "ThresholdedRelu"),
 )
+RESHAPING = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 _REDUCTIONS = ("ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare")
 OPERATIONS = {
     **dict.fromkeys(POINTWISE, Operation.OTHER_UNARY),
-    **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"), Operation.RESHAPE),
+    **dict.fromkeys(RESHAPING, Operation.RESHAPE),
     **dict.fromkeys(("Clip", "Relu"), Operation.CLIP),
     **dict.fromkeys(("Gather", "GatherND"), Operation.GATHER),
     **dict.fromkeys(_REDUCTIONS, Operation.OTHER_REDUCTION),

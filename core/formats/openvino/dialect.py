@@ -7,6 +7,7 @@ from core.formats.openvino.malformed import why_malformed
 from core.formats.openvino.ops import (
     PRELU,
     RANDOM,
+    RESHAPING,
     STATE_A_RULE,
     STATEFUL,
     can_say_none,
@@ -16,6 +17,7 @@ from core.formats.openvino.ops import (
 from core.formats.openvino.parallel_axes import parallel_axes, ports_into
 from core.formats.openvino.prelu import check_slope, slope_placement
 from core.formats.openvino.resizing import Dependence, Dependences, has_fixed_target
+from core.formats.openvino.roles import ROLES
 from core.formats.openvino.runtime_info import hints_of, layer_of_origin
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node, Value, is_op
@@ -28,10 +30,11 @@ from core.graph.shapes import (
     same_shape,
 )
 
-_OPERATIONS = {**dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze"), Operation.RESHAPE), "ShapeOf": Operation.SHAPE}
+_OPERATIONS = {**dict.fromkeys(RESHAPING, Operation.RESHAPE), "ShapeOf": Operation.SHAPE}
 
 
 class OpenVinoDialect(Dialect):
+    op_roles = ROLES
     bodies_read_outer_values = False
 
     def __init__(self, dependences: Dependences) -> None:

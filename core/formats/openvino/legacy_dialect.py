@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from core.formats.openvino.document import Element
+from core.formats.openvino.roles import ROLES
 from core.graph.dialect import Dialect
 from core.graph.graph import Graph, Node
 from core.graph.operations import Elementwise, Operation
@@ -32,6 +33,8 @@ def operation_of(node: Node) -> str:
 
 
 class LegacyDialect(Dialect):
+    op_roles = ROLES
+
     def elementwise(self, node: Node) -> Elementwise | None:
         if node.op != "Eltwise" or len(node.outputs) != 1 or len(node.inputs) < 2:
             return None

@@ -2,6 +2,7 @@
 
 import math
 
+from core.formats.openvino.ops import RESHAPING
 from core.graph.graph import Node
 from core.graph.shapes import is_static, show
 
@@ -12,7 +13,7 @@ _OPERAND_COUNTS = {
     "Broadcast": (2, 3),
     "FakeQuantize": (5,),
 }
-_KEEP_ELEMENTS = ("Convert", "Reshape", "Squeeze", "Unsqueeze", "Transpose")
+_KEEP_ELEMENTS = (*RESHAPING, "Convert", "Transpose")
 
 
 def why_malformed(node: Node) -> str | None:

@@ -32,8 +32,6 @@ from core.graph.hints import InputHint, find_hint
 from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
 from core.graph.shapes import Shape, is_static, show
 
-_PASSES_VALUES_ON = ("Convert", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "StridedSlice", "Broadcast")
-
 
 class OpenVinoModel(Model):
     format = "openvino"
@@ -181,7 +179,7 @@ class OpenVinoModel(Model):
         return run.open_session(run.StoredNet.of(net, data), inputs, outputs, Setup(runtime))
 
     def input_hint(self, value: Value) -> InputHint:
-        return find_hint(value, _PASSES_VALUES_ON, {"Gather": 1}, "Equal")
+        return find_hint(value, self.dialect, {"Gather": 1}, "Equal")
 
 
 def _check_bounds(value: Value, shape: Shape) -> None:

@@ -29,6 +29,7 @@ STATE_A_RULE = {
     ),
 }
 PRELU = ("PReLU", "PRelu")
+RESHAPING = ("Reshape", "Squeeze", "Unsqueeze")
 RANDOM = ("RandomUniform", "Multinomial")
 STATEFUL = ("Assign", "ReadValue", "PagedAttentionExtension")
 POINTWISE = (

@@ -4,11 +4,12 @@ The plugins match this very chain. With another layer in it they compute in floa
 """
 
 from core.formats.openvino.element_types import is_float, is_narrow
+from core.formats.openvino.ops import RESHAPING
 from core.formats.openvino.resizing import Dependence, Dependences
 from core.graph.graph import Node, Value, is_op
 
 WEIGHTED = ("Convolution", "GroupConvolution", "ConvolutionBackpropData", "GroupConvolutionBackpropData", "MatMul")
-_MAY_STAND_BETWEEN = ("Reshape", "Squeeze", "Unsqueeze", "Transpose", "Convert")
+_MAY_STAND_BETWEEN = (*RESHAPING, "Transpose", "Convert")
 _LONGEST_CHAIN = 16
 
 

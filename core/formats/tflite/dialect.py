@@ -13,6 +13,7 @@ from core.formats.tflite.ops import (
     operation_of,
 )
 from core.formats.tflite.parallel_axes import parallel_axes
+from core.formats.tflite.roles import ROLES
 from core.formats.tflite.shape_rules import packed_target
 from core.formats.tflite.tensors import is_variable, quantization_of, signature_of
 from core.formats.tflite.versions import needed_version
@@ -30,6 +31,8 @@ _SLICE_EXTRAS = ("shrinkAxisMask", "newAxisMask", "ellipsisMask", "offset")
 
 
 class TfliteDialect(Dialect):
+    op_roles = ROLES
+
     def __init__(self, subgraphs: Sequence[Graph] = ()) -> None:
         self._subgraphs = subgraphs
 

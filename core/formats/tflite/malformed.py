@@ -2,7 +2,7 @@
 
 import math
 
-from core.formats.tflite.ops import ELEMENTWISE, POINTWISE
+from core.formats.tflite.ops import ELEMENTWISE, POINTWISE, RESHAPING
 from core.formats.tflite.tensors import quantization_of
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value
@@ -28,7 +28,7 @@ _TAKE_INTEGER_LISTS = (
     "GATHER_ND",
     "STRIDED_SLICE",
 )
-_KEEP_ELEMENTS = (*POINTWISE, "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE")
+_KEEP_ELEMENTS = (*POINTWISE, *RESHAPING, "TRANSPOSE")
 
 
 def why_malformed(node: Node) -> str | None:

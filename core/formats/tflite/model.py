@@ -28,8 +28,6 @@ from core.graph.model import Feeds, Fragment, Model, RunError, Session, Setup
 from core.graph.session import SandboxedSession
 from core.graph.shapes import Shape, is_static
 
-_PASSES_VALUES_ON = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE")
-
 
 class TfliteModel(Model):
     format = "tflite"
@@ -175,4 +173,4 @@ class TfliteModel(Model):
         return SandboxedSession(FORKED, partial(LiteRtSession, content, Call(inputs, results), runtime))
 
     def input_hint(self, value: Value) -> InputHint:
-        return find_hint(value, _PASSES_VALUES_ON, {"GATHER": 1, "EMBEDDING_LOOKUP": 0}, "EQUAL")
+        return find_hint(value, self.dialect, {"GATHER": 1, "EMBEDDING_LOOKUP": 0}, "EQUAL")

@@ -41,12 +41,14 @@ POINTWISE = (
     *("SIGN", "SIN", "SQRT", "SQUARE", "TANH"),
 )
 REDUCTIONS = ("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
+RESHAPING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+REARRANGING = (*RESHAPING, "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE")
 CLIPS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
 OPERATIONS = {
     **dict.fromkeys(POINTWISE, Operation.OTHER_UNARY),
     **dict.fromkeys(REDUCTIONS, Operation.OTHER_REDUCTION),
     **dict.fromkeys(CLIPS, Operation.CLIP),
-    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), Operation.RESHAPE),
+    **dict.fromkeys(RESHAPING, Operation.RESHAPE),
     **dict.fromkeys(("SLICE", "STRIDED_SLICE"), Operation.SLICE),
     **dict.fromkeys(("GATHER", "GATHER_ND"), Operation.GATHER),
     "BROADCAST_TO": Operation.BROADCAST,

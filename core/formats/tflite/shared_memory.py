@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from core.formats.tflite.nodes import copy_of
+from core.formats.tflite.ops import RESHAPING
 from core.formats.tflite.tensors import stated_shape
 from core.graph.edit_hooks import EditHooks
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.proposals import Rewire
 from core.graph.shapes import is_static
 
-VIEWS = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST")
+VIEWS = (*RESHAPING, "BITCAST")
 """Their result is their first operand's buffer, unchanged."""
 OVERWRITTEN_PORTS = {
     **dict.fromkeys(("ADD", "SUB", "MUL", "DIV"), (0, 1)),

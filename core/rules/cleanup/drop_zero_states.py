@@ -2,11 +2,11 @@ from core.engine.context import Context
 from core.engine.rule import ONNX, Stage, rule
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
-from core.graph.graph import Node, Value, is_op
+from core.graph.graph import Node, Value
 from core.graph.proposals import Rewire
+from core.graph.roles import Role
 
 _STATE_PORTS = {"LSTM": (5, 6), "GRU": (5,), "RNN": (5,)}
-_PASS_ZEROS_ON = ("Expand", "Tile", "Slice", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Cast")
 
 
 @rule(
@@ -24,6 +24,6 @@ def drop_zero_states(node: Node, ctx: Context) -> Rewire | None:
 
 
 def _is_zero(value: Value | None, ops: Dialect) -> bool:
-    while value and value.producer and is_op(value.producer, *_PASS_ZEROS_ON):
+    while value and value.producer and ops.has_role(value.producer, Role.REARRANGES):
         value = value.producer.input(0)
     return value is not None and (ops.filler(value.producer) if value.producer else uniform_number(value)) == 0

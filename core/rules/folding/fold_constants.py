@@ -7,9 +7,9 @@ from core.engine.rule import Stage, rule
 from core.graph.builder import CONSTANT_GROWTH_BYTES, rewritable_constant
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value
-from core.graph.op_roles import READ_SHAPES, spelling
 from core.graph.operations import Operation
 from core.graph.proposals import Declined, Replace
+from core.graph.roles import Role
 from core.graph.shapes import (
     is_static,
     show,
@@ -34,7 +34,7 @@ def fold_constants(node: Node, ctx: Context) -> Replace | None:
         contents = ctx.build.constant(node.output.contents, node.output.dtype, node.name)
         return Replace([contents], f"Its result is always {known}") if node.output.uses else None
     operands = node.operands
-    if not operands or not (operands[0].constant or spelling(node) in READ_SHAPES):
+    if not operands or not (operands[0].constant or ctx.ops.has_role(node, Role.READS_SHAPE)):
         return None
     operation = ctx.ops.operation(node)
     if operation is Operation.SHAPE and is_static(known_shape := operands[0].shape) and node.output.dtype is not None:

@@ -4,9 +4,9 @@ import numpy as np
 
 from core.engine.context import Context
 from core.graph.graph import Node, Value
-from core.graph.op_roles import MOVE, RESAMPLE, spelling
 from core.graph.operations import BROADCASTING, REDUCING, Operation
 from core.graph.proposals import Declined
+from core.graph.roles import Role
 
 BECOMES_NAN = "which a weight of 0 would turn into NaN"
 BECOMES_FINITE = "which would become the largest finite number"
@@ -14,9 +14,6 @@ _MASK_MAGNITUDE = 1e30
 """The sum of two masks of this size may overflow."""
 _MOST_NODES = 256
 _DEEPEST_GUARD = 8
-_KEEP_INFINITY = MOVE | RESAMPLE | {"abs", "addn", "averagepool", "leakyrelu", "logsoftmax", "maxpool", "neg", "sqrt"}
-_KEEP_POSITIVE = {"cast", "expand", "pow", "reducemean", "reducesum", "reshape", "sqrt", "sum", "unsqueeze"}
-_DIVISOR_PORTS = {"div": 1, "log": 0, "reciprocal": 0, "rsqrt": 0}
 
 
 def check_is_finite(value: Value, ctx: Context, consequence: str) -> None:
@@ -55,12 +52,15 @@ def _keeps_infinity(node: Node, ctx: Context) -> bool:
     operation = ctx.ops.operation(node)
     if operation is Operation.CLIP:
         return not np.isfinite(ctx.ops.clip_bounds(node) or np.inf).all()
-    return operation in BROADCASTING or operation in REDUCING or spelling(node) in _KEEP_INFINITY
+    is_listed = ctx.ops.has_role(node, Role.MOVES, Role.RESAMPLES, Role.KEEPS_INFINITY)
+    return is_listed or operation in BROADCASTING or operation in REDUCING
 
 
 def _may_divide_by_zero(node: Node, ctx: Context) -> bool:
-    port = _DIVISOR_PORTS.get(spelling(node))
-    divisor = None if port is None else node.input(port)
+    if ctx.ops.operation(node) is Operation.DIV:
+        divisor = node.input(1)
+    else:
+        divisor = node.input(0) if ctx.ops.has_role(node, Role.INFINITE_AT_ZERO) else None
     return divisor is not None and not _is_kept_from_zero(divisor, ctx, _DEEPEST_GUARD)
 
 
@@ -75,5 +75,6 @@ def _is_kept_from_zero(value: Value, ctx: Context, depth: int) -> bool:
         return any(v.constant and np.all(v.constant.array() > 0) for v in node.operands)
     if operation is Operation.CLIP:
         return (ctx.ops.clip_bounds(node) or (0,))[0] > 0
-    name = spelling(node)
-    return name == "exp" or (name in _KEEP_POSITIVE and _is_kept_from_zero(node.operands[0], ctx, depth - 1))
+    if ctx.ops.has_role(node, Role.KEEPS_POSITIVE):
+        return _is_kept_from_zero(node.operands[0], ctx, depth - 1)
+    return ctx.ops.has_role(node, Role.EXP)

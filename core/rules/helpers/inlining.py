@@ -8,7 +8,6 @@ import numpy as np
 from core.engine.context import Context
 from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.model import Fragment
-from core.graph.op_roles import SIZE_PORTS, spelling
 from core.graph.operations import Operation
 from core.graph.proposals import Declined
 from core.graph.shapes import Shape, is_static
@@ -132,11 +131,10 @@ class Inliner:
     def _shapes(self, node: Node, inputs: list[Value | None], name: str) -> list[Shape | None]:
         """A body serves every round, so it may state less than one round's operands tell."""
         operands, stated = [value for value in inputs if value], [value.shape for value in node.outputs]
-        sizes = inputs[SIZE_PORTS.get(spelling(node), slice(0))]
+        size_ports = self._ctx.ops.size_ports(node)
+        sizes = inputs[size_ports or slice(0)]
         may_tell_more = all(is_static(value.shape) for value in operands) and all(v and v.constant for v in sizes)
-        is_sized_by_shapes = spelling(node) in SIZE_PORTS or all(
-            value.constant or not self._is_counter(value) for value in operands
-        )
+        is_sized_by_shapes = size_ports or all(value.constant or not self._is_counter(value) for value in operands)
         if all(map(is_static, stated)) or not (may_tell_more and is_sized_by_shapes) or node.op in _SIZED_BY_DATA:
             return [shape and tuple(dim if isinstance(dim, int) else None for dim in shape) for shape in stated]
         return [array.shape for array in self._run(self._ctx.build.copy(node, inputs, stated, name))]

@@ -1,12 +1,13 @@
 """The operators that give the same result on floats and on the integers that stand for them."""
 
 from core.engine.context import Context
+from core.formats.tflite.ops import REARRANGING
 from core.graph.graph import Value
 
 PICKS = ("REDUCE_MAX", "REDUCE_MIN", "MAX_POOL_2D")
 MOVERS = (
-    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO", "GATHER"),
-    *("GATHER_ND", "REVERSE_V2", "MIRROR_PAD", "PAD", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
+    *(*REARRANGING, "BROADCAST_TO", "GATHER", "GATHER_ND", "REVERSE_V2", "MIRROR_PAD", "PAD"),
+    *("DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
     *PICKS,
 )
 """Of their first operand."""

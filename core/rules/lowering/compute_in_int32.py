@@ -4,13 +4,13 @@ import numpy as np
 
 from core.engine.context import Context
 from core.engine.rule import ONNX, rule
+from core.formats.onnx.ops import RESHAPING
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Declined, Replace
 from core.rules.helpers.formula import Formula, only_first_result
 
 _Range = tuple[int, int]
 _ALL = slice(None)
-_RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _MOVE_THE_FIRST = (
     "Expand",
     "Gather",
@@ -23,7 +23,7 @@ _MOVE_THE_FIRST = (
     "Transpose",
 )
 _PICKING = {
-    **dict.fromkeys(_RESHAPES + _MOVE_THE_FIRST, slice(1)),
+    **dict.fromkeys(RESHAPING + _MOVE_THE_FIRST, slice(1)),
     **dict.fromkeys(("Concat", "Max", "Min"), _ALL),
     **dict.fromkeys(("ScatterElements", "ScatterND"), slice(0, 3, 2)),
     "Where": slice(1, 3),
@@ -38,7 +38,7 @@ _MOST_STEPS_BACK = 12
 @rule(
     "compute-in-int32",
     "An op on booleans, on plain small integers, or on int64 that is known to fit, runs in int32 between casts.",
-    on=_DATA_PORTS.keys() - _RESHAPES,
+    on=_DATA_PORTS.keys() - RESHAPING,
     formats=ONNX,
     floats_only=True,
     examples=[

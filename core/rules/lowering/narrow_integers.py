@@ -2,12 +2,13 @@ import numpy as np
 
 from core.engine.context import Context
 from core.engine.rule import TFLITE, rule
+from core.formats.tflite.ops import REARRANGING
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace
 
 _INT32, _INT32_IN_SCHEMA = np.dtype(np.int32), 2
-_MOVING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "GATHER", "GATHER_ND")
+_MOVING = (*REARRANGING, "GATHER", "GATHER_ND")
 _PICKING = ("CONCATENATION", "PACK", "MAXIMUM", "MINIMUM")
 _ARITHMETIC = {"ADD": int.__add__, "SUB": int.__sub__, "MUL": int.__mul__}
 _COMPARING = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")

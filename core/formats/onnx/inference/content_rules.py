@@ -9,12 +9,11 @@ from onnx import numpy_helper
 
 from core.formats.onnx.inference.shape_rules import slice_arguments, slice_range
 from core.formats.onnx.inference.symbols import Symbols
+from core.formats.onnx.ops import RESHAPING
 from core.graph.contents import contents_of, ints_in
 from core.graph.graph import Node
 from core.graph.shapes import Dim, is_static
 from core.graph.tensor import Array, DType
-
-_RESHAPING = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
 
 def infer_contents(node: Node, shape: tuple[int, ...], symbols: Symbols) -> Array | None:
@@ -60,7 +59,7 @@ def _contents(node: Node, shape: tuple[int, ...], symbols: Symbols) -> Any:
     data = arrays[0]
     if data is None:
         return None
-    if op in _RESHAPING:
+    if op in RESHAPING:
         return data
     if op in ("Cast", "CastLike"):
         to_truth = node.output.dtype == np.bool_
