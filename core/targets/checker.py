@@ -9,7 +9,7 @@ from core.graph.graph import Node
 from core.graph.model import Model
 from core.report.model import Violation
 from core.report.words import counted
-from core.targets.node_tests import TESTS
+from core.targets.node_tests import fault_of
 from core.targets.pinning import has_dynamic_shapes, nodes_that_compute_sizes, pinning_remedy
 from core.targets.profile import Constraint, Target, Test
 
@@ -25,8 +25,8 @@ def breaches_of(node: Node, target: Target, dialect: Dialect) -> list[Breach]:
         return []
     breaches = []
     for constraint in target.constraints:
-        if constraint.test in TESTS and op in (constraint.ops or [op]) and op not in constraint.except_ops:
-            detail = TESTS[constraint.test](node, constraint, dialect)
+        if op in (constraint.ops or [op]) and op not in constraint.except_ops:
+            detail = fault_of(node, constraint, dialect)
             breaches += [] if detail is None else [(constraint, detail)]
     return breaches
 

@@ -1,6 +1,5 @@
-"""The tests that a constraint can name. Each returns what is wrong with a node, in a few words, or None."""
+"""Holds one node to one constraint. The tests that traits cannot express are written out here."""
 
-import math
 from collections.abc import Callable
 
 from core.engine.matching import only_reader, other_operand
@@ -15,40 +14,23 @@ from core.targets.traits.nodes import axes_of
 from core.targets.traits.paths import activations_of
 
 NodeTest = Callable[[Node, Constraint, Dialect], str | None]
-TESTS: dict[Test, NodeTest] = {}
+_SPECIAL_TESTS: dict[Test, NodeTest] = {}
+
+
+def fault_of(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
+    """What is wrong with the node, in a few words that may be empty. None if it meets the constraint."""
+    if constraint.test in (Test.MAX_OPSET, Test.MIN_OPSET) or not some_value_meets_each(node, constraint.when, ops):
+        return None
+    if requirement := constraint.as_traits:
+        fault = first_breach(node, requirement, ops)
+    else:
+        fault = _SPECIAL_TESTS[constraint.test](node, constraint, ops)
+    is_spared = fault is None or any(all_values_meet_each(node, case, ops) for case in constraint.unless)
+    return None if is_spared else fault
 
 
 def _test(name: Test) -> Callable[[NodeTest], NodeTest]:
-    def register(find_fault: NodeTest) -> NodeTest:
-        def test(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-            fault = find_fault(node, constraint, ops) if some_value_meets_each(node, constraint.when, ops) else None
-            is_spared = fault is None or any(all_values_meet_each(node, case, ops) for case in constraint.unless)
-            return None if is_spared else fault
-
-        return TESTS.setdefault(name, test)
-
-    return register
-
-
-@_test(Test.TRAITS)
-def _traits(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    return first_breach(node, constraint.require, ops)
-
-
-@_test(Test.ONLY_OPS)
-def _only_ops(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    return None if ops.op_name(node) in constraint.values else ""
-
-
-@_test(Test.NO_OPS)
-def _no_ops(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    return ""
-
-
-@_test(Test.TYPES)
-def _types(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    wrong = (v for v in activations_of(node) if v.dtype is not None and v.dtype.name not in constraint.values)
-    return next((f"{value.name!r} is {value.dtype}" for value in wrong), None)
+    return lambda test: _SPECIAL_TESTS.setdefault(name, test)
 
 
 @_test(Test.QUANTIZED)
@@ -69,23 +51,6 @@ def _static_shapes(node: Node, constraint: Constraint, ops: Dialect) -> str | No
         if value.dtype is not None and (value.shape is None or not is_static(value.shape[constraint.dynamic_batch :])):
             return f"{value.name!r} is {show(value.shape)}"
     return None
-
-
-@_test(Test.MAX_RANK)
-def _max_rank(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    wrong = (value for value in (*node.operands, *node.outputs) if (value.rank or 0) > (constraint.limit or 0))
-    return next((f"{value.name!r} has rank {value.rank}" for value in wrong), None)
-
-
-@_test(Test.MAX_INPUTS)
-def _max_inputs(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    return f"it has {len(node.operands)}" if len(node.operands) > (constraint.limit or 0) else None
-
-
-@_test(Test.MAX_DEPTH)
-def _max_depth(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    depth = (_first_shape(node) or (None,))[-1]
-    return f"it has {depth}" if isinstance(depth, int) and depth > (constraint.limit or 0) else None
 
 
 @_test(Test.CONSTANT_OPERANDS)
@@ -132,30 +97,9 @@ def _erf_in_gelu(node: Node, constraint: Constraint, ops: Dialect) -> str | None
     return ""
 
 
-def _first_shape(node: Node) -> Shape | None:
-    return node.operands[0].shape if node.operands else None
-
-
-@_test(Test.UNIT_BATCH)
-def _unit_batch(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    shape = _first_shape(node) or ()
-    return f"it reads {show(shape)}" if math.prod(dim for dim in shape[:-3] if isinstance(dim, int)) > 1 else None
-
-
-@_test(Test.MAX_REDUCED)
-def _max_reduced(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    sizes = [(_first_shape(node) or ())[axis] for axis in axes_of(node)]
-    return next((f"one has {size}" for size in sizes if isinstance(size, int) and size > (constraint.limit or 0)), None)
-
-
-@_test(Test.LAST_AXIS_ONLY)
-def _last_axis_only(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    return f"it works on axis {min(axes_of(node))}" if set(axes_of(node)) - {-1} else None
-
-
 @_test(Test.NOT_LAST_AXIS)
 def _not_last_axis(node: Node, constraint: Constraint, ops: Dialect) -> str | None:
-    shape = _first_shape(node) or ()
+    shape = (node.operands[0].shape if node.operands else None) or ()
     return (
         f"it reduces the last axis of {show(shape)}"
         if -1 in axes_of(node) and len(shape) >= 3 and 1 not in shape[-3:]

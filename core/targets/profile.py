@@ -1,6 +1,8 @@
 """A target: what a device's compiler refuses, as data."""
 
+from collections.abc import Callable
 from enum import StrEnum
+from functools import cached_property
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -8,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from core.base.change import FormatName
 from core.base.strict_model import NoUnknownFields
 from core.engine.catalog import check_pass_names
-from core.targets.traits.conditions import Conditions
+from core.targets.traits.conditions import Condition, Conditions, Requirement
 
 
 class Test(StrEnum):
@@ -63,6 +65,20 @@ _NEEDS = {
     Test.TRAITS: "require",
 }
 
+_AS_TRAITS: dict[Test, Callable[["Constraint"], Requirement]] = {
+    Test.TRAITS: lambda c: Requirement(c.require),
+    Test.ONLY_OPS: lambda c: Requirement({"op": Condition(one_of=[*c.values])}, ""),
+    Test.NO_OPS: lambda c: Requirement({"op": Condition(none_of=[*c.ops])}, ""),
+    Test.TYPES: lambda c: Requirement({"activations.dtype": Condition(one_of=[*c.values])}, "{name!r} is {fact}"),
+    Test.MAX_RANK: lambda c: Requirement({"tensors.rank": Condition(max=c.limit)}, "{name!r} has rank {fact}"),
+    Test.MAX_INPUTS: lambda c: Requirement({"input_count": Condition(max=c.limit)}, "it has {fact}"),
+    Test.MAX_DEPTH: lambda c: Requirement({"input0.shape[-1]": Condition(max=c.limit)}, "it has {fact}"),
+    Test.MAX_REDUCED: lambda c: Requirement({"axis_sizes": Condition(max=c.limit)}, "one has {fact}"),
+    Test.LAST_AXIS_ONLY: lambda c: Requirement({"axes": Condition(one_of=[-1])}, "it works on axis {fact}"),
+    Test.UNIT_BATCH: lambda c: Requirement({"input0.batch": Condition(max=1)}, "it reads {shape}"),
+}
+"""The tests that are short for conditions on traits."""
+
 
 class Constraint(NoUnknownFields):
     """One thing that the compiler refuses or miscomputes."""
@@ -95,6 +111,11 @@ class Constraint(NoUnknownFields):
         if (needed := _NEEDS.get(self.test)) and getattr(self, needed) in (None, [], {}):
             raise ValueError(f"The test {self.test.value!r} needs `{needed}`.")
         return self
+
+    @cached_property
+    def as_traits(self) -> Requirement | None:
+        """None for a test that traits cannot express."""
+        return _AS_TRAITS[self.test](self) if self.test in _AS_TRAITS else None
 
 
 class Target(NoUnknownFields):

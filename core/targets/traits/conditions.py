@@ -1,13 +1,15 @@
 """What a profile can ask of a trait, and whether a node meets that."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from core.base.strict_model import NoUnknownFields
 from core.graph.dialect import Dialect
-from core.graph.graph import Node
-from core.targets.traits.paths import facts_of, parse_path
+from core.graph.graph import Node, Value
+from core.graph.shapes import show
+from core.targets.traits.paths import facts_of, owners_and_facts, parse_path
 from core.targets.traits.registry import Fact
 
 
@@ -50,13 +52,24 @@ Conditions = Annotated[dict[str, Condition], AfterValidator(_check_paths)]
 """By trait."""
 
 
-def first_breach(node: Node, conditions: Conditions, ops: Dialect) -> str | None:
+@dataclass(frozen=True)
+class Requirement:
+    conditions: Conditions
+    wording: str | None = None
+    """How a breach is reported, with `{fact}`, and the `{name}` and `{shape}` of the tensor that has it."""
+
+
+def first_breach(node: Node, requirement: Requirement, ops: Dialect) -> str | None:
     """The first value of a trait that its condition does not allow, in words."""
-    for path, condition in conditions.items():
-        for fact in facts_of(node, path, ops):
-            if not condition.allows(fact):
-                # A yes or no adds nothing to the constraint's reason.
-                return "" if isinstance(fact, bool) else f"{path} is {round(fact, 6) if type(fact) is float else fact}"
+    for path, condition in requirement.conditions.items():
+        for owner, fact in owners_and_facts(node, path, ops):
+            if condition.allows(fact):
+                continue
+            if requirement.wording is not None:
+                shape = show(owner.shape) if isinstance(owner, Value) else None
+                return requirement.wording.format(fact=fact, name=owner.name, shape=shape)
+            # A yes or no adds nothing to the constraint's reason.
+            return "" if isinstance(fact, bool) else f"{path} is {round(fact, 6) if type(fact) is float else fact}"
     return None
 
 

@@ -51,10 +51,16 @@ def known_traits() -> tuple[dict[str, NodeTrait], dict[str, TensorTrait]]:
 
 
 def facts_of(node: Node, path: str, ops: Dialect) -> list[Fact]:
-    found: list[Any] = [node]
-    for step in parse_path(path):
-        found = [reached for start in found for reached in step(start, ops) if reached is not None]
-    return found
+    return [fact for _, fact in owners_and_facts(node, path, ops)]
+
+
+def owners_and_facts(node: Node, path: str, ops: Dialect) -> list[tuple[Node | Value, Fact]]:
+    """Each value of the trait, with the node or tensor that has it."""
+    *steps, trait = parse_path(path)
+    owners: list[Any] = [node]
+    for step in steps:
+        owners = [reached for start in owners for reached in step(start, ops) if reached is not None]
+    return [(owner, fact) for owner in owners for fact in trait(owner, ops) if fact is not None]
 
 
 @cache

@@ -59,6 +59,12 @@ def height_by_width(value: Value, ops: Dialect) -> Facts:
 
 
 @tensor_trait
+def batch(value: Value, ops: Dialect) -> Facts:
+    """The product of its static dimensions before the last three"""
+    return math.prod(dim for dim in (value.shape or ())[:-3] if isinstance(dim, int))
+
+
+@tensor_trait
 def has_static_shape(value: Value, ops: Dialect) -> Facts:
     """Whether all its dimensions are known numbers"""
     return is_static(value.shape)
