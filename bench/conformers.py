@@ -9,11 +9,14 @@ import onnx
 from ai_edge_litert import schema_py_generated as schema
 
 _TFLITE_BLOCK = Path(__file__).parents[1] / "examples" / "conformer_int8.tflite"
-# As PyTorch exports it: with the layer normalization spelled out, and a NaN guard. The Erf needs a cure on qnn-htp.
+# As PyTorch exports it: with the layer normalization spelled out, and a NaN guard. qnn-htp needs a cure for the norm.
 _ONNX_BLOCK = """
 <ir_version: 8, opset_import: ["": 17]>
 block (float[1, 16, 32] x) => (float[1, 16, 32] y)
-<float two = {2}, float epsilon = {1e-5}, float zero = {0}, float root = {4}, int64[4] heads = {1, 16, 2, 16}>
+<
+    float zero = {0}, float half = {0.5}, float one = {1}, float two = {2}, float root = {4}, float epsilon = {1e-5},
+    float root_of_half = {0.70710678}, int64[4] heads = {1, 16, 2, 16}
+>
 {
     mean = ReduceMean <axes = [-1]> (x)
     centered = Sub(x, mean)
@@ -21,8 +24,9 @@ block (float[1, 16, 32] x) => (float[1, 16, 32] y)
     variance = ReduceMean <axes = [-1]> (squared)
     padded = Add(variance, epsilon)
     deviation = Sqrt(padded)
-    standard = Div(centered, deviation)
-    scaled = Mul(standard, gain)
+    inverse = Reciprocal(deviation)
+    standard = Mul(centered, inverse)
+    scaled = Mul(gain, standard)
     normal = Add(scaled, bias)
     q = MatMul(normal, to_q)
     k = MatMul(normal, to_k)
@@ -50,8 +54,11 @@ block (float[1, 16, 32] x) => (float[1, 16, 32] y)
     gated = Mul(signal, opening)
     by_channel = Transpose <perm = [0, 2, 1]> (gated)
     filtered = Conv <group = 32, pads = [3, 3]> (by_channel, kernel)
-    erf = Erf(filtered)
-    activated = Mul(filtered, erf)
+    argument = Mul(filtered, root_of_half)
+    erf = Erf(argument)
+    raised = Add(erf, one)
+    halved = Mul(half, raised)
+    activated = Mul(halved, filtered)
     back = Transpose <perm = [0, 2, 1]> (activated)
     kept = Identity(back)
     total = Add(residual, kept)
