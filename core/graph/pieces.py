@@ -26,8 +26,12 @@ def piece_of(nodes: Collection[Node]) -> Fragment:
 
 def starts_of(nodes: Collection[Node], results: Sequence[Value]) -> dict[Value, None]:
     """The computed values that the nodes and results take from outside."""
-    inside, read = set(nodes), [value for node in nodes for value in node.reads()] + list(results)
-    return {value: None for value in read if not value.constant and value.producer not in inside}
+    inside = set(nodes)
+    return {value: None for value in read_by(nodes, results) if not value.constant and value.producer not in inside}
+
+
+def read_by(nodes: Iterable[Node], results: Sequence[Value]) -> list[Value]:
+    return [value for node in nodes for value in node.reads()] + list(results)
 
 
 def nodes_behind(values: Iterable[Value], is_taken: Callable[[Node], bool] = lambda node: True) -> list[Node]:

@@ -10,6 +10,7 @@ from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value
 from core.graph.model import Fragment, Model
 from core.graph.operations import Operation
+from core.graph.pieces import nodes_behind, read_by, starts_of, unpacking
 from core.graph.proposals import Proposal, Rewire
 from core.graph.shapes import is_static
 from core.graph.tensor import Array, Tensor
@@ -105,7 +106,7 @@ def _nodes_from_common_values(
     """Walks back on both sides, until neither starts from a value that is tied to one the other starts from."""
     taken: list[dict[Node, None]] = [{value.producer: None for value in results[0] if value.producer}, {}]
     while all(len(nodes) <= _MOST_NODES and all(map(can_run_alone, nodes)) for nodes in taken):
-        starts = [_starts(nodes, values) for nodes, values in zip(taken, results, strict=True)]
+        starts = [starts_of(nodes, values) for nodes, values in zip(taken, results, strict=True)]
         alone = [[value for value in starts[side] if value not in starts[1 - side]] for side in (0, 1)]
         to_open = [
             (side, value)
@@ -114,13 +115,13 @@ def _nodes_from_common_values(
             if (value.producer and value.graph is None)
             or _is_constrained(value, dialect)
             or (value in alone[side] and _is_filled(value, dialect))
-            or (value in alone[side] and _comes_from(value, _read_by(taken[1 - side], results[1 - side])))
+            or (value in alone[side] and _comes_from(value, read_by(taken[1 - side], results[1 - side])))
         ]
         if not to_open and alone[1]:  # They may be equal by the way they are made, as duplicates are.
             made = [(v.producer.order, side, v) for side in (0, 1) for v in alone[side] if v.producer]
             to_open = [max(made, key=lambda entry: entry[0])[1:]] if made else []
         if not to_open:
-            return [_in_running_order(nodes, values) for nodes, values in zip(taken, results, strict=True)]
+            return [nodes_behind(values, nodes.__contains__) for nodes, values in zip(taken, results, strict=True)]
         # New values first: behind them may lie the very value that the other side starts from.
         side, value = max(to_open, key=lambda entry: entry[1].graph is None)
         assert value.producer is not None
@@ -154,38 +155,11 @@ def _is_filled(value: Value, dialect: Dialect) -> bool:
 
 
 def _is_fixed(value: Value) -> bool:
-    """Whether a few nodes compute it from constants alone, as they do a packed weight."""
-    near = [value]
-    for later in islice(near, _MOST_NODES):
-        if later.producer is None or later.producer.subgraphs or not later.producer.operands:
-            return False
-        if later.shape is not None and not is_static(later.shape):
-            return False
-        near += [operand for operand in later.producer.operands if not operand.constant]
-    return len(near) <= _MOST_NODES
-
-
-def _read_by(nodes: dict[Node, None], results: Sequence[Value]) -> list[Value]:
-    return [value for node in nodes for value in node.operands] + list(results)
-
-
-def _starts(nodes: dict[Node, None], results: Sequence[Value]) -> dict[Value, None]:
-    return {value: None for value in _read_by(nodes, results) if not value.constant and value.producer not in nodes}
-
-
-def _in_running_order(nodes: dict[Node, None], results: Sequence[Value]) -> list[Node]:
-    done: dict[Node, None] = {}
-
-    def visit(value: Value) -> None:
-        if (node := value.producer) in nodes and node not in done and not value.constant:
-            assert node is not None
-            for operand in node.operands:
-                visit(operand)
-            done[node] = None
-
-    for result in results:
-        visit(result)
-    return list(done)
+    """Whether it is a packed weight whose sizes are known, so that its unpacking can run by itself."""
+    nodes = unpacking(value)
+    if nodes is None or any(node.subgraphs for node in nodes):
+        return False
+    return all(made.shape is None or is_static(made.shape) for node in nodes for made in node.outputs)
 
 
 def can_run_alone(node: Node) -> bool:

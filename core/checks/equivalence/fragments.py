@@ -13,6 +13,7 @@ from core.checks.equivalence.values import Values, make_inputs, too_large
 from core.engine.steps import Step
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Feeds, Fragment, Model, RunError
+from core.graph.pieces import fragment_of
 from core.graph.shapes import ANONYMOUS, Shape, is_static
 from core.options import VerifyOptions
 
@@ -81,7 +82,8 @@ class FragmentChecker:
         outputs = [[value for name in results if (value := side.find(graph, name))] for side in self._sides]
         nodes: list[dict[Node, None]] = [{v.producer: None for v in values if v.producer} for values in outputs]
         while results and all(len(taken) <= _MOST_NODES for taken in nodes):
-            starts = [_starts(taken, values) for taken, values in zip(nodes, outputs, strict=True)]
+            before, after = map(fragment_of, nodes, outputs)
+            starts = [{value.name: value for value in fragment.inputs} for fragment in (before, after)]
             unmatched = [
                 (side, value.producer)
                 for side in (0, 1)
@@ -89,10 +91,6 @@ class FragmentChecker:
                 if value.producer and (name not in starts[1 - side] or self._sides[side].is_constrained(value))
             ]
             if not unmatched:
-                before, after = (
-                    Fragment(sorted(taken, key=side.order.__getitem__), list(start.values()), values)
-                    for side, taken, start, values in zip(self._sides, nodes, starts, outputs, strict=True)
-                )
                 can_run = all(can_run_alone(n) and not too_large(n.outputs) for n in (*before.nodes, *after.nodes))
                 return (before, after) if can_run else None
             # New values first: behind them may lie the very value that the other side starts from.
@@ -146,11 +144,6 @@ class FragmentChecker:
 def _with_names(shape: Shape) -> Shape:
     """Inference gave equal sizes one name. For a model's inputs such names are ignored, and here they matter."""
     return tuple(f"#{dim}" if str(dim).startswith(ANONYMOUS) else dim for dim in shape)
-
-
-def _starts(nodes: dict[Node, None], outputs: list[Value]) -> dict[str, Value]:
-    read = [value for node in nodes for value in node.operands] + outputs
-    return {value.name: value for value in read if not value.constant and value.producer not in nodes}
 
 
 def _only(feeds: Feeds, fragment: Fragment) -> Feeds:
