@@ -2,7 +2,8 @@
 
 import math
 
-from core.formats.tflite.ops import ELEMENTWISE, POINTWISE, RESHAPING
+from core.formats.tflite.ops import ELEMENTWISE, POINTWISE
+from core.formats.tflite.roles import RESHAPING
 from core.formats.tflite.tensors import quantization_of
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value

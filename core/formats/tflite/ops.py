@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from core.formats.tflite.roles import RESHAPING
 from core.graph.graph import Node
 from core.graph.operations import Operation
 
@@ -41,8 +42,6 @@ POINTWISE = (
     *("SIGN", "SIN", "SQRT", "SQUARE", "TANH"),
 )
 REDUCTIONS = ("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
-RESHAPING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
-REARRANGING = (*RESHAPING, "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE")
 CLIPS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
 OPERATIONS = {
     **dict.fromkeys(POINTWISE, Operation.OTHER_UNARY),

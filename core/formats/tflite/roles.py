@@ -1,7 +1,9 @@
-"""The roles of TFLite's operators."""
+"""The roles of TFLite's operators. Every run loads this file with the rules, so it does not import LiteRT."""
 
-from core.formats.tflite.ops import REARRANGING, RESHAPING
 from core.graph.roles import OpRoles, Role
+
+RESHAPING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+REARRANGING = (*RESHAPING, "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE")
 
 ROLES = OpRoles(
     {

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from core.formats.tflite.nodes import copy_of
-from core.formats.tflite.ops import RESHAPING
+from core.formats.tflite.roles import RESHAPING
 from core.formats.tflite.tensors import stated_shape
 from core.graph.edit_hooks import EditHooks
 from core.graph.graph import Graph, Node, Value, is_op

@@ -1,7 +1,7 @@
 """The operators that give the same result on floats and on the integers that stand for them."""
 
 from core.engine.context import Context
-from core.formats.tflite.ops import REARRANGING
+from core.formats.tflite.roles import REARRANGING
 from core.graph.graph import Value
 
 PICKS = ("REDUCE_MAX", "REDUCE_MIN", "MAX_POOL_2D")
