@@ -5,7 +5,6 @@ import pytest
 from bench.differential.onnx.examples import example_cases
 from bench.differential.runner import INVALID, WRONG, Tally, fuzz, try_cases
 from bench.node_tests import WAYS, node_tests, sweep
-from tests.support.reverted_onnx import REVERTED
 
 _SEEDS = range(1000)
 
@@ -17,9 +16,15 @@ def test_generated_models_come_out_right_and_reach_every_rule():
     assert tally.never_fired("onnx") == []
 
 
-@pytest.mark.parametrize("case", ["eps_lost", "empty_flatten"])
-def test_the_fuzzer_finds_a_fault_that_is_put_back(monkeypatch, case):
-    REVERTED[f"{case}.onnxtxt"](monkeypatch)
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "core.rules.fusion.merge_constant_arithmetic.check_same_cancellations",
+        "core.formats.onnx.reshapes.can_leave_open",
+    ],
+)
+def test_the_fuzzer_notices_a_guard_that_allows_everything(monkeypatch, guard):
+    monkeypatch.setattr(guard, lambda *arguments: True)
     assert any(trial.outcome == WRONG for trial in fuzz("onnx", _SEEDS))
 
 

@@ -5,8 +5,9 @@ import random
 import onnx
 import pytest
 
-from tests.core.checks.wrong_rules import WRONG_RULES
+from tests.core.checks.wrong_rules import IN_OPENVINO, WRONG_RULES
 from tests.support.harness import CASES
+from tests.support.openvino_oracle import openvino
 from tests.support.public_models import shared_model
 
 
@@ -28,6 +29,8 @@ def test_names_the_wrong_rule_among_right_ones_on_the_same_node(rewrite, sabotag
 
 @pytest.mark.parametrize("name", WRONG_RULES)
 def test_a_wrong_rule_is_withdrawn(rewrite, sabotage, name):
+    if name in IN_OPENVINO:
+        openvino()
     wrong = WRONG_RULES[name]
     sabotage(wrong.node, wrong.build, wrong.bound)
     result = rewrite(wrong.model, "wrong", accuracy="approximate")

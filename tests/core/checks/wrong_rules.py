@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from core.formats.openvino.layers import layer, typed_like
 from core.graph.accuracy import EXACT, LAST_BITS, REGROUPED, Bound
 from core.graph.operations import Operation
 from core.graph.quantization import Quantization
 from tests.support.graph_json import binary as json_binary
+from tests.support.harness import WRONG
 from tests.support.tflite_models import Net, binary
 
 
@@ -134,6 +136,15 @@ IN_ONNX = {
         op("Add", op("Mul", op("Sub", FIRST, 200), FIRST), 10000),
         REGROUPED,
     ),
+    "float32 precision in a float64 model": WrongRule(
+        graph("(double[16] x) => (double[16] y)", "t = Tanh(x) y = Identity(t)"),
+        op("Cast", op("Tanh", op("Cast", A, to=1)), to=11),
+        REGROUPED,
+    ),
+    "a folded size off by one": WrongRule(
+        graph("(float[10] x) => (int64[1] y)", "r = Resize(x, , k) t = Shape(r) y = Identity(t)", "float[1] k = {0.5}"),
+        constant([4], np.int64),
+    ),
     # Wrong at some values
     "wrong at zero": WrongRule(on_floats("t = Sign(x)"), op("Div", A, op("Abs", A))),
     "wrong at a tie": WrongRule(
@@ -187,6 +198,9 @@ IN_ONNX = {
     "wrong for no trips": WrongRule(
         graph("(float[4] x, int64 n) => (float[4] y)", LOOP, "bool go = {1}"),
         op("Mul", operand(2), op("Cast", op("Add", op("Max", A, 1), 1), to=1)),
+    ),
+    "a body reads the outer value in place of its own": WrongRule(
+        graph("(float[4] x) => (float[4] y)", LOOP, "bool go = {1}, int64 n = {3}"), op("Add", B, B), node="w"
     ),
     "a branch inlined for good": WrongRule(
         graph(
@@ -243,6 +257,35 @@ def without_activation(node, ctx):
     return ctx.build.op(node.op, node.operands, "wrong", like=node)
 
 
+def squeeze_of_a_dynamic_batch():
+    net = Net()
+    return net.finish(net.op("SQUEEZE", [net.input("x", [-1, 1, 4])], "t", [-1, 4]))
+
+
+def with_a_fixed_reshape(node, ctx):
+    """Right at the file's own sizes, but OpenVINO can no longer give the model others."""
+    a, b = node.operands
+    return layer("Subtract", [ctx.build.single_reshape(a, a.shape, "wrong/fixed", node), b], result_like(node), {})
+
+
+def with_a_broken_dequantization(node, ctx):
+    """The same numbers, but no longer the chain that OpenVINO turns into an 8-bit kernel."""
+    data, scale = node.operands
+    return layer(
+        "Multiply", [layer("Maximum", [data, data], result_like(node, "same"), {}), scale], result_like(node), {}
+    )
+
+
+def without_runtime_info(node, ctx):
+    result = layer(node.op, node.operands, result_like(node, f"{node.name}/wrong"), node.attrs)
+    result.producer.source.element.set("id", "1000")  # A layer with an id inherits nothing.
+    return result
+
+
+def result_like(node, name="wrong"):
+    return typed_like(node.output, name, node.output.shape)
+
+
 QUANTIZED_SUB = binary("SUB", [1, 2], [1, 2], "int8", (GRID, (0.05, 0), (0.02, 0)))
 IN_OTHER_FORMATS = {
     "a zero point wrong by 6": WrongRule(requantized(), requantize_as(0.05, 9), LAST_BITS),
@@ -255,8 +298,25 @@ IN_OTHER_FORMATS = {
     "a fused activation dropped": WrongRule(
         binary("ADD", [1, 4], [1, 4], fusedActivationFunction=3), without_activation, node="y"
     ),
+    "wrong at a batch of 1": WrongRule(
+        squeeze_of_a_dynamic_batch(),
+        lambda node, ctx: ctx.build.op("SQUEEZE", node.operands, "wrong", node, squeezeDims=[1]),
+    ),
+    "sums with other coefficients merged": WrongRule(
+        WRONG / "coeff_merge.json", lambda node, ctx: node.output.readers[0].operands[0], node="z"
+    ),
     "no negation in graph JSON": WrongRule(
         json_binary([2, 3], [3]), lambda node, ctx: ctx.build.add(*node.inputs, like=node, name="wrong"), node="op"
     ),
 }
-WRONG_RULES = IN_ONNX | IN_OTHER_FORMATS
+IN_OPENVINO = {
+    "swapped operands in IR": WrongRule(
+        WRONG / "sub_from_const.xml",
+        lambda node, ctx: layer("Subtract", node.operands[::-1], result_like(node), {}),
+        node="y",
+    ),
+    "no longer resizable": WrongRule(WRONG / "static_reshape.xml", with_a_fixed_reshape, node="y"),
+    "8-bit kernels lost": WrongRule(WRONG / "qdq_conv.xml", with_a_broken_dequantization, node="Multiply_20"),
+    "a precision hint lost": WrongRule(WRONG / "rt_info.xml", without_runtime_info, node="s"),
+}
+WRONG_RULES = IN_ONNX | IN_OTHER_FORMATS | IN_OPENVINO

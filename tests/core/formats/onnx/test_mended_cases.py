@@ -6,7 +6,6 @@ import pytest
 
 from tests.support import onnx_oracle as oracle
 from tests.support.harness import CASES
-from tests.support.reverted_onnx import REVERTED
 
 SIMPLIFY = {"passes": ["simplify"]}
 # The options, the inputs that showed the fault, and an op that tells how it is avoided, with its count.
@@ -36,13 +35,3 @@ def rewritten_and_compared(rewrite, name):
 def test_comes_out_right(rewrite, name):
     op, count = SHOWN_BY[name][2]
     assert rewritten_and_compared(rewrite, name).ops[op] == count
-
-
-@pytest.mark.parametrize("name", SHOWN_BY)
-def test_comes_out_wrong_without_its_mend(rewrite, monkeypatch, name):
-    REVERTED[f"{name}.onnxtxt"](monkeypatch)
-    monkeypatch.setattr("core.formats.onnx.checker.Checker.new_error", lambda *files: None)
-    with pytest.raises(
-        Exception, match=r"not equal|single static|cannot be reshaped|unsupported type|inconsistent type"
-    ):
-        rewritten_and_compared(rewrite, name)

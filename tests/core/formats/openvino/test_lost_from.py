@@ -4,9 +4,9 @@ import pytest
 
 from core.base.files import ModelFiles
 from core.formats.detect import read_model
+from tests.core.checks.wrong_rules import IN_OPENVINO
 from tests.support import openvino_oracle as oracle
 from tests.support.harness import CASES, EVERY_BROADCAST_PASS, WRONG
-from tests.support.reverted_formats import REVERTED
 
 
 def lost(result, is_pinned=False):
@@ -14,22 +14,26 @@ def lost(result, is_pinned=False):
     return rewritten.lost_from(original, is_pinned)
 
 
+def spoiled(rewrite, sabotage, name):
+    wrong = IN_OPENVINO[name]
+    sabotage(wrong.node, wrong.build)
+    return rewrite.unverified(wrong.model, "wrong")
+
+
 @pytest.mark.parametrize(
-    ("case", "pass_name", "said"),
+    ("name", "said"),
     [
-        ("qdq_conv.xml", "explicit-broadcast", "now runs them on floats"),
-        ("static_reshape.xml", "normalize", "could reshape the original's input 'x' to [1, 3, 8, 8]"),
-        ("rt_info.xml", "normalize", "DisablePrecisionConversion"),
+        ("8-bit kernels lost", "now runs them on floats"),
+        ("no longer resizable", "could reshape the original's input 'x' to [2, 3, 4, 4]"),
+        ("a precision hint lost", "DisablePrecisionConversion"),
     ],
 )
-def test_a_loss_is_named(rewrite, ops, monkeypatch, case, pass_name, said):
-    REVERTED[case](monkeypatch)
-    assert said in lost(rewrite.unverified(WRONG / case, pass_name))
+def test_a_loss_is_named(rewrite, ops, sabotage, name, said):
+    assert said in lost(spoiled(rewrite, sabotage, name))
 
 
-def test_a_pinned_model_need_not_be_resizable(rewrite, ops, monkeypatch):
-    REVERTED["static_reshape.xml"](monkeypatch)
-    assert lost(rewrite.unverified(WRONG / "static_reshape.xml"), is_pinned=True) is None
+def test_a_pinned_model_need_not_be_resizable(rewrite, ops, sabotage):
+    assert lost(spoiled(rewrite, sabotage, "no longer resizable"), is_pinned=True) is None
 
 
 @pytest.mark.parametrize("path", sorted([*WRONG.glob("*.xml"), *CASES.glob("*.xml")]), ids=lambda path: path.stem)

@@ -3,7 +3,6 @@
 import pytest
 
 from bench.differential.runner import INVALID, WRONG, Tally, fuzz
-from tests.support.reverted_formats import REVERTED
 
 
 def test_generated_models_come_out_right_and_reach_every_rule():
@@ -13,7 +12,10 @@ def test_generated_models_come_out_right_and_reach_every_rule():
     assert tally.never_fired("tflite") == []
 
 
-@pytest.mark.parametrize("case", ["qneg", "squeeze_batch1"])
-def test_the_fuzzer_finds_a_fault_that_is_put_back(monkeypatch, case):
-    REVERTED[f"{case}.tflite"](monkeypatch)
+@pytest.mark.parametrize(
+    "guards", [["builder.check_can_restate"], ["infer.rank_depends_on_sizes", "shape_rules.rank_depends_on_sizes"]]
+)
+def test_the_fuzzer_notices_a_guard_that_allows_everything(monkeypatch, guards):
+    for guard in guards:
+        monkeypatch.setattr(f"core.formats.tflite.{guard}", lambda node: False)
     assert any(trial.outcome == WRONG for trial in fuzz("tflite", range(3000)))
