@@ -20,6 +20,6 @@ def ask(client: Client, path: Path) -> Answer:
         scratch = Path(name)
         for file_name, source in {path.name: path, **model.companions}.items():
             (scratch / file_name).write_bytes(source.read_bytes())
-        expected = ExpectedRuns(lambda: model, {}, VerifyOptions(), scratch)
+        expected = ExpectedRuns(lambda: model, {}, VerifyOptions(), client.backend.run_budget, scratch)
         questions = Questions(client, expected, DEVICE_TOLERANCE, scratch, lambda doing: None)
         return questions.begin_file(Written(model, scratch, [path.name, *model.companions]), "", False).answer()

@@ -28,6 +28,8 @@ class Backend:
     """What runs a compiled model on this machine, if anything can."""
     caveat: str = ""
     """What such a run is worth."""
+    run_budget: int = 50_000_000
+    """The multiply-accumulates that runs on made-up inputs may take in all. One run is always made."""
     variables: tuple[str, ...] = ()
     """The environment variables on which its answers depend."""
 

@@ -42,7 +42,7 @@ class Decision:
 def decide(candidates: Candidates, client: Client | None, samples: Samples, scratch: Path, stages: Stages) -> Decision:
     options, log, questions = candidates.options, SearchLog(), None
     if client and options.profile:
-        expected = ExpectedRuns(candidates.original_as_cut, samples, options.verify, scratch)
+        expected = ExpectedRuns(candidates.original_as_cut, samples, options.verify, client.backend.run_budget, scratch)
         tell = stages.teller(options.profile.name)
         questions = Questions(client, expected, options.device_tolerance, scratch, tell)
     equivalence = EquivalenceCheck(candidates, options, candidates.cut_outs, samples, scratch)

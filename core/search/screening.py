@@ -9,6 +9,7 @@ from core.checks.catalog import findings_in
 from core.checks.compiler.questions import Questions
 from core.engine.catalog import searchable_rules
 from core.engine.cure import Cure, passes_of
+from core.engine.vetting import TakenBack
 from core.graph.graph import Node
 from core.graph.operations import Operation
 from core.graph.proposals import Declined
@@ -90,6 +91,8 @@ class Screening:
                 is_exact = all(step.exact for step in driver.steps[steps_before:])
                 next_moves = list(self._next_moves(cure, made)) if len(cure) < _LONGEST_CURE else []
                 return [_Rehearsal(place, cure, question, is_exact, next_moves)] if question else []
+        except TakenBack:  # The report says why it was withdrawn.
+            return []
         except Declined as declined:
             found.failed.append(Tried.declining(passes_of(cure), str(declined)))
             return []

@@ -14,5 +14,6 @@ BACKEND = Backend(
     "Debian 12's own lavapipe is too old.",
     runs_on="this machine's Vulkan driver",
     caveat="Your device's driver may have other faults.",
+    run_budget=2_000_000_000,
     variables=("VK_ICD_FILENAMES", "VK_DRIVER_FILES"),
 )

@@ -106,7 +106,7 @@ class Questions:
             if unsure := [error for error in found if error.is_too_far and error.output in after_a_jump]:
                 found = [error for error in found if error.output not in after_a_jump]
                 found += self._around_jumps(model, nodes, behind, unsure[0].run, jumps_left) if jumps_left else []
-            return max(found, key=lambda error: error.relative_error, default=None)
+            return max(found, key=lambda error: (error.is_too_far, error.relative_error), default=None)
 
         inputs = [{names.get((run.graph, name), name): array for name, array in run.feeds.items()} for run in expected]
         identity = hashlib.sha256(digest_of(Path(errors.__file__)) + repr(self._tolerance).encode())

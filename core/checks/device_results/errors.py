@@ -7,7 +7,7 @@ import numpy as np
 
 from core.backends.answer import DeviceError
 from core.checks.device_results.expected import Expected
-from core.checks.equivalence.compare import magnitude_of, range_of
+from core.checks.equivalence.compare import magnitude_of
 from core.checks.equivalence.output_bounds import compare_labels, quantized_bound
 from core.checks.equivalence.values import is_mask
 from core.graph.graph import Value
@@ -16,6 +16,8 @@ from core.options import DEVICE_TOLERANCE
 
 _SMALLEST_NORMAL_FLOAT16 = 6.2e-5
 _FLOAT16_STEP_BELOW_1 = 1e-3
+_TIMES_THE_NOISE = 4
+_MOST_NOISE = 0.25
 _MASK_ON_THE_CPU, _MASK_IN_FLOAT16 = -1e9, -1e4
 
 
@@ -31,18 +33,27 @@ def output_errors(
     for run, results in zip(expected, actual, strict=True):
         for value in run.outputs:
             wanted, got = run.results[value.name], results.get(value.name)
-            if isinstance(wanted, np.ndarray) and wanted.dtype.kind in "fiub" and got is not None:
-                error, cosine = _error(run, value, got, magnitudes.get((run.graph, value.name), 0), tolerance)
-                yield DeviceError(
-                    output=value.name,
-                    run=run.number,
-                    relative_error=error,
-                    cosine_similarity=cosine,
-                    is_too_far=error > tolerance,
-                )
+            if not (isinstance(wanted, np.ndarray) and wanted.dtype.kind in "fiub" and got is not None):
+                continue
+            usual = magnitudes.get((run.graph, value.name), 0)
+            error, cosine = _error(run, value, got, usual)
+            # A tolerance that the user has tightened is meant as it stands.
+            is_too_far = error > tolerance and not (tolerance >= DEVICE_TOLERANCE and _is_noise(error, run, value, usual))
+            yield DeviceError(
+                output=value.name, run=run.number, relative_error=error, cosine_similarity=cosine, is_too_far=is_too_far
+            )
 
 
-def _error(run: Expected, value: Value, got: Array, usual: float, tolerance: float) -> tuple[float, float | None]:
+def _is_noise(error: float, run: Expected, value: Value, usual: float) -> bool:
+    """Whether the model itself makes so much of a rounding. The device rounds in every layer, and not only the first."""
+    if error > _MOST_NOISE:
+        return False
+    moved = (_error(run, value, again[value.name], usual)[0] for again in run.with_rounded_inputs)
+    return error <= _TIMES_THE_NOISE * max(moved, default=0)
+
+
+def _error(run: Expected, value: Value, got: Array, usual: float) -> tuple[float, float | None]:
+    """As a share of the output's scale, and the cosine."""
     name, wanted = value.name, run.results[value.name]
     if got.size != wanted.size:
         return 1.0, None
@@ -50,7 +61,7 @@ def _error(run: Expected, value: Value, got: Array, usual: float, tolerance: flo
     if (scores := run.kinds.labels.get(name)) and scores.name in run.results:
         # A label may change at a near tie. Each of the two scores may have moved.
         gap = compare_labels(wanted, got.astype(wanted.dtype), run.results[scores.name], scores, 0).error
-        return min(gap / 2 / _scale(run, scores.name, gap / 2, 0, tolerance), 1.0), None
+        return min(gap / 2 / _scale(run, scores.name, _SMALLEST_NORMAL_FLOAT16), 1.0), None
     counts = ~_is_padding(wanted.shape, run.model_feeds) & np.isfinite(wanted)
     if name in run.kinds.integers or name in run.kinds.labels:
         return float(np.mean(got[counts] != wanted[counts])) if counts.any() else 0.0, None
@@ -59,23 +70,16 @@ def _error(run: Expected, value: Value, got: Array, usual: float, tolerance: flo
     a, b = a[~is_a_mask], b[~is_a_mask]
     if not np.isfinite(b).all():
         return 1.0, 0.0
-    error = float(np.abs(a - b).max(initial=0))
-    is_a_share = name in run.kinds.from_0_to_1
-    least = max(usual, (_FLOAT16_STEP_BELOW_1 if is_a_share else _SMALLEST_NORMAL_FLOAT16) / DEVICE_TOLERANCE)
+    unavoidable = _FLOAT16_STEP_BELOW_1 if name in run.kinds.from_0_to_1 else _SMALLEST_NORMAL_FLOAT16
     norms = float(np.linalg.norm(a) * np.linalg.norm(b))
     cosine = float(a @ b / norms) if norms and wanted.dtype.kind == "f" else None
-    return error / _scale(run, name, error, least, tolerance), cosine
+    return float(np.abs(a - b).max(initial=0)) / max(_scale(run, name, unavoidable), usual), cosine
 
 
-def _scale(run: Expected, name: str, error: float, least: float, tolerance: float) -> float:
-    """What an error is a share of: the largest magnitude, but so much that unavoidable rounding stays in tolerance."""
-    result, grid = run.results[name], run.kinds.grids.get(name)
-    scale = max(_magnitude(result), least, _SMALLEST_NORMAL_FLOAT16)
-    if grid:
-        scale = max(scale, quantized_bound(grid) / DEVICE_TOLERANCE)
-    if error > tolerance * scale and (grid or run.kinds.last_quantized):
-        scale = max(scale, quantized_bound(grid, run.kernel_spread(name), range_of(result)) / DEVICE_TOLERANCE)
-    return scale
+def _scale(run: Expected, name: str, unavoidable: float) -> float:
+    """The largest magnitude. For an output near zero, so much that an unavoidable error stays within the tolerance."""
+    grid = run.kinds.grids.get(name)
+    return max(_magnitude(run.results[name]), (quantized_bound(grid) if grid else unavoidable) / DEVICE_TOLERANCE)
 
 
 def _magnitude(result: Any) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from core.checks.equivalence.baseline import Baseline, record_baseline
+from core.checks.equivalence.baseline import record_baseline
 from core.checks.equivalence.inconclusive import Inconclusive
 from core.checks.equivalence.many_runs import affordable_runs
 from core.checks.equivalence.output_kinds import OutputKinds
@@ -18,10 +18,11 @@ from core.checks.equivalence.watching import thinned
 from core.graph.graph import Graph, Value
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.pieces import fragment_of, nodes_behind
+from core.graph.tensor import Array
 from core.options import VerifyOptions
 
-_WORK_BUDGET = 4_000_000_000
-"""In multiply-accumulates."""
+_RUNS_WITH_ROUNDED_INPUTS = 2
+_SHARE_MOVED_BY_A_STEP = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,28 @@ class Expected:
     kinds: OutputKinds
     model_feeds: Feeds
     """For a piece, the whole model's inputs that led to `feeds`."""
-    kernel_spread: Callable[[str], float]
+    run_again: Callable[[Feeds], Mapping[str, Any]]
+    """On the CPU, with other inputs."""
     number: int = 0
     """Its place among the whole model's runs."""
+
+    @cached_property
+    def with_rounded_inputs(self) -> list[Mapping[str, Any]]:
+        """The CPU's results when the inputs move as little as they can: by a float16 rounding, or by one step."""
+        random, found = np.random.default_rng(0), []
+        for _ in range(_RUNS_WITH_ROUNDED_INPUTS):
+            with suppress(RunError):
+                found.append(self.run_again({name: _rounded(array, random) for name, array in self.feeds.items()}))
+        return found
 
 
 class ExpectedRuns:
     """On the verifier's ordinary inputs and the user's samples."""
 
-    def __init__(self, read: Callable[[], Model], samples: Samples, options: VerifyOptions, scratch: Path) -> None:
-        """`read` gives the input model, cut and pinned, as a file has it."""
+    def __init__(self, read: Callable[[], Model], samples: Samples, options: VerifyOptions, budget: int, scratch: Path) -> None:
+        """`read` gives the input model, cut and pinned, as a file has it. `budget` is a back end's `run_budget`."""
         self._read, self._samples, self._options, self._scratch = read, samples, options, scratch
-        self.why_none = ""
+        self._budget, self.why_none = budget, ""
 
     @cached_property
     def of_model(self) -> list[Expected]:
@@ -63,7 +74,7 @@ class ExpectedRuns:
             samples = {label: {name: feeds[name] for name in feeds if name in names} for label, feeds in given.items()}
             found += self._runs(model, entry, samples) if samples else []
             # An emulator is slow, so a large model gets fewer runs.
-            affordable = max(affordable_runs(model, entry, _WORK_BUDGET), 1)
+            affordable = max(affordable_runs(model, entry, self._budget), 1)
             made_up = list(self._runs(model, entry, {}, affordable))
             # Padding and pooling go wrong where all neighbours are negative, which random values seldom are.
             if 0 < len(made_up) < affordable and (negative := _negative(made_up[0].feeds)):
@@ -71,9 +82,9 @@ class ExpectedRuns:
             found += made_up
         return [replace(run, number=number) for number, run in enumerate(found)]
 
-    def of_piece(self, model: Model, piece: Fragment, run: int) -> Expected | None:
+    def of_piece(self, model: Model, piece: Fragment, number: int) -> Expected | None:
         """With the values that the piece's inputs really have in that run: an overflow depends on those."""
-        whole = self.of_model[run] if self.of_model else None
+        whole = self.of_model[number] if self.of_model else None
         graph = piece.nodes[0].graph
         if whole is None or graph is None or graph.name != whole.graph:
             return None
@@ -82,12 +93,19 @@ class ExpectedRuns:
         wanted = dict.fromkeys((*piece.inputs, *piece.outputs, *(v for v in read if v.name in kinds.scores)))
         computed = [value for value in wanted if value.producer]
         before = fragment_of(set(nodes_behind(computed)), computed)
+        runtime = model.fragment_runtimes()[0]
+
+        def run(fragment: Fragment, feeds: Feeds) -> dict[str, Any]:
+            arrays = model.run_fragment(fragment, {value.name: feeds[value.name] for value in fragment.inputs}, runtime)
+            return {**feeds, **{value.name: array for value, array in zip(fragment.outputs, arrays, strict=True)}}
+
         with suppress(RunError, KeyError):
-            feeds = {value.name: whole.feeds[value.name] for value in before.inputs}
-            arrays = model.run_fragment(before, feeds, model.fragment_runtimes()[0])
-            known = {**whole.feeds, **{value.name: array for value, array in zip(computed, arrays, strict=True)}}
-            feeds = {value.name: known[value.name] for value in piece.inputs}
-            return replace(whole, feeds=feeds, results=known, outputs=piece.outputs, kinds=kinds, kernel_spread=_none)
+            results = run(before, whole.feeds)
+            feeds = {value.name: results[value.name] for value in piece.inputs}
+            # A rehearsed cure is undone before its answer comes, so the piece is loaded now.
+            measured = fragment_of(set(piece.nodes), [value for value in computed if value not in piece.inputs])
+            again = model.open_fragment(measured, {v.name: feeds[v.name] for v in measured.inputs}, runtime)
+            return replace(whole, feeds=feeds, results=results, outputs=piece.outputs, kinds=kinds, run_again=again.run)
         return None
 
     def _runs(self, model: Model, entry: Graph, samples: Mapping[str, Feeds], most: int = 1) -> Iterator[Expected]:
@@ -105,17 +123,22 @@ class ExpectedRuns:
         finally:
             for value, shape in stated.items():
                 value.shape = shape
+
+        def run_again(feeds: Feeds) -> Mapping[str, Any]:
+            return model.open(entry, baseline.setup).run(feeds)
+
         for feeds, results in (run.load() for run in baseline.runs if not run.is_extra):
-            yield Expected(entry.name, feeds, results, entry.outputs, kinds, feeds, _spread_in(baseline))
+            yield Expected(entry.name, feeds, results, entry.outputs, kinds, feeds, run_again)
 
 
 def _negative(feeds: Feeds) -> Feeds:
     return {name: -np.abs(array) for name, array in feeds.items() if array.dtype.kind == "f" and (array < 0).any()}
 
 
-def _spread_in(baseline: Baseline) -> Callable[[str], float]:
-    return lambda name: baseline.kernel_spread(name, on_edges=False)
-
-
-def _none(name: str) -> float:
-    return 0.0
+def _rounded(array: Array, random: np.random.Generator) -> Array:
+    if array.dtype.kind == "f":
+        noise = random.uniform(-1, 1, array.shape) * np.finfo(np.float16).eps / 2
+        return np.where(array == np.round(array), array, array * (1 + noise)).astype(array.dtype)
+    if array.dtype.kind in "iu" and array.dtype.itemsize <= 2:  # Quantized values or pixels.
+        return np.asarray(array ^ (random.random(array.shape) < _SHARE_MOVED_BY_A_STEP), array.dtype)
+    return array

@@ -86,6 +86,8 @@ class Probes:
         if not drawn:
             return [Probe({})]
         edges = (Edge.SATURATED, Edge.ZEROS, Edge.ONES) if _elements(shapes) <= 16 * _FEW_ELEMENTS else ()
+        if any(dtype.kind in "iu" and dtype.itemsize > 2 for dtype in self._dtypes):
+            drawn.append(self._probe(shapes, "first"))
         return drawn + [self._probe(shapes, edge) for edge in edges] + list(self._every_byte(shapes))
 
     def listed(self, shapes: Shapes) -> Probe | None:
@@ -147,6 +149,8 @@ class Probes:
         is_wide_integer = dtype.kind in "iu" and dtype.itemsize > 2
         if isinstance(kind, Edge) and not (is_wide_integer and kind is Edge.SATURATED):
             return self._edges.array(kind, dtype, shape)
+        if is_wide_integer and kind == "first":  # The only index into an axis of size 1.
+            return np.zeros(shape, dtype)
         if dtype.kind == "f" and kind == "near":  # Where a constant nearly cancels.
             offsets = self._normal(dtype, shape) * 10 ** self._random.uniform(-6, -1, shape)
             return np.asarray(self._edges.array(Edge.CONSTANTS, dtype, shape) * (1 + offsets), dtype)
