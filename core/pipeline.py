@@ -180,8 +180,10 @@ class _Run:
             edits = Edits(self.files, self.options, self.samples, scratch)
             model, options = edits.apply(model, stages), edits.options
             names, samples = model.names() if options.keep else set(), edits.samples()
-            candidates = Candidates(edits.files, model, options, scratch, stages, self.output_name, self.with_pictures)
-            decision = decide(candidates, connection.client(), samples, scratch, stages)
+            candidates = Candidates(
+                edits.files, model, options, samples, scratch, stages, self.output_name, self.with_pictures
+            )
+            decision = decide(candidates, connection.client(), scratch, stages)
             best = decision.best.candidate
             after = before if is_check else ModelSize.of(best.model, best.written.paths)
             report = Report(
@@ -202,7 +204,7 @@ class _Run:
             report.warnings = list(
                 dict.fromkeys(edits.warnings + warnings + ([] if is_check else jump_warnings(best.driver)))
             )
-            account = DeviceAccount(target, candidates, decision, connection, samples, is_check) if target else None
+            account = DeviceAccount(target, candidates, decision, connection, is_check) if target else None
             if account:
                 with stages("assess"):
                     account.fill_in(report)

@@ -10,7 +10,6 @@ from core.advice.placement import map_of
 from core.backends.connection import Connection
 from core.base.errors import InputError
 from core.checks.assessment import Assessment
-from core.checks.equivalence.samples import Samples
 from core.checks.forecast import forecast
 from core.engine.catalog import AFTER_PINNING, select_rules
 from core.engine.steps import CUT_AT, PIN_SHAPES
@@ -32,13 +31,12 @@ class DeviceAccount:
         candidates: Candidates,
         decision: Decision,
         connection: Connection,
-        samples: Samples,
         is_check: bool,
     ) -> None:
         """`check` reports on the input, and not on the result."""
         self._target, self._candidates, self._decision = target, candidates, decision
         self._compiler, self._connection, self._is_check = decision.compiler, connection, is_check
-        self._best, self._samples = decision.best.candidate, samples
+        self._best = decision.best.candidate
 
     def _device(self) -> Device:
         client = self._connection.client()
@@ -58,8 +56,8 @@ class DeviceAccount:
         report.device = self._device()
         # Where the model has run and is right, no overflow has done harm.
         if self._target.computes_in_float16 and (left.state.status == "wrong" or not left.state.ran_on):
-            model = self._candidates.original_as_cut() if self._is_check else self._result_as_read()
-            report.device.float16_overflows = found = overflows(model, self._samples, self._candidates.options.verify)
+            model = self._candidates.input.model if self._is_check else self._best.model
+            report.device.float16_overflows = found = overflows(model, self._candidates.magnitudes)
             report.warnings += [overflow_warning(found)] if found else []
         report.violations = Violations(before=before.violations, after=left.violations, suggested_cut_at=self._cut())
         report.map = ModelMap(
@@ -103,12 +101,6 @@ class DeviceAccount:
     @property
     def _is_unchanged(self) -> bool:
         return all(step.place.pass_name in (CUT_AT, PIN_SHAPES) for step in self._best.driver.steps)
-
-    def _result_as_read(self) -> Model:
-        if self._decision.best.difference:
-            return self._candidates.original_as_cut()
-        self._best.written.model.infer_shapes()
-        return self._best.written.model
 
     def _as_the_compiler_folds(self) -> Model:
         """Some shapes are known only once the arithmetic on them has been done."""

@@ -1,11 +1,15 @@
 """All that a rule has besides its node."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from core.graph.graph import Value
 from core.graph.model import Model
+
+Largest = Callable[[Value], float | None]
+"""A float tensor's largest magnitude on the verification inputs, without masks. None if it was not measured."""
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,13 @@ class Preferences:
 
 
 class Context:
-    def __init__(self, model: Model, preferences: Preferences) -> None:
+    def __init__(self, model: Model, preferences: Preferences, largest: Largest | None = None) -> None:
         self.ops = model.dialect
         """Answers questions about nodes and values."""
         self.build = model.builder
         self.evaluate = model.evaluate
         self.run_alone = model.run_alone
         self.preferences = preferences
+        self.largest: Largest = largest or (lambda value: None)
         self.memory: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
         """By rule: what it has noted in this round. A node noted may since have been changed, removed or undone."""

@@ -8,7 +8,7 @@ from itertools import product
 
 from core.base.change import Change, Skipped, Withdrawn
 from core.engine.attempts import APPLY_MARKS, Attempts, made_by
-from core.engine.context import Context, Preferences
+from core.engine.context import Context, Largest, Preferences
 from core.engine.cure import Cure, NodeId, passes_of
 from core.engine.history import Enough, History, Recording
 from core.engine.legality import Legality
@@ -33,12 +33,13 @@ class Driver:
         vetting: Vetting | None = None,
         preferences: Preferences | None = None,
         legality: Legality | None = None,
+        largest: Largest | None = None,
     ) -> None:
         self.passes: list[str] = []
         self.vetting = vetting or Vetting(model, "rounding")
         self.history = History(model, keep, recording or Recording())
         self._model = model
-        self._context = Context(model, preferences or Preferences())
+        self._context = Context(model, preferences or Preferences(), largest)
         self.attempts = Attempts(model, self._context, self.history, self.vetting, legality)
         self._endless = 1000 + _MOST_STEPS_A_NODE * sum(len(graph.nodes) for graph in model.graphs())
         self._pending: deque[Node] = deque()

@@ -10,11 +10,14 @@ from core.base.files import ModelFiles
 from core.base.stages import Stages
 from core.checks.equivalence.cutouts import CutOuts
 from core.checks.equivalence.rounding import jitter_rule
+from core.checks.equivalence.samples import Samples
+from core.checks.magnitudes import magnitudes_in
 from core.checks.written import Written
 from core.edits.interface import cut_values, reference, reshape_interface
 from core.engine.driver import Driver
 from core.engine.history import Recording
 from core.formats.detect import read_and_infer
+from core.graph.graph import Value
 from core.graph.model import Model
 from core.options import Options
 from core.search.plan import Plan
@@ -41,12 +44,13 @@ class Candidates:
         files: ModelFiles,
         first_read: Model,
         options: Options,
+        samples: Samples,
         scratch: Path,
         stages: Stages,
         output_name: str | None = None,
         with_pictures: bool = False,
     ) -> None:
-        self.options, self.cut_outs = options, CutOuts(options.verify)
+        self.options, self.samples, self.cut_outs = options, samples, CutOuts(options.verify)
         self._files, self._scratch, self._stages = files, scratch, stages
         self._output_name, self._recording = output_name, Recording(with_pictures=with_pictures)
         self._unused: Model | None = first_read
@@ -55,7 +59,7 @@ class Candidates:
         model, seconds = self.read(will_be_checked=True), self.cut_outs.seconds
         trial = self.cut_outs if self.options.verify.enabled else None
         with self._stages("passes"):
-            driver = rewrite(model, options or self.options, plan, trial, self._recording)
+            driver = rewrite(model, options or self.options, plan, trial, self._recording, self._largest)
         self._stages.move(self.cut_outs.seconds - seconds, "passes", "verify")
         with self._stages("write"):
             return self._written(plan, model, driver)
@@ -64,13 +68,22 @@ class Candidates:
         """The same, but only by so many steps."""
         plan, model = candidate.plan, self.read()
         bans = replace(plan.bans, changes={**plan.bans.changes, **candidate.driver.vetting.withdrawn})
-        driver = rewrite(model, self.options, replace(plan, bans=bans), recording=Recording(most_steps=most_steps))
+        recording = Recording(most_steps=most_steps)
+        driver = rewrite(model, self.options, replace(plan, bans=bans), None, recording, self._largest)
         return self._written(plan, model, driver)
 
     @cached_property
     def input(self) -> Candidate:
         """Cut and pinned, and nothing else."""
         return self._written(Plan(), *self.cut_and_pinned())
+
+    @cached_property
+    def magnitudes(self) -> dict[str, float]:
+        """Of the input's tensors. They are measured only if a rule or the report asks."""
+        return magnitudes_in(self.original_as_cut(), self.samples, self.options.verify)
+
+    def _largest(self, value: Value) -> float | None:
+        return self.magnitudes.get(value.name) if value.graph else None
 
     def read(self, will_be_checked: bool = False) -> Model:
         model, self._unused = self._unused, None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from core.checks.compiler.explanation import Explainer
 from core.checks.compiler.questions import Questions
@@ -73,6 +74,9 @@ class DeviceProposals:
         is_worth_mending = judged.candidate.plan.cures == best.candidate.plan.cures
         if is_worth_mending and self._is_worse(judged, self._input):
             yield from self._without_the_harm(judged, self._input)
+        plan, target = judged.candidate.plan, self._candidates.options.profile
+        if judged.answer.is_wrong and target and target.computes_in_float16:
+            yield replace(plan, guards_float16=True)
         with suppress(OutOfCompiles):
             yield from self._cures.all_at_once(judged)
             if is_worth_mending:

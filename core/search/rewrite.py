@@ -3,6 +3,7 @@
 from core.base.errors import InvalidOptionsError
 from core.edits.interface import check_indices_fit, reshape_interface
 from core.engine.catalog import AFTER_PINNING, DEFAULT_PASSES, RULES, SPELLINGS, expand, select_rules
+from core.engine.context import Largest
 from core.engine.driver import Driver
 from core.engine.history import Recording
 from core.engine.opsets import OpsetPolicy
@@ -16,12 +17,19 @@ from core.targets.profile import Target
 
 
 def rewrite(
-    model: Model, options: Options, plan: Plan, trial: Trial | None = None, recording: Recording | None = None
+    model: Model,
+    options: Options,
+    plan: Plan,
+    trial: Trial | None = None,
+    recording: Recording | None = None,
+    largest: Largest | None = None,
 ) -> Driver:
     if (target := options.profile) and not plan.uses_profile_cures:
         constraints = [constraint.model_copy(update={"cured_by": []}) for constraint in target.constraints]
         target = target.model_copy(update={"constraints": constraints})
         options = options.model_copy(update={"target": target})
+    if plan.guards_float16:
+        options = options.model_copy(update={"passes": [*(options.passes or ()), "float16"]})
     driver = Driver(
         model,
         options.keep,
@@ -29,6 +37,7 @@ def rewrite(
         Vetting(model, options.accuracy, plan.bans, trial),
         preferences_of(target) if target else None,
         legality_of(target, model.dialect, _asked_passes(options)) if target else None,
+        largest,
     )
     driver.cure_with(select_rules(_curing_passes(options), options.skip, model.format))
     reshape_interface(model, options, driver)

@@ -11,7 +11,6 @@ from core.checks.compiler.explanation import Explainer
 from core.checks.compiler.questions import Questions
 from core.checks.device_results.expected import ExpectedRuns
 from core.checks.equivalence.check import EquivalenceCheck
-from core.checks.equivalence.samples import Samples
 from core.search.candidate import Candidates
 from core.search.cures import CureFinder, SearchLog
 from core.search.judge import Judge, Judged
@@ -39,8 +38,8 @@ class Decision:
     log: SearchLog = field(default_factory=SearchLog)
 
 
-def decide(candidates: Candidates, client: Client | None, samples: Samples, scratch: Path, stages: Stages) -> Decision:
-    options, log, questions = candidates.options, SearchLog(), None
+def decide(candidates: Candidates, client: Client | None, scratch: Path, stages: Stages) -> Decision:
+    options, samples, log, questions = candidates.options, candidates.samples, SearchLog(), None
     if client and options.profile:
         expected = ExpectedRuns(candidates.original_as_cut, samples, options.verify, client.backend.run_budget, scratch)
         tell = stages.teller(options.profile.name)

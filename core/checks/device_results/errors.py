@@ -38,7 +38,9 @@ def output_errors(
             usual = magnitudes.get((run.graph, value.name), 0)
             error, cosine = _error(run, value, got, usual)
             # A tolerance that the user has tightened is meant as it stands.
-            is_too_far = error > tolerance and not (tolerance >= DEVICE_TOLERANCE and _is_noise(error, run, value, usual))
+            is_too_far = error > tolerance and not (
+                tolerance >= DEVICE_TOLERANCE and _is_noise(error, run, value, usual)
+            )
             yield DeviceError(
                 output=value.name, run=run.number, relative_error=error, cosine_similarity=cosine, is_too_far=is_too_far
             )

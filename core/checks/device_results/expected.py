@@ -55,7 +55,9 @@ class Expected:
 class ExpectedRuns:
     """On the verifier's ordinary inputs and the user's samples."""
 
-    def __init__(self, read: Callable[[], Model], samples: Samples, options: VerifyOptions, budget: int, scratch: Path) -> None:
+    def __init__(
+        self, read: Callable[[], Model], samples: Samples, options: VerifyOptions, budget: int, scratch: Path
+    ) -> None:
         """`read` gives the input model, cut and pinned, as a file has it. `budget` is a back end's `run_budget`."""
         self._read, self._samples, self._options, self._scratch = read, samples, options, scratch
         self._budget, self.why_none = budget, ""

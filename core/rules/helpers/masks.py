@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
+from core.graph.roles import Role
 from core.graph.shapes import stretches
 from core.graph.tensor import Array
 
 _FIRST_SINGLE_AXIS_OPSET = 13
+_HIDING = -1e9
+_MOST_VALUES = 64
 _ABSORBING = -1e30
 """Adding a score to a float32 below this leaves it as it is."""
 
@@ -48,6 +52,21 @@ def scores_and_mask(softmax: Node | None, ops: Dialect) -> tuple[Value, Switched
         if found and mask.shape == found[1].condition.shape:
             return scores, found[1]
     return None
+
+
+def is_mask_constant(value: Value) -> bool:
+    """Whether it holds a number so low that it can only be meant to hide a score."""
+    is_float = value.constant is not None and value.dtype is not None and value.dtype.kind == "f"
+    return is_float and value.constant is not None and float(value.constant.array().min(initial=0)) <= _HIDING
+
+
+def mask_constants(scores: Value, ops: Dialect) -> list[Value]:
+    """Those that reach the scores through elementwise ops and moves, however the mask is spelt."""
+    near = [scores]
+    for value in islice(near, _MOST_VALUES):  # Which grows.
+        if (node := value.producer) and (ops.elementwise(node) or ops.has_role(node, Role.MOVES)):
+            near += [operand for operand in node.operands if operand not in near]
+    return list(filter(is_mask_constant, near))
 
 
 def _is_finite(value: Value) -> bool:

@@ -1,0 +1,66 @@
+import math
+
+import numpy as np
+
+from core.engine.context import Context
+from core.engine.rule import ONNX_AND_TFLITE, rule
+from core.graph.accuracy import REGROUPED
+from core.graph.graph import Node, Value
+from core.graph.operations import Operation
+from core.graph.proposals import Replace
+from core.rules.helpers.formula import Formula
+from core.rules.helpers.norms import Root, root_at
+
+_SMALLEST_DIVISOR = 2.0**-13
+"""The next power of two below is the last that float16 holds in full."""
+_MARK = "/Unit"
+
+
+@rule(
+    "scale-norm-operand",
+    "The root in a spelt-out norm of any kind squares its operand divided by its largest magnitude, and is multiplied "
+    "by that afterwards. So no square overflows float16, and no epsilon underflows.",
+    on=(Operation.SQRT, Operation.POW, "RSQRT"),
+    formats=ONNX_AND_TFLITE,
+    bound=REGROUPED,
+    floats_only=True,
+    examples=[
+        "x[2, 5] / sqrt(mean(x**2, [-1]) + 1e-12)",
+        "RSQRT(mean(squared_difference(x[2, 4, 3], mean(x, [1, 2])), [1, 2]) + 1e-3)",
+    ],
+)
+def scale_norm_operand(node: Node, ctx: Context) -> Replace | None:
+    """sqrt(mean(x²) + e)  ->  s * sqrt(mean((x / s)²) + e / s²), where s is max(|x|)"""
+    root = root_at(node, ctx)
+    if root is None or _MARK in root.square.name or not root.reduction.keeps_axes:
+        return None
+    build, name = ctx.build, node.name
+
+    def apply(operation: Operation, a: Value | float, b: Value | float, suffix: str = "") -> Value:
+        first, second = (v if isinstance(v, Value) else build.constant(v, np.float32, f"{name}/number") for v in (a, b))
+        return build.binary(operation, first, second, node, f"{name}{suffix}/{operation.title()}", is_last=False)
+
+    x = root.operand or apply(Operation.SUB, *root.square.operands[:2])
+    least = max(math.sqrt(root.epsilon), _SMALLEST_DIVISOR)
+    size = apply(Operation.MAX, _largest_magnitude(x, root, ctx), least)
+    unit = apply(Operation.DIV, x, size)
+    total = build.reduce(root.reduce, apply(Operation.MUL, unit, unit, _MARK), root.reduction, f"{name}/Reduce")
+    if root.guard and (operation := ctx.ops.operation(root.guard)):
+        share = apply(Operation.DIV, least, size)
+        total = apply(
+            operation, total, apply(Operation.MUL, apply(Operation.MUL, share, root.epsilon / least**2), share)
+        )
+    result = build.rebuild(node, [total, *node.inputs[1:]], node.output.shape, f"{name}/Root")
+    return Replace(
+        [apply(Operation.DIV if root.is_reciprocal else Operation.MUL, result, size)],
+        "Squared its operand as a share of its largest magnitude",
+    )
+
+
+def _largest_magnitude(x: Value, root: Root, ctx: Context) -> Value:
+    reduce = root.reduce
+    if reduce.op.startswith("Reduce"):
+        f = Formula(reduce, ctx)
+        return f.reduce("ReduceMax", f("Abs", x), root.reduction.axes)
+    inputs = [ctx.build.typed_op("ABS", [x], f"{reduce.name}/Abs", x.shape, x), reduce.operands[1]]
+    return ctx.build.op("REDUCE_MAX", inputs, f"{reduce.name}/Max", reduce, keepDims=True)
