@@ -2,7 +2,7 @@
 """Runs Shapewright from a clone, after installing it in .venv. Needs only Python.
 
 python3 run.py serve | optimize ...   the shapewright command
-python3 run.py test [PYTEST ARGS]     the tests
+python3 run.py test [PYTEST ARGS]     the quick tests, or with --all every test
 python3 run.py lint                   ruff, mypy and import-linter
 """
 
@@ -53,7 +53,9 @@ def main(arguments: list[str]) -> None:
     install(DEVELOP_EXTRAS if arguments[0] in ("test", "lint") else USE_EXTRAS)
     if arguments[0] == "test":
         os.chdir(ROOT)
-        become("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *arguments[1:])
+        tier = [] if "--all" in arguments else ["-m", "not slow"]
+        flags = [flag for flag in arguments[1:] if flag != "--all"]
+        become("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *tier, *flags)
     elif arguments[0] == "lint":
         failures = [subprocess.call([BIN / program, *flags], cwd=ROOT) for program, *flags in LINTERS]
         sys.exit(any(failures))

@@ -5,6 +5,8 @@ import signal
 import psutil
 import pytest
 
+from tests.tiers import is_slow
+
 _MOST_OPEN_FILES = 200
 
 # A test must ask the compiler itself. Those of the cache turn it on.
@@ -15,6 +17,13 @@ pytest.register_assert_rewrite("tests.app.answers", "tests.app.server", "tests.s
 
 # A run that was started in the background ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if is_slow(item.nodeid):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture
