@@ -4,7 +4,7 @@ from core.checks.assessment import Assessment
 from core.graph.graph import Node
 from core.graph.model import Model
 from core.graph.pieces import weight_makers
-from core.report.model import MapNode, Place
+from core.report.model import MapNode, Placement
 
 
 def map_of(model: Model, assessment: Assessment) -> list[MapNode]:
@@ -12,8 +12,8 @@ def map_of(model: Model, assessment: Assessment) -> list[MapNode]:
     effects = {(found.graph, found.node): found.effect for found in assessment.violations}
     does_not_compile = any(effect == "stops" for effect in effects.values())
     # A statement about the whole model, such as that it is in floats, leaves nothing on the device.
-    usual: Place = "unknown" if does_not_compile else "cpu" if assessment.state.status == "refused" else "device"
-    places: dict[str | None, Place] = {"cpu": "cpu", "stops": "fault", "wrong": "fault"}
+    usual: Placement = "unknown" if does_not_compile else "cpu" if assessment.state.status == "refused" else "device"
+    places: dict[str | None, Placement] = {"cpu": "cpu", "stops": "fault", "wrong": "fault"}
     nodes: list[MapNode] = []
     indices: dict[Node | None, int] = {}
     for graph in model.graphs():

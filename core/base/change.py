@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 FormatName = Literal["onnx", "tflite", "openvino", "graph-json"]
-Role = Literal["same", "removed", "added", "modified"]
+SketchRole = Literal["same", "removed", "added", "modified"]
 Dims = list[int | str | None]
 
 
@@ -24,7 +24,7 @@ class EdgeChange(Record):
 class SketchNode(NamedTuple):
     name: str
     op: str
-    role: Role
+    role: SketchRole
 
 
 class SketchEdge(NamedTuple):

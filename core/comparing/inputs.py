@@ -56,7 +56,10 @@ class SharedInputs:
 
 
 def stretched(feeds: Feeds, ranges: Mapping[str, tuple[float, float]]) -> Feeds:
-    """Made-up numbers outside an input's range would be clipped, and the first layer would get the blame."""
+    """Scales generated inputs into the calibrated ranges.
+
+    Otherwise clipping would look like a fault of the first layer.
+    """
     return {name: _stretched(array, *ranges[name]) if name in ranges else array for name, array in feeds.items()}
 
 

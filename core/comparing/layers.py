@@ -13,7 +13,7 @@ _ROUNDING = (Operation.QUANTIZE, Operation.DEQUANTIZE)
 
 
 def layer_of(value: Value, side: Side, paired: Container[Value]) -> Node | None:
-    """Its node, or the one before an activation or a rounding that has no partner of its own, as in Conv + Relu."""
+    """The node that computes it. An unpaired activation or quantize node counts as part of the node before it."""
     node = value.producer
     while node and (side.is_activation(node) or side.model.dialect.operation(node) in _ROUNDING):
         source = node.operands[0]
@@ -26,7 +26,7 @@ def layer_of(value: Value, side: Side, paired: Container[Value]) -> Node | None:
 def largest_jumps(side: Side, measured: Mapping[Value, TensorPair]) -> list[Jump]:
     """In running order."""
     errors = {value: pair.rms_error for value, pair in measured.items() if pair.rms_error is not None}
-    incoming, lasting = _incoming(side, errors), _lasting(side, errors)
+    incoming, lasting = _incoming(side, errors), _errors_reaching_outputs(side, errors)
     added = {
         value: lasting[value] - incoming[value]
         for value in incoming
@@ -49,7 +49,7 @@ def _incoming(side: Side, errors: Mapping[Value, float]) -> dict[Value, float]:
     return incoming
 
 
-def _lasting(side: Side, errors: Mapping[Value, float]) -> dict[Value, float]:
+def _errors_reaching_outputs(side: Side, errors: Mapping[Value, float]) -> dict[Value, float]:
     """The error that each tensor keeps all the way to an output.
 
     A tensor that is nearly zero, such as the mean of centred values, may be far off and yet harm nothing after it.

@@ -23,7 +23,7 @@ def note_node_differences(first: Model, second: Model, found: Comparison) -> Non
 
 
 def _by_name(model: Model) -> dict[_Key, Node]:
-    """Namesakes are paired in their order."""
+    """Nodes that share a name are paired in their order."""
     seen: Counter[tuple[str, str]] = Counter()
     nodes = {}
     for graph in model.graphs():

@@ -118,7 +118,7 @@ class TensorComparer:
         a, b = self._first.after_rounding(ours), self._second.after_rounding(theirs)
         sides = list(zip((a.value.name, b.value.name), self._reaches, strict=True))
         is_coarse = any(name in reach.coarse for name, reach in sides) or bool(a.grid or b.grid)
-        is_halved = self._has_float16_weights or any(name in reach.halved for name, reach in sides)
+        is_halved = self._has_float16_weights or any(name in reach.after_float16 for name, reach in sides)
         return Partners(a, b, ours.is_output, is_coarse, is_halved)
 
     def _note(self, value: Value, partners: Partners, expected: Any, actual: Any, case: str) -> None:

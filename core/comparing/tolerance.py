@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from core.checks.equivalence.compare import Agreement, Comparison, allowed_error, compare, for_float16, within
+from core.checks.equivalence.compare import Agreement, TensorDiff, allowed_error, compare, for_float16, within
 from core.comparing.readings import Reading
 from core.graph.tensor import Array, is_plain
 from core.options import VerifyOptions
@@ -15,7 +15,7 @@ from core.options import VerifyOptions
 _QUANTIZATION_NOISE = 0.1
 """The RMS error that a quantized inner tensor may have: a signal-to-noise ratio of 20 dB."""
 _NEARLY_ZERO = 1e-5
-"""Such as the mean of centred values, which holds nothing but rounding."""
+"""A tensor this small, such as the mean of centred values, holds only rounding errors."""
 _LARGEST_INDEX = 1 << 20
 _STEPS_ON_ONE_GRID = 2.01
 """For an output that both models quantize alike. The margin is for the rounding of a dequantized step."""
@@ -31,7 +31,7 @@ class Partners:
     is_halved: bool
     """Whether either lies at or after a tensor of float16, or its model has such weights."""
 
-    def judge(self, expected: Any, actual: Any, options: VerifyOptions) -> Comparison:
+    def judge(self, expected: Any, actual: Any, options: VerifyOptions) -> TensorDiff:
         """Takes the real numbers of both."""
         if not _are_numbers(expected, actual):
             return compare(expected, actual, options)
@@ -63,8 +63,11 @@ class Partners:
             error = float(np.linalg.norm(a - b) / np.linalg.norm(a))
         return error if math.isfinite(error) else None
 
-    def _is_noise(self, expected: Array, actual: Array, found: Comparison) -> bool:
-        """Any input gives a few values beyond what calibration saw, and clipping those is no fault of the layer."""
+    def _is_noise(self, expected: Array, actual: Array, found: TensorDiff) -> bool:
+        """Whether the error is quantization noise.
+
+        Clipping a few values beyond the calibrated range counts as noise.
+        """
         if found.magnitude + found.error < _NEARLY_ZERO:
             return True
         rms_error = self.rms_error(expected, actual)

@@ -1,4 +1,4 @@
-"""The edits that change what a model takes. Each is written, and held to the model before it."""
+"""The edits of a model's inputs and outputs. Each is written to a file, and compared with the model before it."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -22,7 +22,7 @@ from core.edits.batch.rebatch import (
     unusual_places,
 )
 from core.edits.batch.row_check import RowCheck
-from core.edits.evidence import Case, Witness
+from core.edits.evidence import Case, EditVerifier
 from core.edits.interface import (
     computed_values,
     dimension_names,
@@ -46,7 +46,10 @@ from core.report.model import Verification
 _VERDICTS = ("identical", "close", "approximate", "inconclusive", "different")
 """From best to worst."""
 _BEFORE_BATCH = (*AFTER_PINNING, "gather-to-reshape")
-"""The proof reads axes and sizes from constants. Indices that pick every element have the batch baked in."""
+"""The passes that prepare for `batch`.
+
+Its proof needs constant axes and sizes, and a gather of every element would fix the batch size.
+"""
 _DONE: dict[str, object] = {"input_values": {}, "tensor_types": {}, "start_at": [], "cut_at": [], "batch": None}
 
 
@@ -59,7 +62,7 @@ class Edits:
         self.warnings: list[str] = []
         self._sample_files, self._scratch = samples, scratch
         self._samples: Mapping[str, Feeds] = {}
-        self._witness = Witness(options.verify, scratch)
+        self._verifier = EditVerifier(options.verify, scratch)
         self._findings: list[Verification] = []
 
     def apply(self, model: Model, stages: Stages) -> Model:
@@ -78,14 +81,15 @@ class Edits:
         if asked.batch is not None:
             self._set_batch(asked.batch, measured_sizes(original))
         left = self.options.model_copy(update=_DONE)
-        # The passes that follow a pin still have to run, so a pin that changes nothing takes the place of those made.
+        # The pins are already applied, but the passes that follow pinning must still run. A pin that changes nothing
+        # triggers them.
         if (asked.pins_shapes or isinstance(asked.batch, int)) and not left.pins_shapes:
             inputs = [value for value in self._read().main.inputs if value.shape is not None][:1]
             left.input_shapes = {v.name: [d if isinstance(d, int) else -1 for d in v.shape or ()] for v in inputs}
         self.options = left
 
     def samples(self) -> Samples:
-        """For the edited model. The user's may be for it, or for the original."""
+        """The samples for the edited model. The user may have given them for it, or for the original."""
         if self._samples:
             return {"main": self._samples}
         if not self._sample_files:
@@ -125,12 +129,12 @@ class Edits:
         dims = {name: size for name, size in self.options.dims.items() if name not in gone}
         self.options = self.options.model_copy(update={"input_shapes": shapes, "dims": dims})
         arrays = {value.name: array for value, array in fixed.items()}
-        self._samples = {label: _for(edited.main, feeds) for label, feeds in self._samples.items()}
-        # The other way round, so that the made-up inputs are just those that are left.
+        self._samples = {label: _feeds_for(edited.main, feeds) for label, feeds in self._samples.items()}
+        # The edited model is the baseline here, so that values are generated only for the remaining inputs.
         for new, old in _paired_entries(self._as_pinned(edited), original):
             if baseline := self._record(edited, new, _output_names(new)):
                 cases = _cases(baseline, old, arrays)
-                self._findings.append(self._witness.hold(original, old, cases, baseline, is_original=True))
+                self._findings.append(self._verifier.compare_on(original, old, cases, baseline, is_original=True))
 
     def _move_ends(self) -> None:
         """States types, cuts, pins and starts."""
@@ -164,8 +168,8 @@ class Edits:
             if baseline := self._record(original, old, watched):
                 cases = list(_cases(baseline, new, {}))
                 main_cases += cases if new is edited.main else []
-                self._findings.append(self._witness.hold(edited, new, cases, baseline))
-        # Made-up values may suit no inner tensor that holds sizes or indices.
+                self._findings.append(self._verifier.compare_on(edited, new, cases, baseline))
+        # Generated values are unlikely to be valid for an inner tensor that holds sizes or indices.
         needs_real_values = any(not model.dialect.is_quantized(v) and str(v.dtype)[0] != "f" for v in starts)
         self._samples = {case.label: case.feeds for case in main_cases if self._samples or needs_real_values}
 
@@ -185,7 +189,7 @@ class Edits:
         self._take_samples(model)
         proof, driver = prove_rows_apart(model), Driver(model)
         check_gives_no_sizes(model, proof, sizes)
-        check = RowCheck(self._read(), proof, batch, self._samples, self._witness)
+        check = RowCheck(self._read(), proof, batch, self._samples, self._verifier)
         self.warnings += unusual_places(model, proof.layouts)
         set_batch(model, proof, batch, driver.history)
         self._findings.append(check.verify(self._write(driver, model)))
@@ -230,7 +234,7 @@ class Edits:
         if not self.options.verify.enabled:
             return None
         try:
-            return self._witness.record(model, entry, names, self._samples if entry is model.main else {})
+            return self._verifier.record(model, entry, names, self._samples if entry is model.main else {})
         except Inconclusive as inconclusive:
             reason = f"{inconclusive.cause} So the edit was not checked. {inconclusive.next_step}"
             self._findings.append(Verification(verdict="inconclusive", reason=reason))
@@ -264,10 +268,10 @@ def _cases(baseline: Baseline, other: Graph, fixed: Feeds) -> Iterator[Case]:
     """The other model's inputs are the baseline's, tensors from inside it, or fixed."""
     for run in baseline.runs:
         feeds, results = run.load()
-        yield Case(run.label, _for(other, {**feeds, **results, **fixed}), results, run)
+        yield Case(run.label, _feeds_for(other, {**feeds, **results, **fixed}), results, run)
 
 
-def _for(entry: Graph, arrays: Feeds) -> Feeds:
+def _feeds_for(entry: Graph, arrays: Feeds) -> Feeds:
     return {value.name: arrays[value.name] for value in entry.inputs if value.name in arrays}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from core.base.sandbox import allowing
 from core.checks.equivalence.baseline import Baseline, Run, record_baseline
-from core.checks.equivalence.compare import Agreement, Comparison, compare
+from core.checks.equivalence.compare import Agreement, TensorDiff, compare
 from core.checks.equivalence.inconclusive import brief
 from core.graph.graph import Graph
 from core.graph.model import Feeds, Model, RunError
@@ -17,7 +17,7 @@ from core.report.model import Verification
 
 @dataclass(frozen=True)
 class Case:
-    """Inputs for one of the two models, and what the other says that it must give."""
+    """Inputs for one of the two models, with the results that the other model gave."""
 
     label: str
     feeds: Feeds
@@ -25,12 +25,12 @@ class Case:
     run: Run
 
 
-Judge = Callable[[str, Case, Mapping[str, Any]], Comparison]
+Judge = Callable[[str, Case, Mapping[str, Any]], TensorDiff]
 """Compares the tensor of that name in a case and in the results."""
 
 
 @dataclass(frozen=True)
-class Witness:
+class EditVerifier:
     options: VerifyOptions
     scratch: Path
 
@@ -41,7 +41,7 @@ class Witness:
         options = self.options.model_copy(update={"runs": runs or self.options.runs})
         return record_baseline(model, entry, names, (), samples, options, self.scratch, with_extras=False)
 
-    def hold(
+    def compare_on(
         self,
         model: Model,
         entry: Graph,
@@ -51,7 +51,10 @@ class Witness:
         judge: Judge | None = None,
         is_original: bool = False,
     ) -> Verification:
-        """`is_original` says that `model` is the original, and the baseline is of the edited model."""
+        """Runs the model on the cases.
+
+        `is_original` says that it is the original, and the baseline the edited model.
+        """
         found = Verification(verdict="identical", runtime=baseline.setup.runtime)
         label, inner = "loading", {value.name for node in entry.nodes for value in node.outputs if not value.is_output}
         try:

@@ -18,7 +18,7 @@ from core.options import THE_ONLY_INPUT, Options
 
 
 def inputs_called(model: Model, name: str) -> list[Value]:
-    """By any name that the format has for them. Each signature may have one."""
+    """The inputs that have this name or alias. Each signature may have one."""
     inputs = [value for graph in model.entries() for value in graph.inputs]
     if name == THE_ONLY_INPUT:
         needed = [v for graph in model.entries() for v in graph.inputs if v.name not in model.optional_inputs(graph)]
@@ -82,7 +82,7 @@ def _fitted(value: Value, given: Sequence[int | str], sizes: dict[str, int]) -> 
 
 
 def check_indices_fit(model: Model) -> None:
-    """Pins may contradict each other only through indices that are computed from one and pick from another."""
+    """Refuses pinned shapes under which indices computed from one input fall outside a tensor sized by another."""
     for node in model.main.nodes:
         if model.dialect.operation(node) is not Operation.GATHER or not is_static(shape := node.operands[0].shape):
             continue
@@ -102,7 +102,7 @@ def inputs_before(values: Iterable[Value]) -> list[Value]:
     """The graph inputs that these are computed from."""
     found = list(dict.fromkeys(values))
     seen = set(found)
-    for value in found:  # Which grows.
+    for value in found:  # The list grows during the loop.
         earlier = (
             [other for other in dict.fromkeys(value.producer.reads()) if other not in seen] if value.producer else []
         )

@@ -33,7 +33,7 @@ class Attempts:
         self._model, self._context, self._history = model, context, history
         self._vetting, self._legality = vetting, legality
         self.cures: Sequence[Rule] = ()
-        """What may legalize a new node."""
+        """The rules that may be applied to a new node which the target refuses."""
         self.declined: dict[Node, dict[str, str]] = {}
         self.stale: set[Node] = set()
         """Nodes whose operands are known better than when their results were inferred."""
@@ -64,7 +64,10 @@ class Attempts:
             self._attempted = None
 
     def carry_out(self, cure: Cure, node: Node) -> list[Edit]:
-        """Whatever the profile says of the result. Raises `Declined`, and has then changed nothing."""
+        """Applies the cure, even if the profile objects to the result.
+
+        Raises `Declined`, and has then changed nothing.
+        """
         edits: list[Edit] = []
         try:
             with self._history.trial():
@@ -137,7 +140,7 @@ class Attempts:
         if rule.refines_shapes and isinstance(proposal, Replace):
             self.may_know_more_shapes |= bool(node.subgraphs)
             for old, new in zip(node.outputs, proposal.values, strict=True):
-                if new and _tells_more(new, old, self._model.dialect):
+                if new and _helps_inference(new, old, self._model.dialect):
                     self.stale.update(old.readers)
                     # A body's results are those of the node that owns it.
                     self.may_know_more_shapes |= old.is_output and node.graph is not self._model.main
@@ -171,9 +174,9 @@ class Attempts:
     def _legalize(self, edits: list[Edit], cures: Sequence[Rule], depth: int) -> list[Node]:
         """Cures the nodes that the edits made, and adds to `edits`. Returns all the new nodes that are left."""
         made, ops = list(edits[0].made), self._model.dialect
-        for node in made:  # Which grows.
+        for node in made:  # The list grows during the loop.
             for cure in cures if len(edits) < _MOST_CURES_A_TRIAL else ():
-                if node.graph is None or not cure.is_shown(ops.operation(node), None if node.domain else node.op):
+                if node.graph is None or not cure.is_tried_on(ops.operation(node), None if node.domain else node.op):
                     continue
                 try:
                     more = self._attempt(cure, node, depth) or []
@@ -208,8 +211,8 @@ def made_by(edits: Sequence[Edit]) -> list[Node]:
     return list(dict.fromkeys(node for edit in edits for node in edit.made if node.graph is not None))
 
 
-def _tells_more(new: Value, old: Value, dialect: Dialect) -> bool:
-    """Whether inference can make use of the change: two sizes have proved equal, or elements have become known."""
+def _helps_inference(new: Value, old: Value, dialect: Dialect) -> bool:
+    """Whether the change helps shape inference: two sizes have proved equal, or elements have become known."""
     if not new.constant:
         return new.shape != old.shape
     if old.contents is not None and ints_in(old) is not None:
@@ -221,7 +224,7 @@ def _tells_more(new: Value, old: Value, dialect: Dialect) -> bool:
 
 
 def _malformed_near(node: Node, dialect: Dialect) -> str | None:
-    """Looks as far around the node as a rule's pattern reaches."""
+    """Describes a malformed node among those that a rule's pattern could reach from this one."""
     near = {node: None}
     for _ in range(_WIDEST_PATTERN):
         for other in list(near):

@@ -1,4 +1,4 @@
-"""All that a rule has besides its node."""
+"""What a rule is given besides its node."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,7 +14,7 @@ Largest = Callable[[Value], float | None]
 
 @dataclass(frozen=True)
 class Preferences:
-    """What the target would have rules build."""
+    """The target's preferences for what rules build."""
 
     max_rank: int = 4
     ops: frozenset[str] = frozenset()

@@ -1,4 +1,4 @@
-"""A way to cure one node that the compiler has picked."""
+"""A cure: the rules that the search has picked for one node, by asking the compiler."""
 
 from typing import NamedTuple
 

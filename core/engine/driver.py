@@ -10,7 +10,7 @@ from core.base.change import Change, Skipped, Withdrawn
 from core.engine.attempts import APPLY_MARKS, Attempts, made_by
 from core.engine.context import Context, Largest, Preferences
 from core.engine.cure import Cure, NodeId, passes_of
-from core.engine.history import Enough, History, Recording
+from core.engine.history import History, Recording, StepLimitReached
 from core.engine.legality import Legality
 from core.engine.rule import Rule
 from core.engine.steps import SAFEGUARD, Step
@@ -41,7 +41,7 @@ class Driver:
         self._model = model
         self._context = Context(model, preferences or Preferences(), largest)
         self.attempts = Attempts(model, self._context, self.history, self.vetting, legality)
-        self._endless = 1000 + _MOST_STEPS_A_NODE * sum(len(graph.nodes) for graph in model.graphs())
+        self._most_steps = 1000 + _MOST_STEPS_A_NODE * sum(len(graph.nodes) for graph in model.graphs())
         self._pending: deque[Node] = deque()
         self._queued: set[Node] = set()
         self._chosen: dict[NodeId, Cure] = {}
@@ -56,7 +56,7 @@ class Driver:
         return self.attempts.has_cured
 
     def cure_with(self, cures: Sequence[Rule]) -> None:
-        """These may legalize what another rule has made."""
+        """Sets the rules that may be applied to a new node which the target refuses."""
         self.attempts.cures = cures
 
     def run(self, rules: Sequence[Rule], chosen: Mapping[NodeId, Cure] | None = None) -> None:
@@ -64,7 +64,7 @@ class Driver:
         self._chosen = dict(chosen or {})
         names = [rule.name for rule in rules] + [name for cure in self._chosen.values() for name in passes_of(cure)]
         self.passes = list(dict.fromkeys(self.passes + names))
-        with suppress(Enough):
+        with suppress(StepLimitReached):
             # An exact cure beats an inexact one, so those wait until no exact one is left to try.
             self.attempts.waiting = []
             self._run_rounds(rules)
@@ -76,14 +76,14 @@ class Driver:
         for _ in range(_MOST_ROUNDS):
             self.attempts.may_know_more_shapes = False
             self._run_round(rules)
-            if not (self.vetting.has_lost_a_jump() or self.attempts.may_know_more_shapes):
+            if not (self.vetting.was_blocking_jump_removed() or self.attempts.may_know_more_shapes):
                 break
             self._model.infer_shapes()
 
     def _run_round(self, rules: Sequence[Rule]) -> None:
         self._context.memory.clear()
-        if shedding := [rule for rule in rules if rule.sheds_sizes]:
-            self._shed_sizes(shedding)
+        if folding := [rule for rule in rules if rule.folds_shape_arithmetic]:
+            self._fold_shape_arithmetic(folding)
         rules_for = self._index(rules)
         self._pending = deque(self.nodes_in_order())
         self._queued = set(self._pending)
@@ -102,8 +102,8 @@ class Driver:
             if not self._pending:
                 return
 
-    def _shed_sizes(self, rules: Sequence[Rule]) -> None:
-        """Folds arithmetic on sizes from its end, so that most of it goes unread, and not in one change a node."""
+    def _fold_shape_arithmetic(self, rules: Sequence[Rule]) -> None:
+        """Folds each shape computation starting at its last node, so the nodes before it die and are never visited."""
         rules_for = self._index(rules)
         for node in reversed(self.nodes_in_order()):
             if node.graph is not None and _works_with_sizes(node):
@@ -112,7 +112,7 @@ class Driver:
     def _index(self, rules: Sequence[Rule]) -> Callable[[Node], list[Rule]]:
         @cache
         def matching(operation: Operation | None, op: str | None) -> list[Rule]:
-            return [rule for rule in rules if rule.is_shown(operation, op)]
+            return [rule for rule in rules if rule.is_tried_on(operation, op)]
 
         operation_of = self._model.dialect.operation
         return lambda node: matching(operation_of(node), None if node.domain else node.op)
@@ -124,7 +124,7 @@ class Driver:
         return nodes
 
     def _infer_again(self, node: Node) -> None:
-        """More is known of its operands. What that tells of its results is passed on to their readers."""
+        """Infers the node again now that more is known of its operands, and revisits its readers if that helped."""
         self.attempts.stale.discard(node)
         before = list(map(_known_of, node.outputs))
         if not self._model.infer_alone(node):
@@ -137,7 +137,7 @@ class Driver:
     def _visit(self, node: Node, rules: Sequence[Rule]) -> None:
         for rule in rules:
             if (edits := self.attempts.attempt(rule, node)) is not None:
-                if len(self.steps) > self._endless:
+                if len(self.steps) > self._most_steps:
                     raise RuntimeError(
                         f"The passes do not come to an end: {rule.name} is still rewriting {node.name!r}."
                     )
@@ -191,17 +191,20 @@ class Driver:
                 self._pending.appendleft(node)
 
     def safeguard(self) -> None:
-        """Comes after all rules, which would undo it. A model that nothing has changed stays as it came."""
+        """Applies the format's workarounds for runtime bugs.
+
+        It runs last, since rules would undo them, and leaves an unchanged model alone.
+        """
         for graph in list(self._model.graphs()) if self.steps else ():
             # If one is declined, the verifier judges the graph as it is.
-            with suppress(Declined, Enough):
+            with suppress(Declined, StepLimitReached):
                 for node, proposal in self._model.edit_hooks.safeguards(graph):
                     self.history.editor.check(node, proposal)
                     self.vetting.check_not_withdrawn(Place(SAFEGUARD, graph.name, node.name))
                     self.history.apply(SAFEGUARD, node, proposal)
 
     def changes(self) -> list[Change]:
-        """Leaves out the marks that were to be carried out and could not be: the file has no trace of them."""
+        """Leaves out the marks that could not be applied, since the file has no trace of them."""
         left: list[Skipped | Withdrawn] = [*self.skipped(), *self.withdrawn()]
         stuck = {("mark-new-shapes", s.graph, s.node) for s in left if s.pass_name == APPLY_MARKS}
         idle = set() if self._model.dialect.stores_new_shapes else stuck

@@ -1,4 +1,4 @@
-"""Has the editor make each change, keeps the list of steps, and takes back the last ones on request."""
+"""Applies each change through the editor, records it as a step, and can undo the last steps."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -28,8 +28,8 @@ from core.graph.tensor import Array, Tensor
 _MOST_PICTURES = 5000
 
 
-class Enough(Exception):  # noqa: N818 - a signal, not an error
-    """The last of `most_steps` has been made."""
+class StepLimitReached(Exception):  # noqa: N818 - a signal, not an error
+    """Raised to stop the passes once `Recording.most_steps` changes have been made."""
 
 
 class _RehearsedError(Exception):
@@ -39,7 +39,7 @@ class _RehearsedError(Exception):
 @dataclass(frozen=True)
 class Recording:
     most_steps: int | None = None
-    """Stops early, to find the step at which two models part."""
+    """Stops after this many steps, so that a bisection can find the step that causes a fault."""
     with_pictures: bool = False
 
 
@@ -50,7 +50,7 @@ class History:
         self._model, self._recording = model, recording
         self._open_trials = 0
         self._marks: dict[int, int] = {}
-        """In a trial, by the number of steps: the journal's mark from before the next one."""
+        """During a trial: for each count of steps, the journal's mark from before the next step."""
 
     def apply(self, pass_name: str, node: Node, proposal: Proposal, accuracy: Accuracy = "exact") -> Edit:
         self._begin_step()
@@ -72,7 +72,7 @@ class History:
         return edit
 
     def upgrade(self, version: int, node_name: str) -> list[Edit]:
-        """As one step, since a model between two opsets is no model."""
+        """Moves the model to another opset in a single step, since it is invalid halfway."""
         upgrade = self._model.edit_hooks.plan_upgrade(version)
         for node, proposal in upgrade.proposals:
             self.editor.check(node, proposal)
@@ -150,11 +150,11 @@ class History:
             raise _RehearsedError
 
     def _stop_within_the_trial(self) -> None:
-        """Only a trial's end tells whether its steps stand, so one that passes `most_steps` is finished first."""
+        """A trial may still be undone, so it always runs to its end, and steps past `most_steps` are undone here."""
         marks, self._marks, most = self._marks, {}, self._recording.most_steps
         if most is not None and (later := [steps for steps in marks if most <= steps < len(self.steps)]):
             self._undo(marks[min(later)], min(later))
-            raise Enough
+            raise StepLimitReached
 
     def _undo(self, mark: int, steps: int) -> None:
         self.editor.journal.undo(mark)
@@ -165,4 +165,4 @@ class History:
         if self._open_trials:
             self._marks[len(self.steps)] = self.editor.journal.mark()
         elif self._recording.most_steps is not None and len(self.steps) >= self._recording.most_steps:
-            raise Enough
+            raise StepLimitReached

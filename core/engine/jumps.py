@@ -1,4 +1,4 @@
-"""Looks ahead for a jump: an op, such as a floor or a comparison, at which a value's last bit can decide a result."""
+"""Finds a jump downstream of a value: an op such as a floor or a comparison, where the last bit decides the result."""
 
 from collections.abc import Iterable
 
@@ -22,11 +22,11 @@ class JumpFinder:
     """Whatever is not known to be continuous counts as a jump: a custom op, a call, and a function's result too."""
 
     def __init__(self, model: Model, stops_at_weights: bool, allows_labels: bool = False) -> None:
-        """Values that hit a jump's edge by design, such as whole numbers, no longer do after trained weights."""
+        """`stops_at_weights` ends the search at a trained layer, whose results no longer lie exactly on a threshold."""
         self._dialect = model.dialect
         self._entries = set(model.entries())
         self._stops_at_weights, self._allows_labels = stops_at_weights, allows_labels
-        self._clear: set[Value] = set()
+        self._without_jump: set[Value] = set()
         """No jump follows these."""
         self._ahead: dict[Value, Node] = {}
 
@@ -35,7 +35,7 @@ class JumpFinder:
         pending = [start]
         while pending:
             value = pending.pop()
-            if value in self._clear:
+            if value in self._without_jump:
                 continue
             known = self._ahead.get(value)
             jump, onward = (known, []) if known and known.graph else self._one_step(value)
@@ -47,16 +47,16 @@ class JumpFinder:
             onward = [later for later in onward if later not in came_from]
             came_from |= dict.fromkeys(onward, value)
             pending += onward
-        self._clear.update(came_from)
+        self._without_jump.update(came_from)
         return None
 
     def note_rewired(self, reader: Node) -> None:
-        """The node is new, or has another operand: a value that was clear may lead to a jump now."""
+        """Call this for a node that is new or has a new operand, since its operands may now lead to a jump."""
         for port, value in enumerate(reader.inputs):
-            if value in self._clear:
+            if value in self._without_jump:
                 onward = self._through(reader, port)
                 if onward is None or any(map(self.jump_after, onward)):
-                    self._clear.clear()
+                    self._without_jump.clear()
 
     def _one_step(self, value: Value) -> tuple[Node | None, list[Value]]:
         onward = []
@@ -81,7 +81,7 @@ class JumpFinder:
         if choice and _ends_as_labels(choice.indices, dialect):
             return [value for value in results if value is not choice.indices]
         if dialect.quantizes(node) and not any(map(dialect.is_quantized, node.operands)):
-            return results  # One step of the grid is what a quantized tensor may be off by.
+            return results  # A quantized tensor is allowed to be off by one step.
         if node.subgraphs:
             return None if node.domain else results + [value for body in node.subgraphs for value in body.inputs]
         if dialect.dequantizes(node):
@@ -121,7 +121,7 @@ def jumps_among(nodes: Iterable[Node], dialect: Dialect) -> set[Node]:
 
 
 def _ends_as_labels(indices: Value, dialect: Dialect) -> bool:
-    """Whether they only go to the model's outputs. Anything that they pick from would jump with them."""
+    """Whether the indices go only to the model's outputs. A tensor that is gathered with them would jump too."""
     return all(
         (reader.is_sink and reader.graph is not None and reader.graph.parent is None)
         or (dialect.has_role(reader, Role.KEEPS_ORDER) and port == 0 and _ends_as_labels(reader.output, dialect))
@@ -140,7 +140,7 @@ def is_trained_layer(node: Node, dialect: Dialect) -> bool:
 
 
 def _has_trained_weights(node: Node, dialect: Dialect) -> bool:
-    """Counting, averaging and picking are done with few distinct weights, and keep values round."""
+    """Layers that count, average or select have few distinct weights, and their results can lie on a threshold."""
     for value in node.operands:
         for _ in range(_UNPACKING_STEPS):
             if (

@@ -19,13 +19,16 @@ class Legality:
     calls_for: Callable[[str, Node], bool]
     """Whether the node breaks a constraint which the rule of this name cures."""
     only_as_cures: frozenset[str]
-    """The rules that nobody asked for, and that fire only where they are called for."""
+    """The rules that the user did not ask for. They fire only on nodes that break a constraint which they cure."""
 
 
 def why_worse(
     before: Sequence[list[Objection]], after: dict[Node, list[Objection]], must_help: bool
 ) -> tuple[Node, Objection] | None:
-    """Takes the objections to each refused node that goes, and to each that comes. Gives the one that counts most."""
+    """Finds the node and the objection that make a change worse for the target, if any do.
+
+    `before` has the objections to the nodes that it removes, and `after` to those that it adds.
+    """
     known = {objection.constraint for objections in before for objection in objections}
     for node, objections in after.items():
         if new := next((objection for objection in objections if objection.constraint not in known), None):

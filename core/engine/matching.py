@@ -30,7 +30,7 @@ def feeds_only(value: Value | None, *ops: str) -> Node | None:
 
 
 def data_operands(node: Node, ops: Dialect) -> list[Value]:
-    """Without those that only say how."""
+    """The operands that hold data, without parameters such as axes or shapes."""
     operation = ops.operation(node)
     return node.operands if operation in BROADCASTING or operation is Operation.CONCAT else node.operands[:1]
 
@@ -47,7 +47,7 @@ def moved_by(value: Value, ops: Dialect, *operations: Operation) -> Node | None:
 
 
 def is_read_once(value: Value, ops: Dialect) -> bool:
-    """Whether the node that gives it, quantized or not, goes with the value's one reader."""
+    """Whether the value has one reader, so that its producer, with any quantize nodes, dies with that reader."""
     result = ops.before_rounding(value)
     return all(map(only_reader, (value,) if result is value else (value, ops.integers(value), result)))
 
@@ -79,7 +79,7 @@ def real_number(value: Value, ops: Dialect) -> float | None:
 
 
 def bound_of_stretching(operation: Operation) -> Bound | None:
-    """Runtimes multiply for a single exponent such as 2, and call `pow` for a whole tensor of them."""
+    """Broadcasting an exponent changes rounding: runtimes multiply for a scalar 2, and call `pow` for a tensor."""
     return Bound(roundings=LAST_BITS.roundings) if operation is Operation.POW else None
 
 

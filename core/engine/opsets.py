@@ -6,7 +6,7 @@ from contextlib import suppress
 from core.base.errors import InvalidOptionsError
 from core.engine.cure import Move
 from core.engine.driver import Driver
-from core.engine.history import Enough
+from core.engine.history import StepLimitReached
 from core.engine.rule import Rule
 from core.engine.steps import LOWER_OPSET, RAISE_OPSET
 from core.engine.vetting import Place
@@ -39,7 +39,7 @@ class OpsetPolicy:
     def _move_to(self, version: int) -> None:
         """The user asked for it, so failing is an error."""
         try:
-            with suppress(Enough):
+            with suppress(StepLimitReached):
                 if self._is_above(version):
                     self._lower(version)
                 elif not self._model.dialect.has_opset(version):
@@ -50,7 +50,7 @@ class OpsetPolicy:
     def _raise_for_target(self, version: int) -> None:
         """Failing leaves a violation."""
         main = self._model.main.name
-        with suppress(Declined, Enough):
+        with suppress(Declined, StepLimitReached):
             if (self._model.dialect.opset or version) < version:
                 self._driver.vetting.check_not_withdrawn(Place(RAISE_OPSET, main, main))
                 self._driver.history.upgrade(version, main)
@@ -64,12 +64,12 @@ class OpsetPolicy:
                 self._lower(version)
         except Blocked as blocked:
             attempts.declined.setdefault(blocked.node, {})[LOWER_OPSET] = str(blocked)
-        except (Declined, Enough):
+        except (Declined, StepLimitReached):
             return
 
     def _lower(self, version: int) -> None:
         driver = self._driver
-        driver.vetting.is_demanded = True
+        driver.vetting.is_lowering_opset = True
         try:
             with driver.history.trial():
                 for node in driver.nodes_in_order():
@@ -77,7 +77,7 @@ class OpsetPolicy:
                         self._spell_out(node, version)
                 driver.history.upgrade(version, self._model.main.name)
         finally:
-            driver.vetting.is_demanded = False
+            driver.vetting.is_lowering_opset = False
             driver.vetting.note_undone()
         driver.attempts.highest_opset = version
 

@@ -18,8 +18,8 @@ from core.graph.operations import BROADCASTING, COMMUTING, Operation
 from core.graph.shapes import stretches
 
 _Found = dict["Pattern", Value]
-_NEARLY = {2: 1e-3, 4: 1e-6, 8: 1e-15}
-"""By the bytes of an element: at most 9 of its roundings."""
+_TOLERANCES = {2: 1e-3, 4: 1e-6, 8: 1e-15}
+"""The relative tolerance for a constant, by the bytes of an element. Each is at most 9 roundings of that type."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Match:
 
 class Pattern(ABC):
     def match(self, last: Node, ops: Dialect) -> Match | None:
-        """With this node as its last, and with no other reader of what the nodes before it make."""
+        """A match that ends at this node, and whose intermediate results have no other readers."""
         for found in self._bind(last.output, {}, ops) if last.outputs else ():
             match = Match(last, found)
             inner = match.nodes - {last}
@@ -123,7 +123,7 @@ class Number(Pattern):
         if self._number is None or value.dtype is None:
             return self._number is None
         is_round = self._number * 2 == round(self._number * 2)
-        return math.isclose(held, self._number, rel_tol=0 if is_round else _NEARLY.get(value.dtype.itemsize, 0))
+        return math.isclose(held, self._number, rel_tol=0 if is_round else _TOLERANCES.get(value.dtype.itemsize, 0))
 
 
 class _Either(Pattern):
@@ -169,7 +169,7 @@ def _bind_all(pairs: list[tuple[Pattern, Value]], found: _Found, ops: Dialect) -
 
 
 def of(operation: Operation | str, *operands: Pattern | float) -> Pattern:
-    """A node of this operation, or this op of one format. Operands that only say how, such as axes, are left out."""
+    """Matches a node of this operation, or this op of one format. Parameter operands, such as axes, are left out."""
     return _Operation(operation, [part if isinstance(part, Pattern) else Number(part) for part in operands])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import islice
 
-from core.base.change import Picture, Role, Sketch, SketchEdge, SketchNode
+from core.base.change import Picture, Sketch, SketchEdge, SketchNode, SketchRole
 from core.graph.dialect import Dialect
 from core.graph.editor import Edit
 from core.graph.graph import Node, Value
@@ -20,7 +20,7 @@ _Item = Node | Value
 
 
 class PictureTaker:
-    """Is made before the edit, and asked for the picture after it."""
+    """Create it before the edit, and call `picture` after it."""
 
     def __init__(self, node: Node, going: Sequence[Node], dialect: Dialect) -> None:
         self._dialect = dialect
@@ -70,10 +70,10 @@ def _with_roles(
     edges: list[SketchEdge],
     omitted: int,
     named: Collection[str],
-    role: Role,
+    role: SketchRole,
     modified: Collection[str],
 ) -> Sketch:
-    def role_of(name: str, op: str) -> Role:
+    def role_of(name: str, op: str) -> SketchRole:
         # An output may have the name of the node that makes it.
         return "same" if op == _OUTPUT else role if name in named else "modified" if name in modified else "same"
 

@@ -38,7 +38,7 @@ class Example:
     beside: tuple[str, ...] = ()
     """Passes that must run with it."""
     formats: tuple[FormatName, ...] | None = None
-    """If not all that the rule serves and that can spell it."""
+    """Restricts the example to these formats. By default it is written in each format that can express it."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Rule:
     propose: Propose | None
     """Returns None for a node that the rule is not meant for, and raises `Declined` for one that it must leave."""
     on: frozenset[Operation | str] | None = None
-    """The nodes that it is shown: operations, or standard ops by their names in one format. None for every node."""
+    """The nodes that it is tried on: operations, or standard ops by their names in one format. None for every node."""
     stage: Stage = Stage.LOWER
     after: tuple[str, ...] = ()
     """The rules of its stage that must have their turn first."""
@@ -59,10 +59,10 @@ class Rule:
     """Whether it has nothing to do in a quantized model."""
     refines_shapes: bool = False
     """Whether inference may know more once this rule has fired."""
-    sheds_sizes: bool = False
-    """Whether it can leave arithmetic on sizes without a reader. It then also meets such nodes first, from the end."""
+    folds_shape_arithmetic: bool = False
+    """Whether it can make shape computations dead. It is then also tried on those first, from the last node back."""
     for_constants: ProposeForConstants | None = None
-    """Looks at the constants of an outermost graph and its bodies, which no node stands for."""
+    """Proposes changes to constants, which are no nodes. It is called for each outermost graph, with its bodies."""
     undoes: tuple[str, ...] = ()
     """The rules that would turn its result back. Naming this one leaves those out."""
 
@@ -70,7 +70,7 @@ class Rule:
     def simplifies(self) -> bool:
         return self.stage <= Stage.FUSE
 
-    def is_shown(self, operation: Operation | None, op: str | None) -> bool:
+    def is_tried_on(self, operation: Operation | None, op: str | None) -> bool:
         """`op` is None for a custom op."""
         return self.propose is not None and (self.on is None or operation in self.on or op in self.on)
 
@@ -87,7 +87,7 @@ def rule(
     bound: Bound = EXACT,
     floats_only: bool = False,
     refines_shapes: bool = False,
-    sheds_sizes: bool = False,
+    folds_shape_arithmetic: bool = False,
     for_constants: ProposeForConstants | None = None,
     undoes: tuple[str, ...] = (),
 ) -> Callable[[Propose], Rule]:
@@ -105,7 +105,7 @@ def rule(
         listed,
         floats_only,
         refines_shapes,
-        sheds_sizes,
+        folds_shape_arithmetic,
         for_constants,
         undoes,
     )

@@ -24,7 +24,7 @@ STATE_TYPE = "state-type"
 SET_BATCH = "set-batch"
 """What the report calls the changes that options and formats make, and no rule."""
 DEMANDED = (CUT_AT, PIN_SHAPES, FREEZE_WEIGHTS, STRIP_METADATA, LOWER_OPSET)
-"""Those that cannot be taken back."""
+"""The changes that the user's options require, and that therefore cannot be withdrawn."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

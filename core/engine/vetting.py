@@ -1,4 +1,4 @@
-"""What a proposal must pass besides its own rule: the accuracy asked for, the look-ahead, and the verifier's word."""
+"""The checks on every proposal: the accuracy asked for, jumps downstream, bans, and a run in isolation."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from core.graph.proposals import Declined, Proposal
 
 
 class Place(NamedTuple):
-    """Names a change, alike in each run of the passes."""
+    """Identifies a change, in a way that is the same in every run of the passes."""
 
     pass_name: str
     graph: str
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Bans:
-    """What is not to be done again, each with its reason."""
+    """The changes and passes that must not be applied again, each with its reason."""
 
     changes: Mapping[Place, str] = field(default_factory=dict)
     passes: Mapping[str, str] = field(default_factory=dict)
@@ -48,8 +48,8 @@ class Vetting:
         self._model, self._accuracy, self._trial = model, accuracy, trial
         self._bans = bans or Bans()
         self.note_undone()
-        self.is_demanded = False
-        """Whether the changes now proposed are needed to reach another opset."""
+        self.is_lowering_opset = False
+        """Whether the changes now proposed are needed to reach an older opset."""
         self._blocking: set[Node] = set()
         self._inexact: list[Value] = []
         self.withdrawn: dict[Place, str] = {}
@@ -93,8 +93,8 @@ class Vetting:
         return bound
 
     def _jump_after(self, value: Value) -> Node | None:
-        """Verification bounds the labels that change, so an arg max stops only a change that can be done without."""
-        if not self.is_demanded:
+        """While lowering the opset, an arg max does not block a change: verification limits the labels that change."""
+        if not self.is_lowering_opset:
             return self._jumps.jump_after(value)
         if self._accuracy == "approximate":
             return None
@@ -108,14 +108,14 @@ class Vetting:
     def note_undone(self) -> None:
         self._jumps = JumpFinder(self._model, stops_at_weights=True, allows_labels=self._accuracy == "approximate")
 
-    def has_lost_a_jump(self) -> bool:
-        """Whether a jump that held a change back has been removed since the last call."""
+    def was_blocking_jump_removed(self) -> bool:
+        """Whether a jump that blocked a change has been removed since the last call."""
         gone = {jump for jump in self._blocking if jump.graph is None}
         self._blocking -= gone
         return bool(gone)
 
     def distant_jump(self) -> str | None:
-        """A jump that an inexact change reaches through trained weights, where it can tip only a near tie."""
+        """A jump that an inexact change reaches only through trained weights, where it can flip a near tie."""
         finder = JumpFinder(self._model, stops_at_weights=False)
         jumps = (finder.jump_after(value) for value in self._inexact if value.graph)
         return next((describe_jump(jump) for jump in jumps if jump), None)

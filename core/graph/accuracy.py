@@ -8,16 +8,19 @@ Accuracy = Literal["exact", "rounding", "approximate"]
 
 @dataclass(frozen=True)
 class Bound:
-    """What a rule promises for each element of its result, on finite inputs. The verifier holds it to that."""
+    """The largest error that a rule may cause in each element of its result, on finite inputs.
+
+    The verifier checks it.
+    """
 
     roundings: int = 0
-    """For floats: so many times the type's machine epsilon, as a share of the element."""
+    """For floats: the relative error, in multiples of the type's machine epsilon."""
     of_terms: bool = False
-    """Whether that share is of the terms that add up to the element instead, since they may cancel."""
+    """Whether that error is relative to the terms of a sum and not to the sum itself, since they may cancel."""
     steps: int = 0
     """For quantized tensors: so many steps of their grid."""
     error: float = 0.0
-    """For an approximation of a float: this much more."""
+    """For an approximation: the absolute error that is allowed on top."""
 
     @property
     def accuracy(self) -> Accuracy:
@@ -26,7 +29,7 @@ class Bound:
         return "rounding" if self.roundings or self.steps else "exact"
 
     def applied_to(self, floats: bool, quantized: bool) -> "Bound":
-        """The part of the promise that concerns a change with such results. Plain integers are always exact."""
+        """The part of the bound that applies to a change with such results. Plain integers are always exact."""
         return replace(self if floats else Bound(), steps=self.steps if quantized else 0)
 
     def meets(self, asked: Accuracy) -> bool:

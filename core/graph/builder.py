@@ -1,7 +1,7 @@
-"""What rules have a format build.
+"""The nodes and constants that a rule can ask a format to build.
 
-A builder returns proposed values: nothing is attached to a graph until the editor accepts the whole proposal. What
-moves a quantized value's elements leaves them on their grid. A builder that cannot give an exact result, or whose
+A builder returns proposed values: nothing is attached to a graph until the editor accepts the whole proposal. An op
+that moves a quantized value's elements keeps its quantization. A builder that cannot give an exact result, or whose
 node would break its op's definition, raises `Declined`.
 """
 
@@ -77,7 +77,7 @@ class Builder(ABC):
         return self._negate_unquantized(value, like, name)
 
     def _check_can_negate(self, value: Value, like: Node) -> None:  # noqa: B027 - most formats can
-        """Declines for reasons that hold whether or not the value is quantized."""
+        """Declines for the reasons that apply to quantized and plain values alike."""
 
     @abstractmethod
     def _negate_unquantized(self, value: Value, like: Node, name: str) -> Value: ...
@@ -227,7 +227,7 @@ class Builder(ABC):
         raise _not_in_this_format(node.op)
 
     def fitted(self, proposal: Replace, node: Node) -> Replace:
-        """Makes a quantized node's replacement meet its old rounding, in a format where that is a node of its own."""
+        """Connects a quantized node's replacement to the old quantize node, in a format that has such nodes."""
         return proposal
 
     # What the file or its runtimes do not allow

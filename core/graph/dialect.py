@@ -1,4 +1,4 @@
-"""The questions that rules ask of a format. It answers as many as it likes: what it leaves out, no rule matches."""
+"""The questions that rules ask of a format. A format may leave one unanswered, and rules that need it do not fire."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -15,7 +15,10 @@ from core.graph.shapes import Dim, Shape
 
 class Dialect(ABC):
     stores_new_shapes: ClassVar[bool] = False
-    """Whether the file can hold a `new_shape`. Elsewhere a mark is a note between two passes."""
+    """Whether the file can store a mark: the `new_shape` in which a node is to see an operand.
+
+    In other formats a mark exists only between two passes.
+    """
 
     bodies_read_outer_values: ClassVar[bool] = True
     """Otherwise a body has only its own inputs and constants."""
@@ -43,7 +46,7 @@ class Dialect(ABC):
         return value
 
     def operation(self, node: Node) -> Operation | None:
-        """None for an op that has no name outside its format, and for a node that rules cannot take at its word."""
+        """None for an op without a format-neutral meaning, and for a node that is unsafe to rewrite."""
         elementwise = self.elementwise(node)
         return elementwise.operation if elementwise else None
 
@@ -169,8 +172,8 @@ class Dialect(ABC):
         """Whether even its static sizes can change, since the format's users give a model other input sizes."""
         return False
 
-    def stretch_once_resized(self, node: Node, operands: Sequence[Value]) -> list[int]:
-        """The ports of operands that have a 1 which stays, where another operand's 1 may grow."""
+    def broadcast_ports_if_resized(self, node: Node, operands: Sequence[Value]) -> list[int]:
+        """The ports whose operands would start to broadcast if the model were given larger inputs."""
         return []
 
     def settle_sizes(self) -> None:  # noqa: B027 - most formats' sizes are settled anyway
@@ -211,5 +214,5 @@ class Dialect(ABC):
         return self.dequantizes(node)
 
     def annotation(self, value: Value) -> Hashable:
-        """What the file notes on the value that gives its numbers their meaning, besides their type."""
+        """Anything besides the type that gives the value's numbers their meaning, such as its quantization."""
         return None

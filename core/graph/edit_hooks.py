@@ -10,10 +10,10 @@ from core.graph.shapes import Broadcast
 
 class EditHooks:
     def begin_editing(self) -> None:
-        """Parts what the file shares between uses that a rule must be able to treat differently."""
+        """Duplicates whatever the file shares between uses that rules must be able to treat differently."""
 
     def note_new_input(self, value: Value, unread: Value) -> None:
-        """The value was computed, and its node now gives `unread`."""
+        """Called when a computed value becomes an input. The node that computed it now gives `unread` instead."""
         unread.source = copy(value.source)
 
     def note_removed_input(self, value: Value) -> None:
@@ -23,10 +23,10 @@ class EditHooks:
         """Makes the node state this rule, if it has a field for one. It may change `attrs` and fields of `source`."""
 
     def inherit(self, new: Node, origin: Node) -> None:
-        """Hands what the file notes about a node on to one that is made for it."""
+        """Copies a node's metadata to a new node that is made for it."""
 
     def safeguards(self, graph: Graph) -> Iterator[tuple[Node, Rewire]]:
-        """What the finished graph needs, lest its runtime miscompute it. Apply each before asking for the next."""
+        """Workarounds for runtime bugs that the finished graph would hit. Apply each before asking for the next."""
         return iter(())
 
     def plan_upgrade(self, version: int) -> Upgrade:

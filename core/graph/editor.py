@@ -35,7 +35,7 @@ class Edit:
     attached: dict[Value, Value] = field(default_factory=dict)
     added_nodes: int = 0
     added_bytes: int = 0
-    """Of constants. Both are net of what has gone."""
+    """The bytes of constants. Both counts are net of what was removed."""
 
     @property
     def made(self) -> list[Node]:
@@ -89,7 +89,7 @@ class Editor:
         """Makes these the graph's outputs, makes inputs of those computed values, and removes what is idle then."""
         edit = Edit(graph, len(graph.nodes))
         read_inputs = {value for value in graph.inputs if value.uses}
-        # What keeps a stateful model's state has no reader either, and stays.
+        # A node that updates a model's state has no reader either, and must stay.
         needed = {node for node in graph.nodes if not any(value.uses for value in node.outputs)}
         needed = {node for node in needed if self._dialect.has_side_effects(node)}
         graph.sink.set_inputs(outputs)
@@ -166,7 +166,7 @@ class Editor:
         self._remove_node(node, edit)
 
     def _move_out(self, body: Graph, owner: Node, edit: Edit) -> None:
-        """Two bodies may use one name, and the graph around them may not."""
+        """Moves a body's contents into the graph around it, renaming any that would clash with another body's."""
         nodes = body.ordered()
         values_moved = [*body.constants, *(value for node in nodes for value in node.outputs if value.name)]
         renamed = {v.name: self._names.unique(v.name) for v in values_moved if self._names.is_ambiguous(v.name)}
@@ -324,7 +324,7 @@ class Editor:
                 edit.removed.append(gone.name)
 
     def _sweep(self, values: Iterable[Value], edit: Edit) -> dict[Value, Graph]:
-        """Removes what only this edit's node read. Returns the constants among it, with their graphs."""
+        """Removes the nodes and constants that this edit has left unread. Returns the constants, with their graphs."""
         pending, constants = list(values), {}
         while pending:
             value = pending.pop()
@@ -369,7 +369,7 @@ def _bytes_of(values: Iterable[Value]) -> int:
 
 
 def _inherit_names(edit: Edit) -> None:
-    """A new node that asked for the name of one that has now gone is that node, modified."""
+    """Gives a new node the name of the removed node that it replaces, so that the report shows it as modified."""
     for node, wanted in edit.wanted_names.items():
         if wanted in edit.removed:
             edit.removed.remove(wanted)

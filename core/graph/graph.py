@@ -174,7 +174,7 @@ class Graph:
         for start in sorted(self.nodes, key=attrgetter("position")):
             if start in done:
                 continue
-            if not start.subgraphs and not _waits(start, done):
+            if not start.subgraphs and not _has_pending_operand(start, done):
                 done[start] = None
                 continue
             path = {start: iter(start.reads())}
@@ -204,7 +204,7 @@ class Graph:
         return chain(self.inputs, self.constants, chain.from_iterable(map(attrgetter("outputs"), self.nodes)))
 
 
-def _waits(node: Node, done: Container[Node]) -> bool:
+def _has_pending_operand(node: Node, done: Container[Node]) -> bool:
     for value in node.inputs:  # noqa: SIM110 - `any` takes three times as long
         if value is not None and value.producer is not None and value.producer not in done:
             return True

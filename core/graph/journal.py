@@ -1,4 +1,4 @@
-"""Remembers how things were, so that edits can be undone."""
+"""Records earlier states, so that edits can be undone."""
 
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
@@ -40,12 +40,12 @@ class Journal:
         self._saved = set()
 
     def save(self, *items: Graph | Node | Value | None) -> None:
-        """To be called before they change. Containers are copied, since their order decides the file's."""
+        """Call this before the items change. Containers are copied, since their order decides the order in the file."""
         for item in items if self._depth else ():
             if item is not None and item not in self._saved:
                 self._saved.add(item)
                 fields = _GRAPH_FIELDS if isinstance(item, Graph) else item.__slots__
-                self._undo.append(partial(_restore, item, {name: _kept(getattr(item, name)) for name in fields}))
+                self._undo.append(partial(_restore, item, {name: _snapshot(getattr(item, name)) for name in fields}))
 
     def set(self, table: MutableMapping[Any, Any], key: Any, entry: Any) -> None:
         if self._depth:
@@ -57,7 +57,7 @@ class Journal:
             self._undo.append(action)
 
 
-def _kept(field: Any) -> Any:
+def _snapshot(field: Any) -> Any:
     return copy(field) if isinstance(field, list | dict) else field
 
 

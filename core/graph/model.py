@@ -118,11 +118,11 @@ class Model(ABC):
         raise RunError(f"no compiler reads {self.format}")
 
     def digests(self, written: Sequence[Path]) -> list[bytes]:
-        """Stand for what the written files hold, whatever those are called."""
+        """Digests of the written files' contents, which do not depend on their names."""
         return list(map(digest_of, written))
 
     def shape_when_compiled(self, value: Value) -> Shape | None:
-        """That of an input, if a compiler is given no other sizes."""
+        """The shape that a compiler assumes for this input when it is given no sizes."""
         return value.shape
 
     def compiled_by(self) -> str | None:
@@ -167,7 +167,7 @@ class Model(ABC):
         return self.run_alone(Fragment([node], [], node.outputs), {})
 
     def run_alone(self, fragment: Fragment, feeds: Feeds) -> list[Array]:
-        """Runs nodes, which may be only proposed, in the runtime that verification holds them to, or declines."""
+        """Runs nodes, which may be only proposed, in the runtime that verification uses, or declines."""
         runtimes = self.fragment_runtimes()
         if not runtimes:
             raise Declined(self.why_no_runtime().rstrip("."))

@@ -53,7 +53,7 @@ def aligned_shapes(node: Node, elementwise: Elementwise, dialect: Dialect) -> tu
 
 
 def check_broadcasts(model: Model) -> None:
-    """Refuses a model that cannot run. A body is let off, since a branch that does not fit may never be taken."""
+    """Refuses a model whose operands do not broadcast. Bodies are exempt, since such a branch may never be taken."""
     for entry in model.entries():
         for node in entry.nodes:
             if len(node.inputs) > 1 and (elementwise := model.dialect.elementwise(node)):

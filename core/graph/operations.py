@@ -24,7 +24,7 @@ class Operation(StrEnum):
     DISCRETE = "discrete"
     """A comparison, a remainder, or an op on truth values or bits."""
 
-    # Of each element of the first operand. Any further operands only say how.
+    # Unary: applied to each element of the first operand. Any further operands are parameters.
     NEG = "neg"
     RECIPROCAL = "reciprocal"
     SQUARE = "square"
@@ -72,7 +72,7 @@ class Elementwise:
     operation: Operation
     broadcast: Broadcast = NUMPY
     states_rule: bool = False
-    """Whether the node has a field that can say `none`."""
+    """Whether the node has an attribute that can turn broadcasting off."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Reduction:
 
 @dataclass(frozen=True)
 class Choice:
-    """Of an op that picks places in its first operand by their values: an arg max, an arg min or a top-k."""
+    """The indices and the axis of an arg max, an arg min or a top-k."""
 
     indices: Value
     axis: int

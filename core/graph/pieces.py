@@ -53,7 +53,7 @@ def nodes_behind(values: Iterable[Value], is_taken: Callable[[Node], bool] = lam
 def unpacking(value: Value) -> list[Node] | None:
     """The few nodes that compute it from constants alone, as they do a packed weight. None if an input has a part."""
     near = [value]
-    for later in near:  # Which grows.
+    for later in near:  # The list grows during the loop.
         if later.producer is None or not later.producer.operands or len(near) > _LONGEST_UNPACKING:
             return None
         near += [operand for operand in later.producer.reads() if not operand.constant and operand not in near]

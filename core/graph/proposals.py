@@ -29,7 +29,7 @@ class Replace:
     inlines: Graph | None = None
     """A body of the node, whose nodes and constants move out into the node's graph."""
     bound: Bound | None = None
-    """In place of its rule's, as for a `Rewire`."""
+    """Overrides the rule's bound, as for a `Rewire`."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Rewire:
     edges: Sequence[Reshaped] = ()
     at: None = None
     bound: Bound | None = None
-    """In place of its rule's, where an otherwise exact rule makes a runtime take another kernel."""
+    """Overrides the rule's bound, where an otherwise exact rule makes a runtime take another kernel."""
 
 
 Proposal = Replace | Rewire
@@ -70,7 +70,7 @@ class Blocked(Declined):
 
 
 class NeedsOpset(Exception):  # noqa: N818 - an answer, not an error
-    """Raised by a dialect: the result can be said only in a later version of the format's operator set."""
+    """Raised by a dialect: the result can be expressed only in a later opset."""
 
     def __init__(self, version: int) -> None:
         super().__init__(version)

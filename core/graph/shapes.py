@@ -113,7 +113,7 @@ def _place(shape: Shape, rank: int, axis: int) -> Shape:
     while shape and shape[-1] == 1:
         shape = shape[:-1]
     if start < 0:
-        return (1,) * (rank + 1)  # No place fits, and the wrong rank says so.
+        return (1,) * (rank + 1)  # No position fits. The caller notices that from the wrong rank.
     return (1,) * start + shape + (1,) * (rank - start - len(shape))
 
 

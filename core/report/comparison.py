@@ -66,6 +66,6 @@ class Comparison(Record):
 
     @property
     def differs(self) -> bool:
-        """Where the runs leave it open, their nodes decide."""
+        """If the runs were inconclusive, the comparison of the nodes decides."""
         has_other_nodes = bool(self.added or self.removed or self.changed)
         return self.verdict == "different" or (self.verdict == "inconclusive" and has_other_nodes)

@@ -13,7 +13,7 @@ _FINDINGS: dict[DeviceStatus, str] = {
 
 
 def finding(target: str, device: Device) -> str:
-    """About the model that comes back, and on whose word."""
+    """Says how the device takes the delivered model, and whether a compiler or the profile says so."""
     found = _FINDINGS[device.after.status].format(target)
     if device.compiler:
         return f"Asked {whose_word(device)}: {found}."

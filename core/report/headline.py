@@ -1,4 +1,4 @@
-"""The answer first: whether the device takes the model and on whose word, then whether the results agree."""
+"""The report's first lines: whether the device takes the model and who checked that, then whether results agree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ from core.base.change import Change, FormatName, Record, Skipped, Withdrawn
 Verdict = Literal["identical", "close", "approximate", "different", "inconclusive", "skipped"]
 DeviceStatus = Literal["whole", "split", "refused", "crashed", "wrong"]
 Effect = Literal["cpu", "stops", "wrong"]
-Place = Literal["device", "cpu", "fault", "unknown"]
+Placement = Literal["device", "cpu", "fault", "unknown"]
 
 
 class OpCount(Record):
@@ -113,7 +113,7 @@ class Overflow(Record):
 class MapNode(NamedTuple):
     name: str
     op: str
-    place: Place
+    place: Placement
     sources: list[int]
     """The nodes that it reads from, by their places in the map."""
     graph: str

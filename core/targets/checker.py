@@ -1,4 +1,4 @@
-"""Holds a model against a target's constraints."""
+"""Checks a model against a target's constraints."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ def offenders(model: Model, target: Target) -> dict[Node, list[Breach]]:
 
 
 def breaches_that_matter(node: Node, target: Target, dialect: Dialect) -> list[Breach]:
-    """Of an op that the target lacks, nothing else is worth saying."""
+    """If the target lacks the op altogether, only that is reported."""
     breaches = breaches_of(node, target, dialect)
     return [breach for breach in breaches if breach[0].test in (Test.ONLY_OPS, Test.NO_OPS)] or breaches
 
@@ -92,7 +92,7 @@ def _is_out_of_range(opset: int | None, constraint: Constraint) -> bool:
 def node_violations(
     model: Model, target: Target, found: Mapping[Node, list[Breach]], remarks: Mapping[Node, str] | None = None
 ) -> list[Violation]:
-    """`remarks` are what a compiler has said of the nodes. A node without breaches is there on its word alone."""
+    """`remarks` are the compiler's messages about the nodes. A node without breaches is one that only it refused."""
     violations, remarks = [], remarks or {}
     if (integers_only := needs_quantizing(model, target)) and (floats := dict.fromkeys(filter(_has_floats, found))):
         violations.append(_float_model(list(floats), integers_only, model.dialect))
@@ -128,7 +128,7 @@ def needs_quantizing(model: Model, target: Target) -> Constraint | None:
 
 
 def _is_float_model(model: Model) -> bool:
-    """A quantized model with floats in some places is none: those nodes are named one by one."""
+    """False for a quantized model with some float nodes, since those are reported one by one."""
     computed = (value for graph in model.graphs() for value in graph.values() if value not in graph.constants)
     nodes = list(model.nodes())
     return 2 * sum(map(_has_floats, nodes)) > len(nodes) and not any(map(model.dialect.is_quantized, computed))

@@ -1,4 +1,4 @@
-"""Holds one node to one constraint. The tests that traits cannot express are written out here."""
+"""Checks one node against one constraint. The tests that traits cannot express are written out here."""
 
 from collections.abc import Callable
 

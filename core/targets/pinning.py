@@ -17,7 +17,10 @@ def has_dynamic_shapes(node: Node) -> bool:
 
 
 def nodes_that_compute_sizes(model: Model) -> set[Node]:
-    """Those that read a dynamic shape or a result of that. With pinned inputs they fold away, or get a constant."""
+    """The nodes that read a dynamic shape, or a value computed from one.
+
+    Pinning folds them or gives them a constant.
+    """
     only_sizes: set[Node | None] = set()
     found = set()
     for node in (node for graph in model.graphs() for node in graph.ordered()):

@@ -1,4 +1,4 @@
-"""Finds the inexact changes that matter in a model that makes a last bit large."""
+"""Finds the inexact changes to blame when a model amplifies rounding errors."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ _NEGLIGIBLE = 1e-6
 
 
 def is_amplified(mismatch: Mismatch) -> bool:
-    """Edge values do not count: a model may do anything to a last bit of those."""
+    """Runs on edge-case inputs do not count, since a model may amplify rounding without bound on those."""
     is_ordinary = mismatch.run is not None and not mismatch.run.edge
     return is_ordinary and mismatch.found.is_far_off and mismatch.found.error > _NEGLIGIBLE
 
@@ -24,7 +24,7 @@ def is_amplified(mismatch: Mismatch) -> bool:
 def changes_that_matter(
     runs: WholeRuns, rewritten: Model, mismatches: Sequence[Mismatch], steps: Sequence[Step]
 ) -> list[Step]:
-    """Those before the first tensor that is far off. The ones after it have nothing to amplify them."""
+    """The changes before the first tensor that is far off. The error cannot have come from later ones."""
     first = next(filter(is_amplified, mismatches))
     entry = runs.baseline.entry
     graphs = [graph for graph in (entry, *rewritten.entries()) if graph.name == entry.name]
@@ -45,7 +45,7 @@ def _first_far_off(runs: WholeRuns, rewritten: Model, first: Mismatch) -> str:
 
 
 def _ancestors(graphs: Iterable[Graph], names: Collection[str], dialect: Dialect) -> set[str]:
-    """These values, and all whose elements they are computed from."""
+    """The names of these values, and of all values whose elements they depend on."""
     wanted, seen = set(names), set[Node]()
     pending = [node for graph in graphs for node in graph.nodes if any(v.name in wanted for v in node.outputs)]
     while pending:

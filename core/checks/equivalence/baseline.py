@@ -11,7 +11,7 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from core.base.sandbox import Allowance, allowing
-from core.checks.equivalence.compare import compare, magnitude_of, range_of, says_something
+from core.checks.equivalence.compare import compare, has_usable_values, magnitude_of, range_of
 from core.checks.equivalence.edges import Edge
 from core.checks.equivalence.inconclusive import (
     NEEDS_MEMORY,
@@ -38,7 +38,7 @@ class Run:
     path: Path
     seconds: float
     is_extra: bool
-    """Beyond the ordinary runs that were asked for."""
+    """Whether it was made in addition to the runs that the user asked for."""
     edge: Edge | None
 
     def load(self) -> tuple[Feeds, dict[str, Any]]:
@@ -47,7 +47,7 @@ class Run:
 
     @property
     def allowance(self) -> Allowance:
-        """For another model on the same inputs: past this, it hangs."""
+        """The time that another model may take on the same inputs before it counts as hanging."""
         return Allowance(20 + 50 * self.seconds)
 
 
@@ -62,7 +62,10 @@ class Baseline:
     is_sampled: bool = False
     """Whether the inputs are the user's own."""
     noise: dict[tuple[bool, str], float] | None = field(default=None, init=False)
-    """Once it is measured: how far a tensor moves with the weights' last bits, on edge values or on others."""
+    """How far each tensor moves when the weights' last bits change, by (is an edge-case run, name).
+
+    None until measured.
+    """
 
     @cached_property
     def magnitudes(self) -> dict[str, float]:
@@ -105,7 +108,7 @@ class Baseline:
 
     def repeated(self, runs: Sequence[Run]) -> dict[Run, Run]:
         """Runs the original on the inputs of these. Leaves out those on which it fails."""
-        watch = [*self.setup.watch, *_inner(self.entry, self.outputs)]
+        watch = [*self.setup.watch, *_cut_outputs(self.entry, self.outputs)]
         found = {}
         with suppress(RunError):
             session = self.original.open(self.entry, replace(self.setup, watch=watch))
@@ -130,7 +133,7 @@ def record_baseline(
         cause = f"{huge.name!r} is {show(huge.shape)}, and a run's tensors are limited to 4 GiB each."
         raise Inconclusive(cause, NO_SAMPLES_CAN_HELP)
     refusals = []
-    inner_outputs = _inner(entry, outputs)
+    inner_outputs = _cut_outputs(entry, outputs)
     for runtime in model.runtimes():
         shows = model.shows_inner_tensors(runtime)
         if inner_outputs and not shows:
@@ -166,15 +169,15 @@ def _open(model: Model, entry: Graph, setup: Setup, inner_outputs: Sequence[str]
     return _open(model, entry, replace(setup, watch=()), inner_outputs)
 
 
-def _inner(entry: Graph, outputs: Iterable[str]) -> list[str]:
-    """Those that only a cut makes outputs."""
+def _cut_outputs(entry: Graph, outputs: Iterable[str]) -> list[str]:
+    """The outputs that are inner tensors of the original, and become outputs only through `cut_at`."""
     own = {value.name for value in entry.outputs}
     return [name for name in outputs if name not in own]
 
 
 def _store(found: Attempt, outputs: Sequence[str], scratch: Path) -> Run:
     results = dict(found.results)
-    found.results.clear()  # Or they would be in memory beside the next run's.
+    found.results.clear()  # Frees them before the next run's results are computed.
     if found.is_extra:
         inner = [name for name in results if name not in outputs]
         stride = 1 + sum(getattr(results[name], "nbytes", 0) for name in inner) // _INNER_BYTES_OF_AN_EXTRA_RUN
@@ -195,7 +198,7 @@ def _sampled(session: Session, samples: Mapping[str, Feeds], outputs: Sequence[s
             raise Inconclusive(f"The original fails on {name}: {brief(error)}.", NEEDS_OTHER_SAMPLES) from error
         except MemoryError as error:
             raise Inconclusive(f"The original runs out of memory on {name}.", NEEDS_MEMORY) from error
-        is_informative |= any(says_something(found.results[output]) for output in outputs)
+        is_informative |= any(has_usable_values(found.results[output]) for output in outputs)
         yield found
     if not is_informative:
         raise Inconclusive("The original's outputs are empty or NaN on the samples.", NEEDS_OTHER_SAMPLES)

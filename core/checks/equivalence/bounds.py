@@ -1,4 +1,4 @@
-"""Holds a result to a rule's bound, element by element."""
+"""Checks a result against a rule's error bound, element by element."""
 
 from dataclasses import dataclass
 
@@ -10,17 +10,17 @@ from core.graph.tensor import Array
 
 @dataclass(frozen=True)
 class Excess:
-    """The elements of one result that are further off than a bound allows, so far."""
+    """The elements of one result whose error exceeds the bound, and is not yet explained otherwise."""
 
     expected: Array
     actual: Array
     places: Array
-    """Into the flattened result."""
+    """Indices into the flattened result."""
     errors: Array
-    """By how much each of those passes the bound."""
+    """By how much each of those elements exceeds the bound."""
 
-    def less(self, moved: Array) -> "Excess":
-        """Without those that the original's own result moved as far at, when its terms were rounded otherwise."""
+    def unexplained_by(self, moved: Array) -> "Excess":
+        """Drops the elements at which the original itself moves as far. `moved` is its result on perturbed operands."""
         if moved.shape != self.expected.shape:
             return self
         with np.errstate(all="ignore"):
@@ -28,7 +28,7 @@ class Excess:
         return self.beyond(np.where(np.isfinite(spread), spread, np.inf))
 
     def beyond(self, further: Array | float) -> "Excess":
-        """Those that pass the bound by more than this."""
+        """Keeps the elements that exceed the bound by more than `further`."""
         is_left = self.errors > further
         return Excess(self.expected, self.actual, self.places[is_left], self.errors[is_left])
 
@@ -58,13 +58,13 @@ def excess(expected: Array, actual: Array, bound: Bound) -> Excess:
 
 
 def lost_terms(expected: Array, actual: Array) -> Excess:
-    """A result that was tiny on purpose, such as an epsilon that is to keep a divisor from 0, and is now 0."""
+    """Finds elements that were tiny and are now 0, such as an epsilon that was to keep a divisor from 0."""
     places = np.flatnonzero((actual == 0) & (np.abs(expected) >= np.finfo(expected.dtype).tiny) & np.isfinite(expected))
     return Excess(expected, actual, places, np.abs(_wide(expected.reshape(-1)[places])))
 
 
 def _step_of(dequantized: Array) -> float:
-    """The grid shows in the values. The margin is for the rounding of two neighbours."""
+    """Estimates the quantization step as the smallest gap between values, plus 1% for their rounding."""
     gaps = np.diff(np.unique(_wide(dequantized[np.isfinite(dequantized)])))
     return 1.01 * float(gaps.min()) if gaps.size else 0.0
 

@@ -14,7 +14,7 @@ from core.options import VerifyOptions
 _RELATIVE_TOLERANCE = {1: 0.0, 2: 1e-2, 4: 1e-4}
 _DOUBLE_TOLERANCE = 1e-9
 _QUANTIZED_TOLERANCE = 0.05
-_TOLERANCES_OF_NOISE = 10
+_FAR_OFF_FACTOR = 10
 _BLOCK_ELEMENTS = 1 << 20
 
 
@@ -25,8 +25,8 @@ class Agreement(IntEnum):
 
 
 @dataclass(frozen=True, order=True)
-class Comparison:
-    """Ordered from best to worst."""
+class TensorDiff:
+    """How two tensors differ. Instances sort from best to worst."""
 
     agreement: Agreement = Agreement.IDENTICAL
     error: float = 0.0
@@ -39,8 +39,8 @@ class Comparison:
 
     @property
     def is_far_off(self) -> bool:
-        """Too far to be served, even where a runtime's or a model's own rounding could explain it."""
-        most = min(_TOLERANCES_OF_NOISE * self.allowed, _QUANTIZED_TOLERANCE * self.magnitude)
+        """Whether the error is too large to accept, even if a runtime's or the model's own rounding explains it."""
+        most = min(_FAR_OFF_FACTOR * self.allowed, _QUANTIZED_TOLERANCE * self.magnitude)
         return self.error > max(most, self.allowed)
 
 
@@ -48,14 +48,14 @@ def for_float16(options: VerifyOptions) -> VerifyOptions:
     return options if options.rtol is not None else options.model_copy(update={"rtol": _RELATIVE_TOLERANCE[2]})
 
 
-def unlike(detail: str) -> Comparison:
-    return Comparison(Agreement.DIFFERENT, math.inf, detail)
+def unlike(detail: str) -> TensorDiff:
+    return TensorDiff(Agreement.DIFFERENT, math.inf, detail)
 
 
 def compare(
     expected: Any, actual: Any, options: VerifyOptions, coarse: bool = False, least_magnitude: float = 0.0
-) -> Comparison:
-    """Takes tensors, and sequences and maps of them. A `coarse` tensor may be off by steps of a quantization grid."""
+) -> TensorDiff:
+    """Takes tensors, and sequences and maps of them. A `coarse` tensor gets the tolerance of quantized data."""
     if isinstance(expected, dict) and isinstance(actual, dict):
         if expected.keys() != actual.keys():
             return unlike("has other keys")
@@ -64,14 +64,14 @@ def compare(
         if not isinstance(actual, list) or len(expected) != len(actual):
             return unlike("has another length")
         pairs = zip(expected, actual, strict=True)
-        return max((compare(a, b, options, coarse, least_magnitude) for a, b in pairs), default=Comparison())
+        return max((compare(a, b, options, coarse, least_magnitude) for a, b in pairs), default=TensorDiff())
     a, b = np.asarray(expected), np.asarray(actual)
     if a.shape != b.shape:
         return unlike(f"has the shape {list(b.shape)} instead of {list(a.shape)}")
     if a.dtype != b.dtype:
         return unlike(f"has the type {b.dtype} instead of {a.dtype}")
     if np.array_equal(a, b):
-        return Comparison()
+        return TensorDiff()
     if a.dtype.kind in "OSU":
         return unlike("has other text")
     return _compare_numbers(a.reshape(-1), b.reshape(-1), options, coarse, least_magnitude)
@@ -79,7 +79,7 @@ def compare(
 
 def _compare_numbers(
     expected: Array, actual: Array, options: VerifyOptions, coarse: bool, magnitude: float
-) -> Comparison:
+) -> TensorDiff:
     whole = expected.dtype.kind in "iub"
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     error = 0.0
@@ -94,9 +94,9 @@ def _compare_numbers(
     if whole:
         error = max(error, 1.0)  # They differ, though a float may be too coarse to show it.
     if not error:
-        return Comparison()
+        return TensorDiff()
     allowed = allowed_error(expected.real.dtype, magnitude, options, coarse)
-    return within(Comparison(error=error, magnitude=magnitude), allowed)
+    return within(TensorDiff(error=error, magnitude=magnitude), allowed)
 
 
 def allowed_error(dtype: DType, magnitude: float, options: VerifyOptions, coarse: bool = False) -> float:
@@ -107,7 +107,7 @@ def allowed_error(dtype: DType, magnitude: float, options: VerifyOptions, coarse
     return max(allowed, 1.0) if is_in_steps else allowed
 
 
-def within(found: Comparison, allowed: float) -> Comparison:
+def within(found: TensorDiff, allowed: float) -> TensorDiff:
     """Judges a difference by this bound."""
     agreement = Agreement.CLOSE if found.error <= allowed else Agreement.DIFFERENT
     detail = f"is off by {found.error:.3g}, where {allowed:.3g} is allowed"
@@ -129,10 +129,10 @@ def range_of(result: Any) -> float:
     return float(result.max(initial=0, where=finite)) - float(result.min(initial=0, where=finite))
 
 
-def says_something(result: Any) -> bool:
-    """False for a result that two different models could share by accident: empty, or without a finite number."""
+def has_usable_values(result: Any) -> bool:
+    """False for an empty result or one without a finite number, on which different models could agree by accident."""
     if isinstance(result, dict | list):
-        return any(map(says_something, result.values() if isinstance(result, dict) else result))
+        return any(map(has_usable_values, result.values() if isinstance(result, dict) else result))
     if result is None:
         return False
     array = np.asarray(result)

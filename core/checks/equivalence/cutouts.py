@@ -1,4 +1,4 @@
-"""Chooses the changes that are tried by themselves before they are made, and keeps the record."""
+"""Chooses the changes to run in isolation before they are made, and remembers the results."""
 
 import time
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 
 from core.checks.equivalence.cutting import cut_out
-from core.checks.equivalence.trial import CutOutTrial, Outcome
+from core.checks.equivalence.trial import CutOutTrial, TrialResult
 from core.engine.vetting import Place
 from core.graph.accuracy import EXACT, Bound
 from core.graph.graph import Node
@@ -18,11 +18,14 @@ _EXACT_CHANGES_A_PASS = 2
 
 
 class CutOuts:
-    """Every inexact or quantized change is tried, and the first few of each pass. One failure makes that all."""
+    """Tries every inexact or quantized change, and the first few exact changes of each pass.
+
+    Once a change has failed, all later changes of its pass are tried.
+    """
 
     def __init__(self, options: VerifyOptions) -> None:
         self._options = options
-        self._outcomes: dict[Hashable, Outcome | None] = {}
+        self._outcomes: dict[Hashable, TrialResult | None] = {}
         self._tried: Counter[str] = Counter()
         self._failed: set[str] = set()
         self.checked: set[Place] = set()
@@ -34,7 +37,7 @@ class CutOuts:
         if is_sampled and self._tried[place.pass_name] >= _EXACT_CHANGES_A_PASS:
             return None
         if all(value.constant for value in node.operands) and is_sampled:
-            return None  # The runtime itself has computed it, and a whole run shows what became of that.
+            return None  # The runtime itself folded this constant, and the run of the whole model checks the rest.
         start = time.perf_counter()
         outcome = None
         with suppress(Declined):  # A constant of a type that NumPy lacks.

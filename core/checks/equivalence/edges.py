@@ -1,4 +1,4 @@
-"""Edge values: those that random draws never hit, and at which rewrites go wrong."""
+"""Edge-case values, which random draws never hit and at which rewrites tend to go wrong."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -50,7 +50,7 @@ class EdgeValues:
         return np.asarray(array % below if below else array).astype(dtype)
 
     def any_magnitude(self, dtype: DType, shape: tuple[int, ...]) -> Array:
-        """Small elements beside large ones."""
+        """Elements whose magnitudes span many powers of ten."""
         exponents = self._random.uniform(-1.5, 1, shape)
         return np.asarray(self._signs(shape) * _largest(dtype) ** exponents, dtype)
 
@@ -61,7 +61,7 @@ class EdgeValues:
         return np.asarray(2 * self._random.integers(0, 2, shape, np.int8) - 1)
 
     def _constants(self, dtype: DType, shape: tuple[int, ...]) -> Array:
-        """And their small multiples, which a quotient turns into whole numbers."""
+        """Draws from the graph's constants and their small multiples, for which a quotient is a whole number."""
         numbers = self._numbers[np.abs(self._numbers) <= (_LARGEST_INTEGER if dtype.kind in "iub" else _largest(dtype))]
         pool = np.outer(numbers, _MULTIPLES).reshape(-1)
         return np.asarray(self._random.choice(pool.astype(np.int64) if dtype.kind in "iub" else pool, shape))

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from core.checks.equivalence.compare import Agreement, Comparison, compare, says_something
+from core.checks.equivalence.compare import Agreement, TensorDiff, compare, has_usable_values
 from core.checks.equivalence.cutting import can_run_alone
 from core.checks.equivalence.sizes import small_guesses
 from core.checks.equivalence.values import Values, make_inputs, too_large
@@ -49,9 +49,9 @@ class FragmentChecker:
     def __init__(self, original: Model, rewritten: Model, options: VerifyOptions) -> None:
         self._sides = _Side(original), _Side(rewritten)
         self._options = options
-        self._found: dict[tuple[str, ...], Comparison | None] = {}
+        self._found: dict[tuple[str, ...], TensorDiff | None] = {}
 
-    def check(self, step: Step) -> Comparison | None:
+    def check(self, step: Step) -> TensorDiff | None:
         """None if the change cannot be run alone."""
         key = (step.change.graph, *step.results)
         if key not in self._found:
@@ -104,7 +104,7 @@ class FragmentChecker:
             nodes[side][node] = None
         return None
 
-    def _run(self, before: Fragment, after: Fragment, exact: bool) -> Comparison | None:
+    def _run(self, before: Fragment, after: Fragment, exact: bool) -> TensorDiff | None:
         original, rewritten = (side.model for side in self._sides)
         for runtime in original.fragment_runtimes():
             for feeds in self._feeds(before, after):
@@ -112,12 +112,12 @@ class FragmentChecker:
                     expected = original.run_fragment(before, _only(feeds, before), runtime)
                 except RunError:
                     continue
-                if not any(map(says_something, expected)):
+                if not any(map(has_usable_values, expected)):
                     continue
                 try:
                     actual = rewritten.run_fragment(after, _only(feeds, after), runtime)
                 except RunError as error:
-                    return Comparison(Agreement.DIFFERENT, detail=f"cannot be computed any more: {error}")
+                    return TensorDiff(Agreement.DIFFERENT, detail=f"cannot be computed any more: {error}")
                 rounds = any(rewritten.dialect.quantizes(node) for node in after.nodes)
                 return compare(expected, actual, self._options, coarse=rounds and not exact)
         return None

@@ -26,7 +26,7 @@ class KernelMissing(Inconclusive):
 
 
 def brief(error: Exception | str) -> str:
-    """A runtime's message on one line, of a length that a report can bear."""
+    """A runtime's message on one line, shortened for the report."""
     text = " ".join(str(error).split()).rstrip(".")
     return text if len(text) <= 400 else f"{text[:100]} ... {text[-300:]}"
 

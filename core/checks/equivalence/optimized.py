@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import Any
 
 from core.checks.equivalence.baseline import Run
-from core.checks.equivalence.compare import Agreement, Comparison, unlike
+from core.checks.equivalence.compare import Agreement, TensorDiff, unlike
 from core.checks.equivalence.inconclusive import brief
 from core.checks.equivalence.rounding import Reach
 from core.checks.equivalence.whole_runs import Mismatch, WholeRuns
 from core.graph.model import Model, RunError
 
-_LIKE_THE_ORIGINAL = 4
+_TIMES_THE_ORIGINALS_ERROR = 4
 
 
 class OptimizedRuns:
-    """Optimizing moves the original's results too. Only what it does to the rewritten model alone is a fault."""
+    """A runtime's optimizations change the original's results too, so only a larger change counts as a fault."""
 
     def __init__(self, plain: WholeRuns, runs: list[Run], outputs: Sequence[str], is_optimized: bool) -> None:
         baseline = self._plain = plain.baseline
@@ -45,12 +45,12 @@ class OptimizedRuns:
         optimized = expected | self._original[run].load()[1]  # The scores of labels are not watched here.
         if self._compare(name, optimized, actual).agreement is not Agreement.DIFFERENT:
             return True
-        # The largest of all runs, since how far a last bit carries is a matter of chance.
+        # Takes the largest error of all runs, since how much rounding is amplified varies from run to run.
         pairs = ((plain.load()[1], other.load()[1]) for plain, other in self._original.items())
         moved = max(self._compare(name, *pair).error for pair in pairs)
-        return self._compare(name, expected, actual).error <= _LIKE_THE_ORIGINAL * moved
+        return self._compare(name, expected, actual).error <= _TIMES_THE_ORIGINALS_ERROR * moved
 
-    def _compare(self, name: str, expected: dict[str, Any], actual: dict[str, Any]) -> Comparison:
+    def _compare(self, name: str, expected: dict[str, Any], actual: dict[str, Any]) -> TensorDiff:
         return self._runner.compare_tensor(name, expected, actual, name in self._coarse, is_inexact=True)
 
     @cached_property

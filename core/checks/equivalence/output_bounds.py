@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from core.checks.equivalence.baseline import Baseline, Run
-from core.checks.equivalence.compare import Agreement, Comparison, allowed_error, compare, range_of, unlike, within
+from core.checks.equivalence.compare import Agreement, TensorDiff, allowed_error, compare, range_of, unlike, within
 from core.checks.equivalence.output_kinds import Grid, OutputKinds, Scores
 from core.options import VerifyOptions
 
@@ -30,17 +30,17 @@ class QuantizedBounds:
     options: VerifyOptions
 
     def allowed(self, name: str, error: float, run: Run, expected: Results, actual: Results) -> float:
-        """The original runs on other kernels only if `error` needs that."""
-        grid, most = self.kinds.grids.get(name), self.most(name, expected)
+        """The error that this tensor may have. Runs the original on other kernels only if `error` exceeds two steps."""
+        grid, upper_limit = self.kinds.grids.get(name), self.upper_limit(name, expected)
         if grid and error <= quantized_bound(grid):
             return quantized_bound(grid)
         if not grid and all(self._is_close(last, run, expected, actual) for last in self.kinds.last_quantized):
-            return most  # Float layers may magnify two steps of the quantized layers before them.
+            return upper_limit  # Float layers may magnify two steps of the quantized layers before them.
         spread = self.baseline.kernel_spread(name, on_edges=run.edge is not None)
-        return quantized_bound(grid, spread, most / _SHARE_OF_THE_RANGE)
+        return quantized_bound(grid, spread, upper_limit / _SHARE_OF_THE_RANGE)
 
-    def most(self, name: str, expected: Results) -> float:
-        """What no kernel set excuses."""
+    def upper_limit(self, name: str, expected: Results) -> float:
+        """The largest error that is ever allowed, however much the runtime's kernel sets differ from each other."""
         if grid := self.kinds.grids.get(name):
             return _SHARE_OF_THE_RANGE * grid.range
         return _SHARE_OF_THE_RANGE * max(self.baseline.ranges.get(name, 0), range_of(expected[name]))
@@ -54,11 +54,11 @@ class QuantizedBounds:
 
 def quantized_bound(grid: Grid | None, kernel_spread: float = 0, float_range: float = 0) -> float:
     """Two steps, or twice what the kernel sets differ by, up to 5% of the grid's range or else of `float_range`."""
-    most = _SHARE_OF_THE_RANGE * (grid.range if grid else float_range)
-    return _MARGIN * max(_STEPS * grid.step if grid else 0, min(_TIMES_THE_KERNEL_SETS * kernel_spread, most))
+    upper_limit = _SHARE_OF_THE_RANGE * (grid.range if grid else float_range)
+    return _MARGIN * max(_STEPS * grid.step if grid else 0, min(_TIMES_THE_KERNEL_SETS * kernel_spread, upper_limit))
 
 
-def compare_labels(expected: Any, actual: Any, scores: Any, source: Scores, allowed: float) -> Comparison:
+def compare_labels(expected: Any, actual: Any, scores: Any, source: Scores, allowed: float) -> TensorDiff:
     """A label may change only to one whose score, in the original, was within `allowed` of the first one's."""
     found = compare(expected, actual, VerifyOptions())
     if found.agreement is Agreement.IDENTICAL or not math.isfinite(found.error):

@@ -1,4 +1,4 @@
-"""Tells a fault from a last-bit difference that the model itself makes large."""
+"""Tells a fault from a rounding difference that the model itself amplifies."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class Reach:
     """The tensors that depend on a change that may round in another way."""
     coarse: set[str]
     """Those of them at or after a quantizing node."""
-    halved: set[str] = field(default_factory=set)
+    after_float16: set[str] = field(default_factory=set)
     """Those of them at or after a tensor of float16, whose rounding a cast to a wider type does not undo."""
 
     @classmethod
@@ -34,7 +34,7 @@ class Reach:
         return cls(
             set().union(*(one.inexact for one in found)),
             set().union(*(one.coarse for one in found)),
-            set().union(*(one.halved for one in found)),
+            set().union(*(one.after_float16 for one in found)),
         )
 
     @classmethod
@@ -45,20 +45,20 @@ class Reach:
     def _from(cls, model: Model, is_changed: Callable[[Value], bool]) -> "Reach":
         inexact: set[Value] = set()
         coarse: set[Value] = set()
-        halved: set[Value] = set()
+        after_float16: set[Value] = set()
         for node in (node for entry in model.entries() for node in entry.ordered()):
             read = node.reads()
             if not inexact.isdisjoint(read) or any(map(is_changed, node.outputs)):
                 inexact.update(node.outputs)
                 if model.dialect.quantizes(node) or not coarse.isdisjoint(read):
                     coarse.update(node.outputs)
-                if any(value.dtype == "float16" for value in node.outputs) or not halved.isdisjoint(read):
-                    halved.update(node.outputs)
-        return cls(*({value.name for value in values} for values in (inexact, coarse, halved)))
+                if any(value.dtype == "float16" for value in node.outputs) or not after_float16.isdisjoint(read):
+                    after_float16.update(node.outputs)
+        return cls(*({value.name for value in values} for values in (inexact, coarse, after_float16)))
 
 
 def jitter_rule() -> Rule:
-    """Moves each weight to a neighbouring float, which is what another processor's rounding amounts to."""
+    """Moves each weight to a neighbouring float, to imitate the rounding of another processor."""
     done: set[Node] = set()
 
     def propose(node: Node, ctx: Context) -> Rewire | None:

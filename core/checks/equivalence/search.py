@@ -1,4 +1,4 @@
-"""Looks for made-up inputs on which the original runs, within bounds, and then varies them."""
+"""Looks for generated inputs on which the original runs within time and memory limits, and then varies them."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from core.base.sandbox import Allowance, CrashError, HangError, allowing
-from core.checks.equivalence.compare import magnitude_of, says_something
+from core.checks.equivalence.compare import has_usable_values, magnitude_of
 from core.checks.equivalence.edges import Edge, EdgeValues
 from core.checks.equivalence.inconclusive import (
     NEEDS_SAMPLES,
@@ -33,11 +33,11 @@ _SPARE_DRAWS = 5
 _MOST_CRASHES = 16
 _MOST_HANGS = 3
 _MOST_FAILED_VARIATIONS = 48
-_LARGEST_TAME = 1e6
+_HUGE_OUTPUT = 1e6
 _LEAST_SECONDS = 15
 _BYTES_A_SECOND = 5 << 20
 _LEAST_MEMORY = 3 << 29
-# A run's cost is reckoned in bytes, and not timed, so that each machine makes the same runs.
+# A run's cost is counted in bytes and not timed, so that every machine makes the same runs.
 _BYTES_A_NODE = 20_000
 _BYTES_FOR_EXTRA_RUNS = 16 << 20
 _MOST_EXTRA_RUNS = 24
@@ -45,7 +45,7 @@ _MOST_EXTRA_RUNS = 24
 
 @dataclass(frozen=True)
 class Attempt:
-    """A run of the original that came to an end."""
+    """A completed run of the original."""
 
     label: str
     feeds: Feeds
@@ -66,7 +66,7 @@ def _is_mask(value: Value) -> bool:
 
 
 def _holds_data(value: Value, hint: InputHint) -> bool:
-    """As opposed to indices, a mask or sizes."""
+    """Whether the input holds data, as opposed to indices, a mask or sizes."""
     is_a_length = value.dtype is not None and is_length(value.name, value.dtype, value.rank or 0)
     return not (hint.below or hint.sets_sizes or is_a_length or _is_mask(value))
 
@@ -97,7 +97,7 @@ class InputSearch:
         moved = sum(getattr(array, "nbytes", 0) for array in (*first.feeds.values(), *first.results.values()))
         cost = moved + self._computed_bytes + self._weight_bytes // 8 + _BYTES_A_NODE * len(self._nodes)
         more = min(_BYTES_FOR_EXTRA_RUNS // max(cost, 1), _MOST_EXTRA_RUNS)
-        # The original has shown what it needs, so a run that takes far longer has lost its way.
+        # The first run shows how long the original takes. A run that takes far longer is treated as a hang.
         self._allowance = Allowance(3 + 6 * first.seconds, self._allowance.bytes)
         self._failures.clear()
         self._tried = {base.shapes}
@@ -119,7 +119,7 @@ class InputSearch:
     def _first(self) -> tuple[Sizes, Values, Attempt]:
         has_integers = any(value.dtype is not None and value.dtype.kind in "iub" for value in self._inputs)
         kinds = [Values.SIGNED, Values.POSITIVE] + [Values.ONES, Values.TWOS, Values.ZEROS] * has_integers
-        kinds += [Values.LARGE]  # For a threshold that nothing has passed so far.
+        kinds += [Values.LARGE]  # In case the other values all stay below some threshold in the model.
         candidates = guesses(self._inputs)
         for values in kinds[: None if self._inputs else 1]:
             ran, too_few, too_many = [], -1, float("inf")
@@ -128,7 +128,7 @@ class InputSearch:
                     continue
                 found = self._try(sizes, values, 0)
                 if found and self._is_informative(found):
-                    return self._tamed(sizes, values, found)
+                    return self._scaled_down_if_huge(sizes, values, found)
                 ran += [sizes] if found else []
                 if found or isinstance(self._failures[-1], CrashError):
                     too_few = 2 * sizes.elements  # A signal may be shorter than one frame.
@@ -143,16 +143,16 @@ class InputSearch:
                 return candidates[0], Values.SIGNED, found
         raise self._inconclusive()
 
-    def _tamed(self, sizes: Sizes, values: Values, found: Attempt) -> tuple[Sizes, Values, Attempt]:
-        """Outputs that blow up hide all their smaller elements. Smaller inputs may be what the model expects."""
-        if values is Values.SIGNED and self._blows_up(found):
+    def _scaled_down_if_huge(self, sizes: Sizes, values: Values, found: Attempt) -> tuple[Sizes, Values, Attempt]:
+        """Huge outputs hide errors in their smaller elements, so this tries smaller inputs if the outputs are huge."""
+        if values is Values.SIGNED and self._has_huge_outputs(found):
             small = self._try(sizes, Values.SMALL, 0)
-            if small and self._is_informative(small) and not self._blows_up(small):
+            if small and self._is_informative(small) and not self._has_huge_outputs(small):
                 return sizes, Values.SMALL, small
         return sizes, values, found
 
-    def _blows_up(self, found: Attempt) -> bool:
-        return any(magnitude_of(found.results[name]) > _LARGEST_TAME for name in self._outputs)
+    def _has_huge_outputs(self, found: Attempt) -> bool:
+        return any(magnitude_of(found.results[name]) > _HUGE_OUTPUT for name in self._outputs)
 
     def _ordinary(self, base: Sizes, values: Values, varied: Iterator[list[Sizes]]) -> Iterator[Attempt]:
         done, misses = 1, 0
@@ -168,8 +168,8 @@ class InputSearch:
                     yield replace(found, is_extra=True)
 
     def _other_sizes(self, values: Values, varied: Iterator[list[Sizes]]) -> Iterator[Attempt]:
-        for stand_ins in varied:
-            if found := self._first_that_runs(stand_ins, values, next(self._draws), is_extra=True):
+        for alternatives in varied:
+            if found := self._first_that_runs(alternatives, values, next(self._draws), is_extra=True):
                 yield found
 
     def _first_that_runs(self, candidates: list[Sizes], values: Values, run: int, is_extra: bool) -> Attempt | None:
@@ -185,7 +185,7 @@ class InputSearch:
         candidates = [base] if more or base.with_one_row() == base else [base.with_one_row(), base]
         edges = [*Edge, *[Edge.CONSTANTS] * (more // 2)]
         if not more and not any(starmap(_holds_data, self._hints.items())):
-            edges = [Edge.ZEROS, Edge.ONES]  # As rows of a table or as a mask, the others are ordinary numbers.
+            edges = [Edge.ZEROS, Edge.ONES]  # For indices and masks, the other edge cases are ordinary values.
         for number, edge in enumerate(edges):
             is_mixed = number >= len(Edge) and number % 2 == 1
             for sizes in candidates:
@@ -235,7 +235,7 @@ class InputSearch:
         return found
 
     def _is_informative(self, found: Attempt) -> bool:
-        return self._is_always_empty or any(says_something(found.results[name]) for name in self._outputs)
+        return self._is_always_empty or any(has_usable_values(found.results[name]) for name in self._outputs)
 
     def _inconclusive(self) -> Inconclusive:
         first = None if self._ran else self._failures[0]

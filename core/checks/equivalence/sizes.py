@@ -45,7 +45,10 @@ class Sizes:
         return replace(self, chosen={**self.chosen, **dict.fromkeys(_batch_keys(self.layout), 1)})
 
     def changed(self, changes: Mapping[str, int]) -> list["Sizes"]:
-        """Several, if there is a total: which two sizes it adds up is not known."""
+        """With these sizes changed.
+
+        Gives several if there is a `total`, since it is not known which two sizes it sums.
+        """
         chosen = {**self.chosen, **changes}
         if self.total is None:
             return [replace(self, chosen=chosen)]
@@ -55,7 +58,7 @@ class Sizes:
 
 
 def guesses(inputs: Sequence[Value]) -> list[Sizes]:
-    """From the cheapest on. A static model has one."""
+    """Sizes to try, the cheapest first. A static model has only one."""
     layout, with_states = _layout(inputs, splits_last_axis=False), _layout(inputs, splits_last_axis=True)
     last_keys = {shape[-1] for shape in with_states if shape}
 
@@ -80,13 +83,13 @@ def guesses(inputs: Sequence[Value]) -> list[Sizes]:
 
 
 def small_guesses(inputs: Sequence[Value]) -> list[Shapes]:
-    """For a few nodes by themselves."""
+    """Small shapes, for running a few nodes in isolation."""
     layout = _layout(inputs, splits_last_axis=False)
     return list(dict.fromkeys(_filled(layout, *guess).shapes for guess in ((2, 3, 1), (2, 2, 0), (1, 1, 0))))
 
 
 def variations(base: Sizes) -> Iterator[list[Sizes]]:
-    """The most telling first. Each comes with stand-ins, for a model that does not run with it."""
+    """Other sizes, the most useful first. Each list holds alternatives, in case the model does not run on its first."""
     size = base.chosen
     keys = [key for key in size if key != base.total][:_MOST_VARIED]
     if not keys:
@@ -118,12 +121,12 @@ def variations(base: Sizes) -> Iterator[list[Sizes]]:
 
 
 def _with_other_parity(size: int) -> int:
-    """A short sequence gets shorter, which pays for the larger batch."""
+    """Odd for even and even for odd. A short sequence shrinks, to make up for the cost of the larger batch."""
     return size - 3 if _FIRST[1] <= size < _IMAGE_STEP else size + 1
 
 
 def _all_unequal(sizes: Mapping[str, int]) -> dict[str, int]:
-    """Each keeps its parity."""
+    """Raises sizes in steps of 2 until no two are equal."""
     unequal: dict[str, int] = {}
     for key, size in sizes.items():
         unequal[key] = next(larger for larger in count(size, 2) if larger not in unequal.values())

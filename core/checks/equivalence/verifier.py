@@ -1,4 +1,4 @@
-"""Tries to tell a written model from the original, and gives the verdict if it cannot."""
+"""Compares a written model with the original in every way that is affordable, and gives the verdict."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -84,7 +84,7 @@ class Verifier:
             verification.reason = explain(labelled, len(steps), len(alone | seen))
 
     def _raise_if_unchecked(self, not_run_alone: Sequence[Step], doubts: Collection[str]) -> None:
-        """An inexact change is not made unless something has run it. One that `opset` demands has to stay."""
+        """Withdraws the inexact changes that no run has tested, except those that `opset` requires."""
         compared = {entry.name for entry in self._original.entries()}.difference(doubts)
         demanded = SPELLINGS if self._asked.opset else ()
         inexact = (step for step in not_run_alone if not step.exact and step.change.pass_name not in demanded)
@@ -95,12 +95,12 @@ class Verifier:
     def _verify_entry(
         self, entry: Graph, rewritten: Model, steps: Sequence[Step], verification: Verification, label: str
     ) -> list[Step]:
-        """Returns the changes that these runs are a strict test of."""
+        """Returns the changes that these runs have tested with a tight tolerance."""
         outputs = self._cut_at if self._cut_at and entry is self._original.main else [v.name for v in entry.outputs]
         runs = self._whole_runs(entry, outputs, rewritten, steps)
         baseline, runtime = runs.baseline, runs.baseline.setup.runtime
-        mismatches = self._agreeing_with_itself(runs, rewritten)
-        _count(verification, runs, rewritten, mismatches, label)
+        mismatches = self._reproducible_mismatches(runs, rewritten)
+        _record_runs(verification, runs, rewritten, mismatches, label)
         _raise_first_fault(runs, mismatches)
         self._raise_if_amplified(runs, rewritten, mismatches, steps)
         self._judge_growth(runs, mismatches, verification)
@@ -111,14 +111,14 @@ class Verifier:
         if baseline.setup.watch and self._original.hides_faults_when_watched(runtime):
             _run_unwatched(runs, close_outputs, rewritten, is_optimized=False)
         for flipped in self._with_flipped_branches(runs, rewritten) if steps else ():
-            found = self._agreeing_with_itself(flipped, rewritten)
+            found = self._reproducible_mismatches(flipped, rewritten)
             _raise_first_fault(flipped, found, ", with a branch taken the other way")
             self._judge_growth(flipped, found, verification)
             verification.edge_runs += len(flipped.baseline.runs)
             mismatches += found
         if mismatches and verification.verdict != "approximate":
-            _call_close(verification, mismatches)
-        # A run says nothing of a body that it did not enter, and a loose comparison little of one change.
+            _set_verdict_close(verification, mismatches)
+        # A change in a body that was not entered is untested, and one under a loose tolerance barely tested.
         loose = runs.reach.coarse | {mismatch.tensor for mismatch in mismatches if mismatch.is_noise}
         strict = [step for step in steps if step.change.graph == entry.name and loose.isdisjoint(step.results)]
         return strict if baseline.setup.watch or changed_tensors(rewritten, entry, steps) <= set(outputs) else []
@@ -145,7 +145,11 @@ class Verifier:
         )
 
     def _may_grow(self, steps: Sequence[Step], rewritten: Model) -> set[str]:
-        """What lies after a quantization or an approximation, and only after changes that have each been run alone."""
+        """The tensors in which later layers may amplify an error without that being a fault.
+
+        They follow a quantization or an approximation, and every inexact change before them has passed its test in
+        isolation.
+        """
         inexact = [step for step in steps if not step.exact]
         checked = [step for step in inexact if step.place in self._cut_outs.checked]
         approximations = [step for step in checked if step.accuracy == "approximate"]
@@ -185,8 +189,8 @@ class Verifier:
             raise known
         return known
 
-    def _agreeing_with_itself(self, runs: WholeRuns, rewritten: Model) -> list[Mismatch]:
-        """The mismatches, less those of runs on which the original is no judge, since it does not repeat itself."""
+    def _reproducible_mismatches(self, runs: WholeRuns, rewritten: Model) -> list[Mismatch]:
+        """The mismatches, leaving out the runs on which the original does not reproduce its own results."""
         mismatches = runs.mismatches(rewritten)
         if not any(mismatch.is_too_far for mismatch in mismatches):
             return mismatches
@@ -227,7 +231,7 @@ class Verifier:
             raise Difference(lost.rstrip("."), lambda other: bool(other.model.lost_from(self._original, is_pinned)))
 
     def _check_alone(self, steps: Sequence[Step], rewritten: Model) -> Iterator[Step]:
-        """Gives those that could be run."""
+        """Runs each change in isolation, and yields those that could be run."""
         if not steps:
             return
         rewritten.infer_shapes()
@@ -282,7 +286,7 @@ def _run_unwatched(runs: WholeRuns, outputs: Sequence[str], rewritten: Model, is
     return len(optimized.runs)
 
 
-def _call_close(verification: Verification, mismatches: list[Mismatch]) -> None:
+def _set_verdict_close(verification: Verification, mismatches: list[Mismatch]) -> None:
     verification.verdict = "close"
     if any((output.max_steps or 0) > 2 for output in verification.outputs):
         verification.reason = "The runtime's own kernel sets differ from each other about as much on the original."
@@ -293,7 +297,7 @@ def _call_close(verification: Verification, mismatches: list[Mismatch]) -> None:
         )
 
 
-def _count(
+def _record_runs(
     verification: Verification, runs: WholeRuns, rewritten: Model, mismatches: list[Mismatch], label: str
 ) -> None:
     baseline = runs.baseline

@@ -14,7 +14,7 @@ _GUESSED_DYNAMIC_SIZE = 16
 
 
 def changed_tensors(rewritten: Model, entry: Graph, steps: Sequence[Step]) -> set[str]:
-    """Those that the rewritten model computes in a new way."""
+    """The tensors that the rewritten model computes in a new way."""
     graphs = [graph for graph in rewritten.roots if graph.name == entry.name]
     computed = {value.name for graph in graphs for node in graph.nodes for value in node.outputs}
     return computed & {name for step in steps if step.root == entry.name for name in step.visible}

@@ -7,7 +7,7 @@ from typing import Any
 
 from core.base.sandbox import allowing
 from core.checks.equivalence.baseline import Baseline, Run
-from core.checks.equivalence.compare import Agreement, Comparison, compare, for_float16, magnitude_of, unlike, within
+from core.checks.equivalence.compare import Agreement, TensorDiff, compare, for_float16, magnitude_of, unlike, within
 from core.checks.equivalence.edges import Edge
 from core.checks.equivalence.inconclusive import brief
 from core.checks.equivalence.output_bounds import QuantizedBounds, compare_labels, float_tie
@@ -26,9 +26,9 @@ class Mismatch:
     """None if the model does not load."""
     tensor: str | None
     """None if the model does not run."""
-    found: Comparison
+    found: TensorDiff
     is_noise: bool = False
-    """It is past its tolerance, and moves about as far when the original is rounded otherwise."""
+    """It exceeds its tolerance, but the original moves about as far when its weights change in their last bit."""
     has_grown: bool = False
     """Each change before it kept its own bound. If it is too far off, later layers have amplified their errors."""
 
@@ -59,11 +59,15 @@ class WholeRuns:
     """Tensors in which later layers may amplify errors that each began within a rule's bound."""
 
     def mismatches(self, model: Model) -> list[Mismatch]:
-        """By run, and in each in running order."""
+        """Ordered by run, and within a run in execution order."""
         return [self._with_noise(mismatch) for mismatch in self._compare(model)]
 
     def allow_for_noise(self, mismatches: list[Mismatch], twin: Callable[[], Model]) -> list[Mismatch]:
-        """`twin` is the original with other last bits in its weights. It is run only if that could explain all."""
+        """Marks the mismatches that rounding noise explains.
+
+        `twin` gives the original with its weights' last bits changed, and is run only if noise could explain every
+        mismatch.
+        """
         faults = {mismatch.tensor for mismatch in mismatches if mismatch.is_too_far}
         if faults and all(map(self._may_be_noise, faults)) and self.baseline.noise is None:
             noise = self.baseline.noise = {}
@@ -112,20 +116,24 @@ class WholeRuns:
                 continue
             yield run, expected, actual
             for results in (expected, actual):
-                results.clear()  # Or the next run's results would be in memory beside these.
+                results.clear()  # Frees them before the next run's results are computed.
 
     def compare_tensor(
         self, name: str, expected: dict[str, Any], actual: dict[str, Any], is_coarse: bool, is_inexact: bool
-    ) -> Comparison:
-        """By the loosest bound that such a tensor can have. `_compare_closely` then tightens it for outputs."""
+    ) -> TensorDiff:
+        """Compares with the loosest bound that such a tensor can have. `_compare_closely` tightens it for outputs."""
         if name not in actual:
             return unlike("is missing")
         if is_inexact and (scores := self.kinds.labels.get(name)) and scores.name in expected:
-            options = for_float16(self.options) if name in self.reach.halved else self.options
-            tie = self.bounds.most(scores.name, expected) if is_coarse else float_tie(expected[scores.name], options)
+            options = for_float16(self.options) if name in self.reach.after_float16 else self.options
+            tie = (
+                self.bounds.upper_limit(scores.name, expected)
+                if is_coarse
+                else float_tie(expected[scores.name], options)
+            )
             return compare_labels(expected[name], actual[name], expected[scores.name], scores, tie)
         is_coarse &= name not in self.kinds.integers and name not in self.kinds.labels
-        is_widened = name in self.reach.halved and not is_coarse and magnitude_of(expected[name]) > 0
+        is_widened = name in self.reach.after_float16 and not is_coarse and magnitude_of(expected[name]) > 0
         options = for_float16(self.options) if is_widened else self.options
         found = compare(expected[name], actual[name], options, is_coarse)
         if found.agreement is Agreement.DIFFERENT and is_inexact:
@@ -133,7 +141,7 @@ class WholeRuns:
             usual = self.baseline.magnitudes.get(name, 0)
             found = compare(expected[name], actual[name], options, is_coarse, usual)
         if found.agreement is Agreement.DIFFERENT and is_coarse and found.magnitude and self.options.rtol is None:
-            found = within(found, max(found.allowed, self.bounds.most(name, expected)))
+            found = within(found, max(found.allowed, self.bounds.upper_limit(name, expected)))
         return found
 
     def _compare(self, model: Model, vary: Callable[[Run, Feeds], Feeds] | None = None) -> Iterator[Mismatch]:
@@ -158,14 +166,14 @@ class WholeRuns:
             if found.agreement is not Agreement.IDENTICAL:
                 yield Mismatch(run, name, found, has_grown=name in self.may_grow and math.isfinite(found.error))
 
-    def _compare_closely(self, name: str, run: Run, expected: dict[str, Any], actual: dict[str, Any]) -> Comparison:
+    def _compare_closely(self, name: str, run: Run, expected: dict[str, Any], actual: dict[str, Any]) -> TensorDiff:
         is_coarse = name in self.reach.coarse
         found = self.compare_tensor(name, expected, actual, is_coarse, name in self.reach.inexact)
         if not is_coarse or found.agreement is Agreement.IDENTICAL or not math.isfinite(found.error):
             return found
         scores = self.kinds.labels[name].name if found.changed_labels else name
         if scores not in self.kinds.numbers:
-            # On equal values a step moves all elements at once. That counts only where it shows in an output.
+            # On uniform inputs, one quantization step moves all elements at once. That matters only in an output.
             is_inner = name not in self.baseline.outputs
             return replace(found, agreement=Agreement.CLOSE) if run.edge and is_inner else found
         if self.options.rtol is not None and not found.changed_labels:
@@ -177,7 +185,7 @@ class WholeRuns:
 
 
 def _jittered_if_saturated(run: Run, feeds: Feeds) -> Feeds:
-    """Other edge values are exact on purpose: what a last bit does to those is a fault, and no noise."""
+    """The other edge cases are exact on purpose, so a difference on those is a fault and not noise."""
     if run.edge is not Edge.SATURATED:
         return feeds
     return {name: jittered(array) if array.dtype.kind == "f" else array for name, array in feeds.items()}

@@ -14,9 +14,10 @@ from core.graph.tensor import Array
 
 @dataclass(frozen=True)
 class Layout:
-    """The axis counts through `outer`, then the batch, then `inner`: heads or windows may be merged with the batch.
+    """The batch lies on `axis`, which may merge three factors: `outer`, the batch and `inner`, such as heads or
+    windows.
 
-    One of the two may be None, for a dynamic size.
+    One of `outer` and `inner` may be None, for a dynamic size.
     """
 
     axis: int
@@ -64,7 +65,7 @@ class Layout:
 
 
 def after_reshape(layout: Layout, before: Shape, after: Shape, batch: int) -> Layout | None:
-    """A reshape keeps the order of elements, so as many come before the batch as did, and as many after it."""
+    """Where the batch lies after a reshape, which keeps the number of elements before and after the batch."""
     leading, trailing = (*before[: layout.axis], layout.outer), (layout.inner, *before[layout.axis + 1 :])
     options = []
     for axis, size in enumerate(after):

@@ -16,7 +16,7 @@ from core.graph.shapes import public_dims, show
 
 
 def batched_inputs(model: Model) -> list[Value]:
-    """Those whose first size is that of the first input that has any."""
+    """The inputs whose first dimension equals that of the first input with a dimension."""
     optional = model.optional_inputs(model.main)
     inputs = [value for value in model.main.inputs if value.shape and value.name not in optional]
     if not inputs:
@@ -38,7 +38,7 @@ def measured_sizes(model: Model) -> set[str]:
 
 
 def check_gives_no_sizes(model: Model, proof: Proof, sizes: Collection[str]) -> None:
-    """Sizes go on describing the old batch, which is wrong in an output."""
+    """Refuses an output that is computed from a shape, since it would still give the old batch size."""
     for value in model.main.outputs:
         if value.name in sizes and value not in proof.layouts and not model.dialect.is_quantized(value):
             raise InvalidOptionsError(

@@ -1,4 +1,4 @@
-"""The second check of `batch`: runs the new model on rows that differ, and holds each to the original's result."""
+"""Checks `batch` by running: gives the new model rows that differ, and compares each with the original's result."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -7,12 +7,12 @@ from typing import Any
 
 from core.base.errors import InvalidOptionsError
 from core.checks.equivalence.baseline import Baseline
-from core.checks.equivalence.compare import Agreement, Comparison, compare, within
+from core.checks.equivalence.compare import Agreement, TensorDiff, compare, within
 from core.checks.equivalence.inconclusive import Inconclusive, KernelMissing
 from core.checks.equivalence.output_bounds import QuantizedBounds
 from core.checks.equivalence.output_kinds import OutputKinds
 from core.edits.batch.proof import Proof
-from core.edits.evidence import Case, Judge, Witness
+from core.edits.evidence import Case, EditVerifier, Judge
 from core.graph.model import Feeds, Model
 from core.options import VerifyOptions
 from core.report.model import Verification
@@ -27,9 +27,9 @@ class RowCheck:
     """Takes a copy of the original that no edit changes, since it may have to run that again."""
 
     def __init__(
-        self, model: Model, proof: Proof, batch: int | str, samples: Mapping[str, Feeds], witness: Witness
+        self, model: Model, proof: Proof, batch: int | str, samples: Mapping[str, Feeds], witness: EditVerifier
     ) -> None:
-        self._old, self._batch, self._witness = proof.batch, batch, witness
+        self._old, self._batch, self._verifier = proof.batch, batch, witness
         outputs = [value.name for value in model.main.outputs]
         self._kinds = OutputKinds.of(model.main.nodes, model.main.outputs, model.dialect)
         self._outputs = list(dict.fromkeys([*outputs, *sorted(self._kinds.last_quantized)]))
@@ -58,7 +58,7 @@ class RowCheck:
         draws = [feeds for feeds in draws if _shapes_of(feeds) == _shapes_of(draws[0])]
         if len(draws) == 1 and not samples:
             draws = self._made_up(model, draws[0], _MOST_DIFFERENT_BATCHES)
-        elif len(draws) == 1:  # One sample would fill every row, and then rows that mix look right.
+        elif len(draws) == 1:  # With one sample in every row, a model that mixes rows would still look right.
             with suppress(Inconclusive):
                 self._record_settings(model, draws + self._made_up(model, draws[0], _MOST_DIFFERENT_BATCHES - 1))
         if not self._baselines:
@@ -71,7 +71,7 @@ class RowCheck:
             for value in stated:
                 value.shape = like[value.name].shape if like else value.shape
             return [
-                run.load()[0] for run in self._witness.record(model, model.main, self._outputs, {}, runs=count).runs
+                run.load()[0] for run in self._verifier.record(model, model.main, self._outputs, {}, runs=count).runs
             ]
         finally:
             for value, shape in stated.items():
@@ -81,7 +81,7 @@ class RowCheck:
         def record(shared: Feeds) -> None:
             rows = [{**shared, **{n: feeds[n] for n in feeds if n in self._layouts}} for feeds in draws]
             samples = {f"input set {number}": feeds for number, feeds in enumerate(rows, 1)}
-            self._baselines.append(self._witness.record(model, model.main, self._outputs, samples))
+            self._baselines.append(self._verifier.record(model, model.main, self._outputs, samples))
 
         record(draws[0])
         for shared in draws[1:2] if draws[0].keys() - self._layouts.keys() else ():
@@ -93,17 +93,17 @@ class RowCheck:
             return Verification(verdict="inconclusive", reason=self._why_not_run)
         sizes = [self._batch] if isinstance(self._batch, int) else _DYNAMIC_SIZES_TRIED
         cases = (case for baseline in self._baselines for case in self._cases(baseline, sizes))
-        return self._witness.hold(edited, edited.main, cases, self._baselines[0], judge=self._judge(edited))
+        return self._verifier.compare_on(edited, edited.main, cases, self._baselines[0], judge=self._judge(edited))
 
     def _judge(self, edited: Model) -> Judge:
         """Runtimes add up a larger batch in another order, which moves last bits, and with them quantized values."""
-        options, kinds = self._witness.options, self._kinds
+        options, kinds = self._verifier.options, self._kinds
         is_quantized = any(map(edited.dialect.quantizes, edited.nodes()))
         is_half = any(value.dtype == "float16" and not value.constant for value in edited.main.values())
         for_floats = options if options.rtol is not None else options.model_copy(update={"rtol": _TOLERANCES[is_half]})
         bounds = QuantizedBounds(self._baselines[0], kinds, options)
 
-        def judge(name: str, case: Case, results: Mapping[str, Any]) -> Comparison:
+        def judge(name: str, case: Case, results: Mapping[str, Any]) -> TensorDiff:
             expected, actual = case.expected[name], results[name]
             if name in kinds.labels or name in kinds.integers:
                 return compare(expected, actual, VerifyOptions())
@@ -127,7 +127,7 @@ class RowCheck:
             for name, layout in self._layouts.items()
         }
         inputs, start = runs[0].load()[0], 0
-        for size in sizes if len(sizes) > 1 else [sizes[0]] * min(len(runs), self._witness.options.runs):
+        for size in sizes if len(sizes) > 1 else [sizes[0]] * min(len(runs), self._verifier.options.runs):
             joined = recorded[0] | {
                 name: self._layouts[name].join(list(islice(cycle(own), start, start + size)))
                 for name, own in rows.items()

@@ -27,7 +27,7 @@ def _is_an_exporters(key: str) -> bool:
 
 def _records(model: ModelProto) -> Iterator[tuple[Any, bool]]:
     pending: list[GraphProto | FunctionProto] = [model.graph, *model.functions]
-    for scope in pending:  # Which grows.
+    for scope in pending:  # The list grows during the loop.
         yield scope, False
         yield from ((record, True) for record in (*scope.node, *scope.value_info))
         if isinstance(scope, GraphProto):

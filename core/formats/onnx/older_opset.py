@@ -11,7 +11,7 @@ from onnx.defs import OpSchema
 from core.formats.onnx.inference.single_node import schema_of
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.nodes import NodeFactory
-from core.formats.onnx.opset import only_takes_more_types, speaking
+from core.formats.onnx.opset import only_takes_more_types, with_opset
 from core.formats.onnx.schemas import result_type_fault, schema_fault
 from core.graph.contents import dims_in, ints_in
 from core.graph.dialect import Dialect
@@ -44,7 +44,7 @@ def plan_downgrade(roots: Sequence[Graph], version: int, inference: ModelInferen
         if isinstance(value.source, NodeProto) and value.source.attribute[0].name != "value":
             raise Declined(f"the Constant {value.name!r} is given as `{value.source.attribute[0].name}`")
     proposals = []
-    with speaking(inference, version):
+    with with_opset(inference, version):
         for node in (node for graph in graphs for node in graph.ordered() if not node.domain):
             try:
                 if proposal := _Call.of(node, current, inference, dialect).restated():

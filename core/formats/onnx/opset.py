@@ -54,7 +54,7 @@ def plan_upgrade(
         raise Declined(f"the newest opset known here is {onnx.defs.onnx_opset_version()}")
     nodes = [node for root in roots for graph in root.with_bodies() for node in graph.ordered() if not node.domain]
     proposals = []
-    with speaking(inference, version):
+    with with_opset(inference, version):
         converter = _Converter(NodeFactory(inference), dialect, build, current, version)
         for node in nodes:
             try:
@@ -66,7 +66,7 @@ def plan_upgrade(
 
 
 @contextmanager
-def speaking(inference: ModelInference, version: int) -> Iterator[None]:
+def with_opset(inference: ModelInference, version: int) -> Iterator[None]:
     current, inference.opsets[""] = inference.opsets[""], version
     try:
         yield
@@ -108,7 +108,7 @@ class _Converter:
         if node.op == "Gemm":  # The converter refuses dynamic sizes, and only an attribute has to go.
             if "broadcast" not in node.attrs:
                 return None
-            source = NodeProto(op_type=node.op, attribute=_current(node.source.attribute, self._new, node.op))
+            source = NodeProto(op_type=node.op, attribute=_without_obsolete(node.source.attribute, self._new, node.op))
             restated = self._nodes.node(source, node.inputs, node.name, like=node)
             return Replace(restated.outputs, f"Restated for opset {self._new}")
         return self._through_onnx(node)
@@ -130,7 +130,7 @@ class _Converter:
 
     def _through_onnx(self, node: Node) -> Replace | None:
         """Has ONNX's converter restate a model of this one node, and grafts the answer in."""
-        alone = self._alone(node)
+        alone = self._single_node_graph(node)
         converted = _converted(alone.SerializeToString(), self._old, self._new)
         if len(converted.node) == 1 and _same_call(converted.node[0], alone.node[0], node):
             return None
@@ -142,7 +142,9 @@ class _Converter:
             if proto.op_type == "Constant":
                 values[proto.output[0]] = self._constant(proto.attribute[0].t, node)
                 continue
-            source = NodeProto(op_type=proto.op_type, attribute=_current(proto.attribute, self._new, proto.op_type))
+            source = NodeProto(
+                op_type=proto.op_type, attribute=_without_obsolete(proto.attribute, self._new, proto.op_type)
+            )
             if proto.op_type == "Reshape" != node.op:
                 self._keep_zeros(source, node)
             if proto.op_type == "Resize" == node.op and self._old < _FIRST_NEAREST_MODE_OPSET:
@@ -169,7 +171,7 @@ class _Converter:
         array = numpy_helper.to_array(tensor)
         return self._nodes.constant(array, array.dtype, f"{node.name}/argument")
 
-    def _alone(self, node: Node) -> GraphProto:
+    def _single_node_graph(self, node: Node) -> GraphProto:
         graph = GraphProto(name="alone")
         proto = graph.node.add(op_type=node.op, attribute=node.source.attribute)
         for port, value in enumerate(node.inputs):
@@ -231,7 +233,7 @@ def _keep_nearest_element(resize: NodeProto, node: Node) -> None:
         attribute.s = b"ceil" if scales.array().min() < 1 else b"floor"
 
 
-def _current(attributes: Sequence[AttributeProto], version: int, op: str) -> list[AttributeProto]:
+def _without_obsolete(attributes: Sequence[AttributeProto], version: int, op: str) -> list[AttributeProto]:
     schema = schema_of(op, version)
     return [a for a in attributes if a.name not in _OBSOLETE or (schema and a.name in schema.attributes)]
 

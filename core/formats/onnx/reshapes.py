@@ -40,7 +40,7 @@ def can_leave_open(axis: int, shape: Shape, like: Node, nodes: NodeFactory) -> b
 
 
 def _flattening_axis(shape: Shape | None, matrix: Shape, nodes: NodeFactory) -> int | None:
-    """Where Flatten must part the one shape to give the other."""
+    """The `axis` with which Flatten turns the one shape into the other."""
     if shape is None or None in matrix or nodes.opset < _FIRST_FLATTEN_OF_ANY_TYPE_OPSET:
         return None
     product = nodes.symbols.product

@@ -1,4 +1,4 @@
-"""Holds a node to its op's definition at the model's opset."""
+"""Checks a node against its op's definition at the model's opset."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache

@@ -8,9 +8,9 @@ from core.formats.openvino.ops import (
     PRELU,
     RANDOM,
     RESHAPING,
-    STATE_A_RULE,
     STATEFUL,
-    can_say_none,
+    WITH_BROADCAST_RULE,
+    can_disable_broadcast,
     stated_broadcast,
     states_rule,
 )
@@ -50,7 +50,7 @@ class OpenVinoDialect(Dialect):
             return super().operation(node)
         if why_malformed(node) or hints_of(node.source.element):
             return None
-        # A reshape that follows its operand's sizes may be idle, or undo another, only at today's.
+        # A reshape whose target follows its operand's sizes may be a no-op, or undo another, only at the current sizes.
         if operation is Operation.RESHAPE and self.may_be_resized(node.output):
             return operation if has_fixed_target(node) or all(map(has_fixed_target, node.output.readers)) else None
         return operation
@@ -59,7 +59,9 @@ class OpenVinoDialect(Dialect):
         if is_op(node, *PRELU):
             return Elementwise(Operation.PRELU, slope_placement(node))
         if states_rule(node):
-            return Elementwise(STATE_A_RULE[node.op], stated_broadcast(node), states_rule=can_say_none(node))
+            return Elementwise(
+                WITH_BROADCAST_RULE[node.op], stated_broadcast(node), states_rule=can_disable_broadcast(node)
+            )
         return None
 
     def choice(self, node: Node) -> Choice | None:
@@ -111,6 +113,6 @@ class OpenVinoDialect(Dialect):
     def may_be_resized(self, value: Value) -> bool:
         return not self._is_pinned and self._dependences.of(value) is not Dependence.NOTHING
 
-    def stretch_once_resized(self, node: Node, operands: Sequence[Value]) -> list[int]:
-        stops_broadcasting = states_rule(node) and can_say_none(node)
+    def broadcast_ports_if_resized(self, node: Node, operands: Sequence[Value]) -> list[int]:
+        stops_broadcasting = states_rule(node) and can_disable_broadcast(node)
         return self._dependences.with_ones_that_stay(operands) if stops_broadcasting and not self._is_pinned else []

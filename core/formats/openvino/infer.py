@@ -1,4 +1,4 @@
-"""What ports leave unsaid: whether one without dimensions is a scalar, and which dynamic dimensions are equal."""
+"""Infers what ports do not state: whether one without dimensions is a scalar, and which dynamic sizes are equal."""
 
 from collections.abc import Iterable
 from contextlib import suppress

@@ -21,11 +21,11 @@ from core.formats.openvino.infer import name_dynamic_dims
 from core.formats.openvino.legacy_builder import LegacyBuilder
 from core.formats.openvino.legacy_dialect import LegacyDialect, limits_in
 from core.formats.openvino.names import split_names, value_names
-from core.formats.openvino.ops import places_off_the_right
+from core.formats.openvino.ops import may_differ_from_numpy
 from core.formats.openvino.read import Reader
 from core.formats.openvino.resizing import Dependences
 from core.formats.openvino.runtime_info import lost_hint, strip_tracing, tracing_entries
-from core.formats.openvino.weights import Layout, Weights, bin_name, references
+from core.formats.openvino.weights import BinLayout, Weights, bin_name, references
 from core.formats.openvino.write import Writer, address_of, edge_element
 from core.graph.graph import Graph, Value
 from core.graph.hints import InputHint, find_hint
@@ -102,7 +102,7 @@ class OpenVinoModel(Model):
     def write(self, folder: Path, name: str, rename_companions: bool) -> list[str]:
         """The `.bin` is always named after the `.xml`, since OpenVINO finds it by nothing else."""
         document = deepcopy(self._net.getroottree())
-        net, layout = document.getroot(), Layout(self._weights)
+        net, layout = document.getroot(), BinLayout(self._weights)
         writer = Writer(self._version, layout)
         writer.fill_graph(net, self.main)
         chunks = layout.place(net)
@@ -135,7 +135,7 @@ class OpenVinoModel(Model):
         if self._legacy:
             return []
         # The CPU plugin ignores a pdpd axis without a word, so it is no judge of a model that relies on one.
-        return run.runtimes(with_plugin=not any(map(places_off_the_right, self.nodes())))
+        return run.runtimes(with_plugin=not any(map(may_differ_from_numpy, self.nodes())))
 
     def fragment_runtimes(self) -> Sequence[str]:
         # The evaluator first: it compiles nothing.
@@ -172,7 +172,7 @@ class OpenVinoModel(Model):
     def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
         if self._legacy:
             return legacy_run.LegacySession(fragment)
-        net, layout = etree.Element("net", name="fragment", version=str(LATEST_VERSION)), Layout(self._weights)
+        net, layout = etree.Element("net", name="fragment", version=str(LATEST_VERSION)), BinLayout(self._weights)
         inputs, outputs = _names(fragment.inputs), _names(fragment.outputs)
         Writer(LATEST_VERSION, layout).fill_fragment(net, fragment, [feeds[name].shape for name in inputs])
         data = b"".join(chunk if isinstance(chunk, bytes) else chunk.read() for chunk in layout.place(net))

@@ -35,11 +35,11 @@ def value_names(net: Element) -> dict[Element, str]:
     return {
         port: unique.take(name)
         for container in (net, *net.iter(*BODY_TAGS))
-        for _, port, name in sorted(_wishes(container), key=lambda wish: wish[0])
+        for _, port, name in sorted(_candidate_names(container), key=lambda wish: wish[0])
     }
 
 
-def _wishes(container: Element) -> Iterator[tuple[int, Element, str]]:
+def _candidate_names(container: Element) -> Iterator[tuple[int, Element, str]]:
     layers = layers_of(container)
     results = {layer.get("id"): layer for layer in layers if layer.get("type") == "Result"}
     outputs = {

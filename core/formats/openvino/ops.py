@@ -9,7 +9,7 @@ RULE = "auto_broadcast"
 AXIS = "auto_broadcast.auto_broadcast_axis"
 RULES = {"explicit": BroadcastRule.NONE} | {str(rule): rule for rule in BroadcastRule}
 
-STATE_A_RULE = {
+WITH_BROADCAST_RULE = {
     "Add": Operation.ADD,
     "Subtract": Operation.SUB,
     "Multiply": Operation.MUL,
@@ -42,7 +42,7 @@ KEEP_SHAPE = (*POINTWISE, "LogSoftmax", "MVN", "SoftMax", "Softmax", *PRELU)
 
 
 def states_rule(node: Node) -> bool:
-    return not node.domain and node.op in STATE_A_RULE
+    return not node.domain and node.op in WITH_BROADCAST_RULE
 
 
 def rule_name(node: Node) -> str:
@@ -55,7 +55,7 @@ def stated_broadcast(node: Node) -> Broadcast:
     return Broadcast(rule, int(node.attrs.get(AXIS, 0))) if rule is BroadcastRule.PDPD else Broadcast(rule)
 
 
-def places_off_the_right(node: Node) -> bool:
+def may_differ_from_numpy(node: Node) -> bool:
     """Whether a pdpd axis may put an operand elsewhere than the numpy rule would."""
     if not states_rule(node) or (axis := stated_broadcast(node).axis) == -1:
         return False
@@ -65,6 +65,6 @@ def places_off_the_right(node: Node) -> bool:
     )
 
 
-def can_say_none(node: Node) -> bool:
+def can_disable_broadcast(node: Node) -> bool:
     """The CPU plugin gives a constant of one element the shape [1], and then refuses it under the rule none."""
     return node.output.shape is None or any(dim != 1 for dim in node.output.shape)

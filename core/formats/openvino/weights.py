@@ -69,7 +69,7 @@ def _refuse_to_load() -> Array:
     raise Declined("the constant has an element type that Shapewright can copy but not compute with")
 
 
-class Layout:
+class BinLayout:
     """Gives the constants of a document that is being written their places in its `.bin`."""
 
     def __init__(self, weights: Weights) -> None:

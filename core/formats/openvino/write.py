@@ -22,7 +22,7 @@ from core.formats.openvino.document import (
 from core.formats.openvino.element_types import element_type_of, precision_of
 from core.formats.openvino.names import INPUT_TYPES, escaped
 from core.formats.openvino.runtime_info import copy_runtime_info, layer_of_origin
-from core.formats.openvino.weights import Layout, references
+from core.formats.openvino.weights import BinLayout, references
 from core.graph.graph import Graph, Node, Value
 from core.graph.model import Fragment
 from core.graph.shapes import Shape
@@ -31,7 +31,7 @@ _EDGE_FIELDS = ("from-layer", "from-port", "to-layer", "to-port")
 
 
 class Writer:
-    def __init__(self, version: int, layout: Layout) -> None:
+    def __init__(self, version: int, layout: BinLayout) -> None:
         self.ports: dict[Value, Element] = {}
         """Each value's output port in the new document."""
         self._legacy = version < FIRST_OPSET_VERSION

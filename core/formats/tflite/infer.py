@@ -31,7 +31,7 @@ class _Refiner:
         self._widened: set[Value] = set()
         self._doubted: set[Value] = set()
         self._doubted_sizes: set[Value] = set()
-        """Hold numbers that are computed from a doubted shape, and may size other tensors."""
+        """The values whose elements are computed from a doubted shape, and which may set other tensors' sizes."""
 
     def refine(self, graph: Graph) -> None:
         # Some tools make the inputs dynamic, and leave the other tensors as they were.
@@ -65,7 +65,7 @@ class _Refiner:
         return (None,) * len(stated) if doubted or (is_op(node, *SIZED_BY_DATA) and is_static(stated)) else stated
 
     def make_room(self, receiver: Value, shape: Shape | None) -> bool:
-        """Widens the receiver's stated shape to take in this one. False if it did already."""
+        """Widens the receiver's stated shape to cover this one. False if it already did."""
         stated = self._stated[receiver]
         if stated is None or _covers(stated, shape):
             return False

@@ -46,7 +46,7 @@ class TfliteModel(Model):
     def graphs(self) -> Iterator[Graph]:
         """Without the subgraphs that have lost their last caller."""
         live = list(self._uncalled)
-        for index in live if len(live) < len(self.roots) else ():  # Which grows.
+        for index in live if len(live) < len(self.roots) else ():  # The list grows during the loop.
             called = {index for node in self.roots[index].nodes for index in called_subgraphs(node.attrs)}
             live += called.intersection(range(len(self.roots))).difference(live)
         return (self.roots[index] for index in sorted(live))
@@ -134,13 +134,13 @@ class TfliteModel(Model):
         return runtime in self.fragment_runtimes()  # Watched tensors share no memory.
 
     def open(self, entry: Graph, setup: Setup) -> Session:
-        from core.formats.tflite.run import WITH_DELEGATE, Call, load_whole
+        from core.formats.tflite.run import WITH_DELEGATE, Invocation, load_whole
 
         refuse_aborting(self.nodes())
         indices = {value.name: value.source.index for value in entry.values() if value.source}
         signatures = listed(self._container.model.signatureDefs)
         keys = {signature.subgraphIndex: signature.signatureKey for signature in signatures}
-        call = Call(
+        call = Invocation(
             inputs={value.name: indices[value.name] for value in entry.inputs},
             results={name: indices[name] for name in (*(value.name for value in entry.outputs), *setup.watch)},
             has_inner_results=bool(setup.watch),
@@ -160,7 +160,7 @@ class TfliteModel(Model):
         return Writer(self._container, saturates=True).content(read_graphs(self._container))
 
     def open_fragment(self, fragment: Fragment, feeds: Feeds, runtime: str) -> Session:
-        from core.formats.tflite.run import Call, LiteRtSession
+        from core.formats.tflite.run import Invocation, LiteRtSession
 
         refuse_aborting(fragment.nodes)
         for node in fragment.nodes:
@@ -170,7 +170,7 @@ class TfliteModel(Model):
         indices = fragment_indices(fragment)
         inputs, results = ({v.name: indices[v] for v in values} for values in (fragment.inputs, fragment.outputs))
         content = Writer(self._container, saturates=True).fragment(fragment, feeds)
-        return SandboxedSession(FORKED, partial(LiteRtSession, content, Call(inputs, results), runtime))
+        return SandboxedSession(FORKED, partial(LiteRtSession, content, Invocation(inputs, results), runtime))
 
     def input_hint(self, value: Value) -> InputHint:
         return find_hint(value, self.dialect, {"GATHER": 1, "EMBEDDING_LOOKUP": 0}, "EQUAL")

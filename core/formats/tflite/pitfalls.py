@@ -9,7 +9,7 @@ from core.formats.tflite.tensors import quantization_of
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Declined
 
-_MOST_STEPS_A_STEP = 127
+_LARGEST_RESCALE_FACTOR = 127
 """The optimized kernels hold a rescaled 8-bit value in 16 bits."""
 
 
@@ -19,7 +19,7 @@ def check_can_restate(node: Node) -> None:
     if is_op(node, "POW") and node.output.dtype == "int32":
         raise Declined("where an int32 power overflows, LiteRT gives another number than for a product")
     if is_op(node, "NEG"):
-        _check_means_minus(node)
+        _check_is_true_negation(node)
     if not _is_quantized(node):
         return
     if is_op(node, "SUB", "ADD_N") and not (scales_fit(node) and _sum_fits(node)):
@@ -37,7 +37,7 @@ def check_can_change_shapes(node: Node) -> None:
         raise Declined("its scales are so far apart that LiteRT's kernels overflow")
 
 
-def _check_means_minus(negation: Node) -> None:
+def _check_is_true_negation(negation: Node) -> None:
     if negation.output.dtype != "float32" and quantization_of(negation.operands[0]):
         raise Declined("LiteRT negates the stored integers whatever their zero point, and wraps the lowest one around")
 
@@ -52,7 +52,7 @@ def _product_fits(node: Node) -> bool:
     a, b = sorted(node.operands, key=lambda value: value.constant is not None)
     steps = np.abs(b.constant.array().astype(int) - _zero_point(b)).max(initial=0) if b.constant else 255
     factor = _scale(a) * _scale(b) * int(steps)
-    return node.output.dtype == "int16" or factor <= _MOST_STEPS_A_STEP * _scale(node.output)
+    return node.output.dtype == "int16" or factor <= _LARGEST_RESCALE_FACTOR * _scale(node.output)
 
 
 def _check_is_not_empty(node: Node) -> None:
@@ -62,13 +62,13 @@ def _check_is_not_empty(node: Node) -> None:
 
 def _sum_fits(node: Node) -> bool:
     is_8_bit = node.output.dtype in ("int8", "uint8")
-    return not is_8_bit or sum(map(_scale, node.operands)) <= _MOST_STEPS_A_STEP * _scale(node.output)
+    return not is_8_bit or sum(map(_scale, node.operands)) <= _LARGEST_RESCALE_FACTOR * _scale(node.output)
 
 
 def _check_division(node: Node, steps: int) -> None:
     """`steps` is how far the divisor lies from its zero point."""
     x, divisor, result = map(_scale, (*node.operands, node.output))
-    if not min(x, divisor, result, steps) > 0 or x > _MOST_STEPS_A_STEP * steps * divisor * result:
+    if not min(x, divisor, result, steps) > 0 or x > _LARGEST_RESCALE_FACTOR * steps * divisor * result:
         raise Declined("its result's scale is so fine that LiteRT's MUL can overflow")
     # The kernel then shifts by more than 31 bits.
     if math.frexp(x / (divisor * result))[1] < int(math.log2(steps)):

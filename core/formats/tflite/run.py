@@ -24,7 +24,7 @@ _OUT_OF_MEMORY = ("bad_alloc", "Cannot allocate memory", "Failed to allocate mem
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     """What to run, with tensor indices by value name."""
 
     inputs: Mapping[str, int]
@@ -46,7 +46,7 @@ def _as_run_error() -> Iterator[None]:
 
 
 class LiteRtSession:
-    def __init__(self, model: Path | bytes, call: Call, runtime: str) -> None:
+    def __init__(self, model: Path | bytes, call: Invocation, runtime: str) -> None:
         self._source = {"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}
         self._call = call
         self._kernels = KERNELS.get(runtime, OpResolverType.BUILTIN)
@@ -85,7 +85,7 @@ class LiteRtSession:
         )
 
 
-def load_whole(model: Path | bytes, call: Call, runtime: str, is_static: bool) -> LiteRtSession:
+def load_whole(model: Path | bytes, call: Invocation, runtime: str, is_static: bool) -> LiteRtSession:
     session = LiteRtSession(model, call, runtime)
     session.check_loads(is_static)
     return session

@@ -32,7 +32,7 @@ class TfliteEditHooks(EditHooks):
             value.source = replace(value.source, shape=stated_shape(value.source.tensor))
 
     def safeguards(self, graph: Graph) -> Iterator[tuple[Node, Rewire]]:
-        """A twin is a second reader of its operands, and the planner counts that one."""
+        """Duplicates each view that is at risk. The planner counts the duplicate as a second reader of the buffer."""
         while views := _endangering_views(graph):
             for view in views:
                 shared = view.operands[0]
@@ -44,7 +44,7 @@ class TfliteEditHooks(EditHooks):
 
 
 def _endangering_views(graph: Graph) -> dict[Node, None]:
-    """Those through which an operator may overwrite a tensor that another has yet to read."""
+    """The views through which an operator may overwrite a tensor that another has yet to read."""
     order = {node: place for place, node in enumerate(graph.ordered())}
     found = (_endangering_view(value, node, order) for node in order for value in _overwritten_by(node))
     return dict.fromkeys(filter(None, found))

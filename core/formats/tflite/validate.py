@@ -17,7 +17,7 @@ _VTABLE_HEAD_BYTES = 4
 
 
 def check_schema(root: Any, model: Any, name: str) -> None:
-    """What the installed schema does not know would be lost without a word."""
+    """Refuses a file with fields that the installed schema lacks, since writing would silently drop them."""
 
     def check(table: Any, kind: str | None) -> None:
         if kind is None or (table is not None and _has_unknown_fields(table, kind)):

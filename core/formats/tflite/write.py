@@ -29,7 +29,7 @@ _EMPTY_SUBGRAPH = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=
 
 
 class Writer:
-    """Good for one file."""
+    """Writes one file, and cannot be used again."""
 
     def __init__(self, container: Container, is_stripped: bool = False, saturates: bool = False) -> None:
         """`saturates` is for a file that is only to be run: see `saturation`."""

@@ -14,9 +14,9 @@ from core.rules.helpers.views import around, reshaped
 
 _ONE = 32767
 _UNIT = 1 / 2048
-"""Of the logarithms: 16 bits then reach down to -16, as an 8-bit result does."""
+"""The scale of the logarithms. With it 16 bits reach down to -16, as an 8-bit result does."""
 _MOST_CLASSES = 512
-"""With more, their rounded shares of the sum could cost a step."""
+"""With more classes, the rounding of their terms could move the result by a step."""
 
 
 @rule(

@@ -25,7 +25,7 @@ def divide_to_reciprocal(node: Node, ctx: Context) -> Replace | None:
     f = Formula(node, ctx)
     if uniform_number(a) == 1 and not stretches(a.shape, b.shape):
         return Replace([f("Reciprocal", b)], "Took the reciprocal")
-    # Only a root: the reciprocal of any other number may overflow where the quotient does not.
+    # Only for a square root: the reciprocal of another number may overflow where the quotient does not.
     return (
         Replace([f("Mul", a, f("Reciprocal", b))], "Multiplied by the reciprocal")
         if is_op(b.producer, "Sqrt")

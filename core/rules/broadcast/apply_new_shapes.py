@@ -33,10 +33,10 @@ def apply_new_shapes(node: Node, ctx: Context) -> Rewire | None:
         assert value is not None
         inputs[port] = reshape_operand(node, port, new_shape, ctx)
         edges.append(Reshaped(port, value.shape, new_shape))
-    # Where marks are only notes, the operands have now been placed, and a pdpd axis has done its work.
+    # If the file does not store marks, the operands are now aligned, and a pdpd axis must not apply again.
     elementwise = None if ctx.ops.stores_new_shapes else ctx.ops.elementwise(node)
     drop_axis = elementwise is not None and elementwise.broadcast.rule is BroadcastRule.PDPD
-    # onnxruntime sees a single exponent as such only once it is aligned, if the base's last size is 1.
+    # Aligning can make onnxruntime treat the exponent as a scalar, if the base's last size is 1.
     is_column = (node.output.shape or ())[-1:] == (1,)
     return Rewire(
         "; ".join(f"Reshaped operand {e.port} from {show(e.shape)} to {show(e.new_shape)}" for e in edges),

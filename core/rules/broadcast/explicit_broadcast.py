@@ -38,13 +38,13 @@ def explicit_broadcast(node: Node, ctx: Context) -> Rewire | None:
 
     placed = []
     for port, value in enumerate(node.operands):
-        # Stretching pads on the left by itself, so that much needs no reshape.
+        # Broadcasting adds leading axes by itself, so those need no reshape.
         padding_suffices = port in stretching and pad_left(shapes[port], len(full)) == aligned[port]
         if port in node.new_shapes or (port in changed and not padding_suffices):
             value = reshape_operand(node, port, aligned[port], ctx)
         placed.append(value)
     inputs = dict(enumerate(placed))
-    following = [port for port in ctx.ops.stretch_once_resized(node, placed) if port not in stretching]
+    following = [port for port in ctx.ops.broadcast_ports_if_resized(node, placed) if port not in stretching]
     for port in (*stretching, *following):
         peers = placed[:port] + placed[port + 1 :]
         inputs[port] = ctx.build.broadcast(

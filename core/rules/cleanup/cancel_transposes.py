@@ -32,7 +32,7 @@ def cancel_transposes(node: Node, ctx: Context) -> Replace | None:
         return None
     made = {inner.output for inner in between}
     starts = dict.fromkeys(value for inner in between for value in data_operands(inner, ops) if value not in made)
-    sources = {value: source for value in starts if (source := _undone(value, permutation, ops))}
+    sources = {value: source for value in starts if (source := _before_inverse_transpose(value, permutation, ops))}
     others = [value for value in starts if value not in sources and not value.constant]
     freed = [value for value in sources if all(reader in between for reader, _ in value.uses)]
     if not sources or len(others) > len(freed) or not all(_can_transpose(v, len(permutation), ops) for v in starts):
@@ -70,8 +70,8 @@ def _nodes_before(transpose: Node, ops: Dialect) -> list[Node]:
     return list(found)[:0:-1]
 
 
-def _undone(value: Value, permutation: list[int], ops: Dialect) -> Value | None:
-    """What the value is a transpose of, if this permutation brings that back."""
+def _before_inverse_transpose(value: Value, permutation: list[int], ops: Dialect) -> Value | None:
+    """The operand of the transpose that gives the value, if `permutation` undoes that transpose."""
     node = value.producer
     first = ops.permutation(node) if node and ops.operation(node) is Operation.TRANSPOSE else None
     is_undone = first and len(first) == len(permutation) and [first[axis] for axis in permutation] == sorted(first)

@@ -21,13 +21,13 @@ def _duplicates(root: Graph, ctx: Context) -> Iterator[DropConstants]:
             alike.setdefault(key, []).append(value)
     sets = list(alike.values())
     for mark in (_first_bytes, _sample):
-        sets = [smaller for values in sets if len(values) > 1 for smaller in _parted(values, mark)]
+        sets = [smaller for values in sets if len(values) > 1 for smaller in _grouped_by(values, mark)]
     for first, *others in sets:
         if others := [other for other in others if _is_equal(first, other)]:
             yield DropConstants(others, f"These constants are equal to {first.name!r}", in_favour_of=first)
 
 
-def _parted(values: list[Value], mark: Callable[[Value], bytes]) -> list[list[Value]]:
+def _grouped_by(values: list[Value], mark: Callable[[Value], bytes]) -> list[list[Value]]:
     by_mark: dict[bytes, list[Value]] = {}
     with suppress(Declined):  # Data of a type that cannot be read.
         for value in values:
@@ -47,7 +47,7 @@ def _bytes_of(value: Value) -> Array:
 
 
 def _sample(value: Value) -> bytes:
-    """For weights that begin alike, without holding two of them at once."""
+    """Tells apart weights whose first bytes are equal, without holding two of them in memory at once."""
     assert value.constant is not None
     if value.constant.size <= _SAMPLED_BYTES:
         return b""

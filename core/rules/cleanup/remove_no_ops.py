@@ -24,7 +24,7 @@ _MAY_BE_IDLE_OPS = ("Cast", "CastLike", "Dropout", "Pad", "Tile", "CAST", "PAD",
     "pads, tilings, arithmetic with 0 or 1, quantizing what was just dequantized, and the like.",
     on=(*_MAY_BE_IDLE, *_MAY_BE_IDLE_OPS),
     stage=Stage.CLEAN_UP,
-    sheds_sizes=True,
+    folds_shape_arithmetic=True,
     examples=[
         "reshape(x[2, 3] + y[2, 3], [2, 3]) + x",
         Example("exp(transpose(x[2, 3], [0, 1]))", formats=ONNX_AND_TFLITE),
@@ -43,7 +43,7 @@ def remove_no_ops(node: Node, ctx: Context) -> Replace | None:
 
 
 def _keeps_ports_apart(reshape: Node, operand: Value) -> bool:
-    """As `separate-operands` makes it do, for devices that refuse one tensor on two ports."""
+    """Whether removing it would put one tensor on two ports of a reader, which `separate-operands` has prevented."""
     return any(operand in reader.inputs for reader in reshape.output.readers if not reader.is_sink)
 
 
@@ -57,11 +57,11 @@ def _by_its_operation(node: Node, ops: Dialect) -> Value | None:
         case Operation.QUANTIZE:
             return _same_integers(node, ops)
         case operation if operation in _NEUTRAL and len(node.operands) == 2 and ops.is_plain(node):
-            return _beside_neutral(node, operation, ops)
+            return _operand_beside_identity(node, operation, ops)
     return None
 
 
-def _beside_neutral(node: Node, operation: Operation, ops: Dialect) -> Value | None:
+def _operand_beside_identity(node: Node, operation: Operation, ops: Dialect) -> Value | None:
     a, b = node.operands
     if operation is Operation.POW and (a.dtype is None or a.dtype.kind != "f"):
         return None  # Runtimes take a power of integers through floats, which rounds large ones.

@@ -30,7 +30,7 @@ def slices_to_split(node: Node, ctx: Context) -> Replace | None:
     """The first slice becomes the split, and each of the others then finds its piece there."""
     ops, data = ctx.ops, node.operands[0]
     if data.constant or data.contents is not None:
-        return None  # Folding does better.
+        return None  # Constant folding removes these altogether.
     if not 1 < len(data.uses) <= _MOST_READERS or (piece := _piece(node, ops)) is None:
         return None
     axis, readers = piece[0], [reader for reader in data.readers if reader.graph is node.graph and not reader.is_sink]

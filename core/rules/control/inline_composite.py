@@ -15,5 +15,5 @@ from core.rules.helpers.inlining import Inliner
 )
 def inline_composite(node: Node, ctx: Context) -> Replace | None:
     body, inliner = ctx.ops.called_graph(node, "decompositionSubgraphIndex"), Inliner(ctx)
-    results = inliner.handed_back(inliner.call(body, node.operands, node.name), node)
+    results = inliner.results_for_caller(inliner.call(body, node.operands, node.name), node)
     return Replace(results, f"Inlined {body.name!r}")

@@ -23,6 +23,6 @@ def unroll_while(node: Node, ctx: Context) -> Replace | None:
         if goes_on is None or goes_on.size != 1:
             raise Declined("how often it runs depends on the data")
         if not goes_on.array().item():
-            return Replace(inliner.handed_back(state, node), f"Unrolled its {rounds} rounds")
+            return Replace(inliner.results_for_caller(state, node), f"Unrolled its {rounds} rounds")
         state = inliner.call(body, state, f"{node.name}/Round{rounds}")
     raise Declined(f"it runs more than {_MOST_ROUNDS} rounds")

@@ -24,7 +24,7 @@ from core.graph.tensor import MOST_BYTES_COMPARED, Array
     stage=Stage.FOLD,
     on=None,
     refines_shapes=True,
-    sheds_sizes=True,
+    folds_shape_arithmetic=True,
     examples=["x[2, 3] * (w[2, 3] + w2[2, 3])"],
     floats_only=True,
 )
@@ -71,7 +71,7 @@ def fold_constants(node: Node, ctx: Context) -> Replace | None:
 
 
 def _evaluated(node: Node, ctx: Context) -> list[Array]:
-    """Each layer of a network repeats the same few sums, and a runtime takes a while to load each."""
+    """Caches results, since each layer repeats the same few computations and loading one into a runtime is slow."""
     known: dict[Hashable, list[Array]] = ctx.memory[fold_constants.name]
     key = ctx.ops.signature(node), operand_identities(node, ctx.ops)
     if key in known:
@@ -88,7 +88,7 @@ def _check_growth(node: Node) -> None:
         if output.dtype is None or output.dtype.kind == "O" or not is_static(output.shape):
             raise Declined("its result is no tensor of numbers whose size is known beforehand")
         size += math.prod(output.shape) * output.dtype.itemsize
-    # What is only ever cut into pieces goes once all the pieces are folded.
+    # A constant that is only ever sliced is removed once all its slices are folded.
     alone = {
         v
         for v in node.operands[: 1 if node.op == "Slice" else None]

@@ -29,7 +29,7 @@ _FIRST_SHAPE_RANGE_OPSET = 15
     on=None,
     formats=ONNX_AND_TFLITE,
     after=("inline-if",),
-    sheds_sizes=True,
+    folds_shape_arithmetic=True,
     examples=["reshape(x[n, 2, 3], [size(x, 0), 6])"],
 )
 def fold_shapes(node: Node, ctx: Context) -> Replace | None:
@@ -51,7 +51,8 @@ def _reuse(node: Node, ctx: Context) -> Replace | None:
     if (key := _sizes_held(value)) is None:
         return None
     known: dict[Hashable, Value] = ctx.memory[fold_shapes.name]
-    if not known and node.graph:  # The earliest holders, since nodes may come last to first.
+    # Start from the earliest value that holds each list of sizes, since nodes may be visited backwards.
+    if not known and node.graph:
         last_first = sorted(node.graph.nodes, key=attrgetter("order"), reverse=True)
         held = [other.output for other in last_first if len(other.outputs) == 1]
         known |= {_sizes_held(other): other for other in held if other.contents is not None}

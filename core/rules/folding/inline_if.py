@@ -50,7 +50,7 @@ def _inline_call(node: Node, ctx: Context) -> Replace | None:
     if not (known := ints_in(node.input(0))):
         return None
     branch, inliner = ctx.ops.called_graph(node, f"{'then' if known[0] else 'else'}SubgraphIndex"), Inliner(ctx)
-    results = inliner.handed_back(inliner.call(branch, node.operands[1:], node.name), node)
+    results = inliner.results_for_caller(inliner.call(branch, node.operands[1:], node.name), node)
     return Replace(results, f"Its condition is always {str(bool(known[0])).lower()}")
 
 

@@ -10,7 +10,7 @@ from core.graph.operations import Operation
 from core.graph.proposals import Replace
 
 _X, _ROOT = Anything(), of(Operation.SQRT, Anything())
-# Only a root: the reciprocal of any other number may overflow where the quotient does not.
+# Only for a square root: the reciprocal of another number may overflow where the quotient does not.
 _PRODUCT = _X * (of(Operation.RECIPROCAL, _ROOT) | of(Operation.DIV, 1, _ROOT))
 
 

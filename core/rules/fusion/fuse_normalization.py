@@ -29,7 +29,7 @@ _FIRST_NUMPY_OPSET = 7
 _FIRST_LAYER_NORM_OPSET = 17
 _FIRST_RMS_NORM_OPSET = 23
 _MOST_ONES = 4096
-"""A longer scale of ones would weigh more than the nodes that it saves."""
+"""A longer scale of ones would take more bytes than the nodes that the fusion removes."""
 
 _X, _EPSILON = Anything(), Number()
 _MEAN = of(Operation.REDUCE_MEAN, _X)

@@ -60,7 +60,7 @@ def _from_before(conv: Node, ctx: Context) -> Replace | None:
     if per_channel is None or (is_padded and per_channel.shift is not None):
         return None
     if is_large(per_channel.shift) or not layer.can_take(per_channel.scale):
-        return None  # Subtracting a large mean first is what keeps the sum's digits.
+        return None  # A large mean must be subtracted before the sum, or the sum loses precision.
 
     def by_input(weights: Array, numbers: Array) -> Array:
         return (

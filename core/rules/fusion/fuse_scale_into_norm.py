@@ -9,7 +9,7 @@ from core.graph.graph import Node
 from core.graph.operations import ARITHMETIC
 from core.graph.proposals import Replace
 from core.rules.helpers.affine import affine_of, fits, floats_in, plus, times
-from core.rules.helpers.regrouping import check_last_term_survives, is_large, is_tame
+from core.rules.helpers.regrouping import check_last_term_survives, is_large, is_moderate_scale
 
 _CHANNEL_AXES = {"InstanceNormalization": 1, "BatchNormalization": 1, "LayerNormalization": -1}
 
@@ -36,7 +36,7 @@ def fuse_scale_into_norm(node: Node, ctx: Context) -> Replace | None:
         or (result.rank or 0) < 2
     ):
         return None
-    if not (per_channel := affine.along(_CHANNEL_AXES[norm.op], gain.size)) or not is_tame(per_channel.scale):
+    if not (per_channel := affine.along(_CHANNEL_AXES[norm.op], gain.size)) or not is_moderate_scale(per_channel.scale):
         return None
     scaled_bias = None if bias is None else times(bias, per_channel.scale)
     weights = [times(gain, per_channel.scale), plus(scaled_bias, per_channel.shift)]

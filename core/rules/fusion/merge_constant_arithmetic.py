@@ -14,7 +14,7 @@ from core.graph.operations import ARITHMETIC, Operation
 from core.graph.proposals import Replace
 from core.graph.tensor import Array
 from core.rules.helpers.affine import Affine, affine_of, fits
-from core.rules.helpers.regrouping import check_same_cancellations, is_large, is_tame
+from core.rules.helpers.regrouping import check_same_cancellations, is_large, is_moderate_scale
 
 _LONGEST_CHAIN = 3
 _MOST_CANCELLED = 100
@@ -68,9 +68,9 @@ def _stays_in_range(links: list[Affine], partial: list[Affine]) -> bool:
     largest = max(part.size for link in links for _, part in _steps(link))
     if not all(fits(part, whole.x) and part.size <= largest for _, part in _steps(whole)):
         return False
-    if any(is_large(link.shift) for link in links) or not all(is_tame(part.scale) for part in partial):
+    if any(is_large(link.shift) for link in links) or not all(is_moderate_scale(part.scale) for part in partial):
         return False
-    # Where shifts cancel each other, what they rounded away in between would come back.
+    # If large shifts cancel, merging them would bring back the digits that the original rounds away.
     shifts = [tail.shift for tail in accumulate(reversed(links), lambda later, link: link.then(later))]
     return whole.shift is None or not any(
         shift is not None and np.any(np.abs(shift) > _MOST_CANCELLED * np.abs(whole.shift)) for shift in shifts

@@ -57,7 +57,7 @@ def plus(a: Array | None, b: Array | None) -> Array | None:
 
 
 def floats_in(value: Value | None) -> Array | None:
-    """A small constant of float32 or float64. Half precision has no digits to spare for regrouping."""
+    """A small constant of float32 or float64. float16 has too little precision for regrouping."""
     tensor = value.constant if value else None
     if tensor is None or tensor.dtype not in _FLOATS or tensor.size > _MOST_ELEMENTS:
         return None

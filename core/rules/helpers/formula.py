@@ -63,7 +63,7 @@ class Formula:
         return self._ctx.build.slice(value, {axis: slice(start, stop)}, f"{self._node.name}/Slice")
 
     def result(self, value: Value) -> Value:
-        """An operand that needed no work still needs a node, to take the result's name."""
+        """Wraps an unchanged operand in a node, since the result needs a name of its own."""
         return value if value.graph is None else self("Identity", value)
 
     def _value(self, operand: Operand, beside: Value, name: str) -> Value | None:
@@ -75,7 +75,7 @@ class Formula:
         return self._ctx.build.constant(operand, dtype, name)
 
     def _shared(self, value: Value) -> Value:
-        """Layers that are given the same mask or angles then prepare them once."""
+        """Builds equal nodes only once, so that layers with the same mask or angles share the work."""
         assert value.producer is not None
         value.producer.shared_as = self._ctx.ops.signature(value.producer)
         return value

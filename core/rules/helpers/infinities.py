@@ -27,7 +27,7 @@ def extreme_source(
 ) -> str | None:
     """What may give it elements beyond `limit`. The search stops at layers that no model feeds with infinities."""
     near, seen = [value], {value}
-    for current in near:  # Which grows.
+    for current in near:  # The list grows during the loop.
         if len(near) > _MOST_NODES:
             return None  # A mask lies a few nodes before what it masks.
         if current.dtype is not None and current.dtype.kind != "f":

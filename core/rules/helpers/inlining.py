@@ -1,4 +1,4 @@
-"""Copies a called subgraph into its caller, and computes on the way what the constants decide."""
+"""Copies a called subgraph into its caller, and folds constants on the way."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -30,7 +30,7 @@ _ON_COUNTERS: dict[str, Callable[..., Any]] = {
     "MAXIMUM": np.maximum,
     "MINIMUM": np.minimum,
 }
-"""Each round has several of these, and asking the runtime takes a process."""
+"""Ops on loop counters, computed in NumPy: each iteration has several, and calling the runtime is slow."""
 
 
 class Inliner:
@@ -51,7 +51,7 @@ class Inliner:
             known.update(zip(node.outputs, self._results(node, inputs, f"{name}/{node.name}"), strict=True))
         return [known.get(value) or self._constant(value) for value in body.outputs]
 
-    def handed_back(self, results: Sequence[Value], caller: Node) -> list[Value | None]:
+    def results_for_caller(self, results: Sequence[Value], caller: Node) -> list[Value | None]:
         """What stands for the caller's results. An output of the graph needs a tensor of its own."""
         if len(results) != len(caller.outputs):
             raise Declined("it has other results than the subgraph that it calls")
@@ -129,7 +129,7 @@ class Inliner:
         return [ctx.build.constant(array, array.dtype, name) for array in results]
 
     def _shapes(self, node: Node, inputs: list[Value | None], name: str) -> list[Shape | None]:
-        """A body serves every round, so it may state less than one round's operands tell."""
+        """The results' shapes in this iteration, which may be more exact than those that the body declares."""
         operands, stated = [value for value in inputs if value], [value.shape for value in node.outputs]
         size_ports = self._ctx.ops.size_ports(node)
         sizes = inputs[size_ports or slice(0)]

@@ -14,7 +14,7 @@ from core.graph.builder import rewritable_constant
 from core.graph.graph import Node, Value
 from core.graph.tensor import Array, Tensor
 from core.rules.helpers.affine import fits, floats_in
-from core.rules.helpers.regrouping import is_tame
+from core.rules.helpers.regrouping import is_moderate_scale
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Layer:
 
     def can_take(self, scale: Array | None) -> bool:
         """Whether the weights stay far from the ends of their type's range."""
-        if scale is None or not is_tame(scale):
+        if scale is None or not is_moderate_scale(scale):
             return scale is None
         weights = self.weights.array()
-        return is_tame(np.abs(scale).max() * max(abs(float(weights.max())), abs(float(weights.min()))))
+        return is_moderate_scale(np.abs(scale).max() * max(abs(float(weights.max())), abs(float(weights.min()))))
 
     def scaling_outputs(self, scale: Array) -> Callable[[Array], Array]:
         if self.node.op == "Conv" or self.node.attrs.get("transB"):

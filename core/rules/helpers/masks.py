@@ -63,7 +63,7 @@ def is_mask_constant(value: Value) -> bool:
 def mask_constants(scores: Value, ops: Dialect) -> list[Value]:
     """Those that reach the scores through elementwise ops and moves, however the mask is spelt."""
     near = [scores]
-    for value in islice(near, _MOST_VALUES):  # Which grows.
+    for value in islice(near, _MOST_VALUES):  # The list grows during the loop.
         if (node := value.producer) and (ops.elementwise(node) or ops.has_role(node, Role.MOVES)):
             near += [operand for operand in node.operands if operand not in near]
     return list(filter(is_mask_constant, near))

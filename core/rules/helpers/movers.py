@@ -10,11 +10,11 @@ MOVERS = (
     *("DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
     *PICKS,
 )
-"""Of their first operand."""
+"""These move or select elements of their first operand."""
 JOINS = ("CONCATENATION", "PACK")
 SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
 
 
 def passes_rank_limit(here: Value, there: Value, ctx: Context) -> bool:
-    """Whether a rounding would get too high a rank by moving there. `lower-rank` would move it back."""
+    """Whether moving a quantize node there would take it past the rank limit. `lower-rank` would move it back."""
     return ctx.preferences.is_too_high(there) and not ctx.preferences.is_too_high(here)

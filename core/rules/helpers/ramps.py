@@ -56,7 +56,7 @@ class Ramp:
 
 
 def fit(table: Array, tolerance: Array | float, first: int = 0, channel: int = 0) -> list[Ramp]:
-    """Chords that stay so near to the table, whose entry 0 is for the step `first`."""
+    """Fits straight pieces to the table within the tolerances. Entry 0 of the table is for the step `first`."""
     allowed = np.broadcast_to(tolerance, table.shape)
     ramps, start = [], 0
     while start < len(table) - 1:
@@ -130,7 +130,7 @@ def as_ramps(function: Function, steps: int, name: str, ctx: Context) -> tuple[V
         return typed_like(sum_of_ramps(image, scaled, base, on, name, ctx), result, name, ctx)
 
     proposed = reshaped(apply(as_column(source, name, ctx)), result.shape, name, ctx)
-    # Kernels add their errors to the ramps' own, so they are asked too: at the ends, and all along.
+    # The kernels add errors of their own, so run them too, at both ends and at points in between.
     ends = [ramp.start - first + offset for ramp in ramps for offset in (0, 1, ramp.length - 1, ramp.length)]
     places = np.union1d(np.array(ends, int), np.linspace(0, len(table) - 1, _PLACES_TRIED).astype(int))
     probe = Value("probe", source.dtype, (1, len(places), 1, 1), source=source.source)

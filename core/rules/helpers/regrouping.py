@@ -18,14 +18,14 @@ LARGEST_SHIFT = 1e3
 """Adding and subtracting a larger number is how some exporters round, and how others mask."""
 _WIDEST_SCALE = 1e12
 _WIDEST_TERMS = 2.0**10
-"""A term may lose so much of its precision beside a larger one."""
+"""The largest ratio between two terms that may be merged. Beyond it the smaller loses too much precision."""
 _ROUND_NUMBER_BITS = 10
-"""So many binary digits hold the numbers that people write, and that counts, masks and pixels have."""
+"""A number counts as round if it fits in this many bits, as counts, masks and pixel values do."""
 _UFUNCS = {Operation.ADD: np.add, Operation.SUB: np.subtract, Operation.MUL: np.multiply, Operation.DIV: np.divide}
 _Chain = Sequence[tuple[Operation | None, Node]]
 
 
-def is_tame(scale: Array | None) -> bool:
+def is_moderate_scale(scale: Array | None) -> bool:
     """Whether ordinary numbers stay well within their type's range, before this factor and after it."""
     sizes = np.abs(1.0 if scale is None else scale)
     return bool(np.all((sizes == 0) | ((sizes <= _WIDEST_SCALE) & (sizes >= 1 / _WIDEST_SCALE))))

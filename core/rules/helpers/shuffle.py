@@ -1,4 +1,4 @@
-"""What any chain of reshapes and transposes comes to: the elements' index is cut into factors, which change places."""
+"""Reduces a chain of reshapes and transposes to one permutation of the factors of the elements' index."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from operator import mul
 from core.graph.shapes import Shape, is_static
 
 _STAND_INS = (1_000_003, 1_000_033, 1_000_037, 1_000_039, 1_000_081, 1_000_099)
-"""Primes, for the dynamic sizes: like those, they cannot be cut into factors."""
+"""Primes stand in for dynamic sizes, since neither can be split into factors."""
 
 _Factor = tuple[int, int]
 """The product of all that comes before it in the first shape, and the same with its own size."""

@@ -20,7 +20,7 @@ _LAST_STEP = 512 * 63
 """Of each unit but the last: the next takes over at a whole number of its own."""
 _ONE = 32767
 _LONGEST = 2048
-_SHARE_OFF = 0.001
+_RELATIVE_ERROR = 0.001
 
 
 def unit_length(node: Node, ctx: Context) -> Value:
@@ -60,7 +60,7 @@ def _gain(sums: Value, highest: int, name: str, ctx: Context) -> Value:
     for channel, unit in enumerate(_UNITS):
         last = min(math.ceil(highest / unit), _ONE if unit == _UNITS[-1] else _LAST_STEP)
         table = np.rint(_ONE * (np.arange(reached // unit, last + 1) * float(unit)) ** -0.25)
-        ramps += fit(table, np.maximum(table * _SHARE_OFF, 1), reached // unit, channel)
+        ramps += fit(table, np.maximum(table * _RELATIVE_ERROR, 1), reached // unit, channel)
         if (reached := last * unit) >= highest:
             break
     return sum_of_ramps(sums, ramps, _ONE, grid("int16", 1 / _ONE), f"{name}/Gain", ctx)

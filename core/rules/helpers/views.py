@@ -53,7 +53,7 @@ def near_square(count: int) -> tuple[int, int]:
 
 
 def reshaped(value: Value, shape: Shape | None, name: str, ctx: Context) -> Value:
-    """Without a node that would change nothing, or would only follow another that is proposed."""
+    """Adds no node if the shape is already right, and merges with a reshape that was just proposed."""
     if shape is None:
         raise Declined("the rank of its result is not known")
     if value.graph is None and value.producer and ctx.ops.operation(value.producer) is Operation.RESHAPE:

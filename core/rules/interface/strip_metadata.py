@@ -1,4 +1,4 @@
-"""It changes no node, so `core/search/rewrite.py` has the format carry it out."""
+"""It changes no node, so the format carries it out, along with the edits of the interface."""
 
 from core.engine.rule import Rule
 

@@ -72,7 +72,7 @@ def lower_rank(node: Node, ctx: Context) -> Replace | None:
     region = _Region(ctx)
     if not _lowering_of(node, ctx) or not any(map(region.is_high, (*node.operands, *node.outputs))):
         return None
-    if reason := region.why_left(node):
+    if reason := region.why_not_lowered(node):
         raise Declined(reason)
     left = None
     for end in region.ends_after(node):
@@ -93,14 +93,14 @@ def _lowering_of(node: Node, ctx: Context) -> Lowering | None:
 
 
 class _Region:
-    """Finds the way among the nodes that can be lowered."""
+    """Finds the connected nodes that can be lowered together."""
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self.is_high = ctx.preferences.is_too_high
         self._reasons: dict[Node, str | None] = {}
 
-    def why_left(self, node: Node) -> str | None:
+    def why_not_lowered(self, node: Node) -> str | None:
         if node not in self._reasons:
             try:
                 self._rehearse(node)
@@ -119,7 +119,7 @@ class _Region:
             raise Declined(f"it {fault}")
         if len(node.outputs) > 1 and lowering is not moving.split:
             raise Declined("it has several results")
-        if (rounded := self._rounded_by(node)) and self.why_left(rounded):
+        if (rounded := self._rounded_by(node)) and self.why_not_lowered(rounded):
             raise Declined(f"it is part of the quantized {rounded.op} {rounded.name!r}, which keeps its rank")
         Views(self._ctx).lower(node, lowering)
 
@@ -132,10 +132,10 @@ class _Region:
         return raw.producer if ops.result_quantization(raw.producer) else None
 
     def _joins(self, node: Node, other: Node) -> bool:
-        return other.graph is node.graph and not self.why_left(other)
+        return other.graph is node.graph and not self.why_not_lowered(other)
 
     def ends_after(self, start: Node) -> Iterator[Node]:
-        """The nodes with a result of low rank, or one that must be had at its high rank."""
+        """The nodes at which the run ends: their result has a low rank, or is needed at its high rank."""
         seen, pending = {start}, [start]
         while pending:
             node = pending.pop()

@@ -17,7 +17,7 @@ _ACTIVATIONS = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6"}
     ],
 )
 def split_activation(node: Node, ctx: Context) -> Replace | None:
-    """Not for the operators that `fuse-activation` serves: the two would take turns."""
+    """Leaves alone the operators that `fuse-activation` handles, or the two would undo each other forever."""
     if (op := _ACTIVATIONS.get(node.attrs.get("fusedActivationFunction", 0))) is None:
         return None
     plain = ctx.build.copy(node, node.inputs, [node.output.shape], f"{node.name}/Plain", fusedActivationFunction=0)

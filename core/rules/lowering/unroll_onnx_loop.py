@@ -70,7 +70,7 @@ class _Body:
             inputs = [value and self._copy_of(value, copies) for value in node.inputs]
             name = f"{self._name}/{self._passes}/{node.name}"
             results = self._ctx.build.copy(node, inputs, [None] * len(node.outputs), name)
-            copies |= zip(node.outputs, map(self._settled, results), strict=True)
+            copies |= zip(node.outputs, map(self._constant_if_known, results), strict=True)
         return [self._copy_of(value, copies) for value in self._graph.outputs]
 
     def _copy_of(self, value: Value, copies: dict[Value, Value]) -> Value:
@@ -80,7 +80,7 @@ class _Body:
             raise Declined(f"{value.name!r} is a sequence, or of a type that is not known")
         return found
 
-    def _settled(self, value: Value) -> Value:
+    def _constant_if_known(self, value: Value) -> Value:
         if value.dtype is None or not is_static(value.shape) or not (numbers := ints_in(value)):
             return value
         return self._ctx.build.constant(np.reshape(numbers, value.shape), value.dtype, value.name)

@@ -16,8 +16,8 @@ from core.rules.helpers.views import reshaped
 
 _ONE = 28_000
 _PAST_8_BITS = 256
-_SHARE_OFF = 0.0006
-"""Twice that, of up to 255 steps, is a third of a step."""
+_RELATIVE_ERROR = 0.0006
+"""It applies twice, to a result of up to 255 steps, which comes to a third of a step."""
 
 
 @rule(
@@ -46,14 +46,14 @@ def divide_in_16_bits(node: Node, ctx: Context) -> Replace | None:
         for name, value, shape in (("dividend", a, (256, 1)), ("divisor", b, (1, 256)))
     }
     dividend, divisor = every
-    table = _table(_as_it_is(node, division, dividend, divisor, ctx), every, ctx)
+    table = _table(_original_division(node, division, dividend, divisor, ctx), every, ctx)
     found = computed(_quotient(dividend, divisor, node, ctx), every, ctx)
     if np.nanmax(np.abs(found - table)) > 1:
         raise Declined("for some pairs, LiteRT's DIV is more than a step from what 16 bits give")
     return Replace([_quotient(a, b, node, ctx)], "Divided in 16 bits")
 
 
-def _as_it_is(node: Node, division: Node, a: Value, b: Value, ctx: Context) -> Value:
+def _original_division(node: Node, division: Node, a: Value, b: Value, ctx: Context) -> Value:
     """The same operators on other operands."""
     if node is division:
         return ctx.build.typed_op("DIV", [a, b], "quotient", (256, 256), node.output)
@@ -82,7 +82,7 @@ def _quotient(a: Value, b: Value, node: Node, ctx: Context) -> Value:
     roots = np.rint(_ONE / np.sqrt(np.maximum(np.abs(steps), 1)))
 
     def function(table: Array, on: Quantization) -> Value:
-        ramps = [ramp.stretched(WIDENING) for ramp in fit(table, np.abs(table) * _SHARE_OFF, lowest)]
+        ramps = [ramp.stretched(WIDENING) for ramp in fit(table, np.abs(table) * _RELATIVE_ERROR, lowest)]
         return reshaped(sum_of_ramps(divisor, ramps, int(table[0]), on, name, ctx), b.shape, name, ctx)
 
     # The first product may saturate only where the result does. Up to there it is at most 255 * 16 / gain.

@@ -44,7 +44,7 @@ def replace_nan_guard(node: Node, ctx: Context) -> Replace | None:
             return None
         result = weights if can_stand_for(weights, guard.output) else f.result(weights)
         return Replace([result], "Every query sees a key, so there is no NaN to remove", at=guard)
-    # The change rests on how the weights are made, so they are part of it.
+    # The change depends on how the attention weights are computed, so those nodes are included in it.
     masked = f("Softmax", f("Where", *mask.ports(scores, mask.fill)), axis=-1)
     result = f("Where", *mask.ports(masked, _hidden_weight(mask, weights, f)))
     return Replace([result], "Told the queries that see no key by the mask", at=guard)

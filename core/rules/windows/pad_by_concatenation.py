@@ -18,7 +18,7 @@ _PADS = ("PAD", "PADV2")
     examples=["PAD(x[2, 3], [[1, 0], [2, 1]])", "PADV2(x[1, 3, 2], [[0, 0], [2, 1], [0, 0]], -0.5)"],
 )
 def pad_by_concatenation(node: Node, ctx: Context) -> Replace | None:
-    """It is also shown the window, since that is what a compiler gets wrong."""
+    """It is also tried on the convolution or pool after the pad, since that is the node that a compiler gets wrong."""
     pad = node if is_op(node, *_PADS) else node.operands[0].producer
     if pad is None or not is_op(pad, *_PADS):
         return None

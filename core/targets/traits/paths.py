@@ -13,9 +13,9 @@ from core.graph.graph import Node, Value
 from core.targets import traits
 from core.targets.traits.registry import NODE_TRAITS, TENSOR_TRAITS, Fact, NodeTrait, TensorTrait
 
-Step = Callable[[Any, Dialect], Sequence[Any]]
+PathStep = Callable[[Any, Dialect], Sequence[Any]]
 
-_TO_TENSORS: dict[str, Step] = {
+_TO_TENSORS: dict[str, PathStep] = {
     "inputs": lambda node, ops: node.operands,
     "outputs": lambda node, ops: node.outputs,
     "output": lambda node, ops: node.outputs[:1],
@@ -24,7 +24,7 @@ _TO_TENSORS: dict[str, Step] = {
     "computed": lambda node, ops: [value for value in node.operands if not is_weight(value, ops)],
     "activations": lambda node, ops: activations_of(node),
 }
-_TO_NODES: dict[str, Step] = {
+_TO_NODES: dict[str, PathStep] = {
     "producer": lambda value, ops: [value.producer],
     "readers": lambda value, ops: [node for node in value.readers if not node.is_sink],
 }
@@ -64,7 +64,7 @@ def owners_and_facts(node: Node, path: str, ops: Dialect) -> list[tuple[Node | V
 
 
 @cache
-def parse_path(path: str) -> list[Step]:
+def parse_path(path: str) -> list[PathStep]:
     """Raises a ValueError that says what is wrong with the spelling."""
     node_traits, tensor_traits = known_traits()
     spelling = re.fullmatch(r"(.*?)(?:\[(-?\d+)\])?", path, re.DOTALL)
@@ -72,7 +72,7 @@ def parse_path(path: str) -> list[Step]:
     *words, name = spelling[1].split(".")
     index = None if spelling[2] is None else int(spelling[2])
     is_attribute = words[-1:] == ["attribute"]
-    steps: list[Step] = []
+    steps: list[PathStep] = []
     for word in words[:-1] if is_attribute else words:
         steps.append(_step_to_nodes(word) if len(steps) % 2 else _step_to_tensors(word))
     is_at_tensor = len(steps) % 2 == 1
@@ -86,7 +86,7 @@ def parse_path(path: str) -> list[Step]:
     return [*steps, _last_step(known[name], index)]
 
 
-def _step_to_tensors(word: str) -> Step:
+def _step_to_tensors(word: str) -> PathStep:
     if numbered := re.fullmatch(r"(input|output)(\d+)", word):
         side, port = f"{numbered[1]}s", int(numbered[2])
         return lambda node, ops: getattr(node, side)[port : port + 1]
@@ -95,13 +95,13 @@ def _step_to_tensors(word: str) -> Step:
     return _TO_TENSORS[word]
 
 
-def _step_to_nodes(word: str) -> Step:
+def _step_to_nodes(word: str) -> PathStep:
     if word not in _TO_NODES:
         raise ValueError(unknown_name("step from a tensor", word, _TO_NODES))
     return _TO_NODES[word]
 
 
-def _last_step(trait: Callable[[Any, Dialect], Any], index: int | None) -> Step:
+def _last_step(trait: Callable[[Any, Dialect], Any], index: int | None) -> PathStep:
     def step(subject: Node | Value, ops: Dialect) -> Sequence[Any]:
         given = trait(subject, ops)
         facts = given if isinstance(given, list | tuple) else [given]

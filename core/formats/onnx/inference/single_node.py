@@ -66,9 +66,9 @@ class NodeInference:
         self._results: dict[Hashable, list[tuple[DType | None, Shape | None, Array | None]]] = {}
 
     def infer(self, node: Node) -> None:
-        """A network repeats its layers, so most nodes are like one that was inferred before."""
+        """Caches results: a network repeats its layers, so most nodes are like one that was inferred before."""
         state = self.symbols.state
-        likeness = None if self.containers else (state[1], self.opsets.get(node.domain), _likeness(node))
+        likeness = None if self.containers else (state[1], self.opsets.get(node.domain), _cache_key(node))
         if results := self._results.get(likeness):
             for output, result in zip(node.outputs, results, strict=True):
                 output.dtype, output.shape, output.contents = result
@@ -149,7 +149,7 @@ class NodeInference:
         if (schema := self.schema_for(node)) is None:
             return
         contained = [self.containers[v].SerializeToString() if v in self.containers else None for v in node.inputs]
-        key = (schema.since_version, _likeness(node), *contained)
+        key = (schema.since_version, _cache_key(node), *contained)
         if key not in self._answers:
             self._answers[key] = self._run_onnx_inference(schema, node)
         answers = self._answers[key]
@@ -191,7 +191,7 @@ class NodeInference:
         return [found[name] if name in found and found[name].WhichOneof("value") else None for name in proto.output]
 
 
-def _likeness(node: Node) -> Hashable:
+def _cache_key(node: Node) -> Hashable:
     """All that inference reads of a node and its tensors."""
     parts: list[Hashable] = [node.op, node.domain, len(node.inputs)]
     for value in node.inputs:
@@ -216,7 +216,7 @@ def _is_weight(tensor: Tensor) -> bool:
 
 
 def believable_part(shape: Shape, node: Node) -> Shape | None:
-    """Of the shape that ONNX infers for one of the node's outputs."""
+    """The part that can be trusted of the shape that ONNX infers for one of the node's outputs."""
     if node.op == "Squeeze":
         return None
     if node.op not in SIZED_BY_ONNX:

@@ -38,7 +38,7 @@ class Symbols:
         return self._names[key]
 
     def broadcast(self, dims: Sequence[Dim]) -> Dim:
-        """What these stretch to. Stretching the result against one of them again gives the same name."""
+        """The size that these broadcast to. Broadcasting the result with one of them again gives the same name."""
         if (known := broadcast_dim(dims)) is not None or None in dims:
             return known
         parts = frozenset(part for dim in dims if isinstance(dim, str) for part in self._stretched.get(dim, [dim]))
@@ -108,7 +108,7 @@ class Symbols:
             if not others and coefficient > 0:
                 self._positive.update(term)
             for name in (size, *(() if others else term)):
-                for part in self._stretched.get(name, ()):  # Nothing stretches from 0.
+                for part in self._stretched.get(name, ()):  # A size of 0 never broadcasts to a positive one.
                     self.note_positive(part)
 
     def at_least(self, dim: Dim, bound: int) -> bool:

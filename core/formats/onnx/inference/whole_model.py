@@ -148,7 +148,7 @@ class ModelInference(NodeInference):
         occasion = self.symbols.fresh()
         for value in (value for graph in function.with_bodies() for value in graph.values() if not value.constant):
             facts, earlier = self._facts(value), self._over_all_calls.get(value)
-            self._over_all_calls[value] = facts if earlier is None else self._either(earlier, facts, occasion)
+            self._over_all_calls[value] = facts if earlier is None else self._common_facts(earlier, facts, occasion)
         return found
 
     def _kind_of_last_call(self, function: Graph) -> Hashable:
@@ -164,7 +164,7 @@ class ModelInference(NodeInference):
         if taken and taken in labels:
             return found[labels.index(taken)]
         occasion = self.symbols.fresh()
-        return [self._either(a, b, occasion) for a, b in zip(*found, strict=False)]
+        return [self._common_facts(a, b, occasion) for a, b in zip(*found, strict=False)]
 
     def _loop(self, node: Node, given: list[_Facts], bindings: _Bindings) -> list[_Facts]:
         body = node.subgraphs[0]
@@ -196,7 +196,7 @@ class ModelInference(NodeInference):
     def _iterate(
         self, body: Graph, before: list[_Facts], start: list[_Facts], after: list[_Facts], bindings: _Bindings
     ) -> tuple[list[_Facts], list[_Facts]]:
-        """Forgets of the carried values whatever one round changes, until all that is left holds in every round."""
+        """Infers a loop's body repeatedly, dropping what an iteration changes, until the rest holds for all."""
         carried = [_Facts(f.dtype, f.shape, rank_varies=f.rank_varies) for f in start]
         while True:
             found = self._body(body, [*before, *carried, *after], bindings)
@@ -205,7 +205,7 @@ class ModelInference(NodeInference):
                 return carried, found
             carried = widened
 
-    def _either(self, a: _Facts, b: _Facts, occasion: Hashable) -> _Facts:
+    def _common_facts(self, a: _Facts, b: _Facts, occasion: Hashable) -> _Facts:
         dtype = a.dtype if a.dtype is not None and b.dtype is not None and a.dtype == b.dtype else None
         if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
             varies = a.rank_varies or b.rank_varies or (a.shape is not None and b.shape is not None)
@@ -286,7 +286,7 @@ def _widen(old: _Facts, new: _Facts) -> _Facts:
 
 
 def _without_rounds(facts: _Facts, row: Value, body: Graph) -> _Facts:
-    """What also holds if a loop never runs: a runtime then has only the body's declaration to go by."""
+    """Keeps only the facts that also hold for zero iterations, when a runtime goes by the body's declared shapes."""
     declared = body.source.declared.get(row.name)
     shape = declared and shape_in(declared)
     if facts.shape is None or shape is None or len(shape) != len(facts.shape):

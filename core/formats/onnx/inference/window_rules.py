@@ -1,4 +1,7 @@
-"""Output shapes of convolutions, pools and resizes. A size on which runtimes and the specification part is unknown."""
+"""Output shapes of convolutions, pools and resizes.
+
+Where runtimes and the specification disagree, a size is unknown.
+"""
 
 import math
 from dataclasses import dataclass

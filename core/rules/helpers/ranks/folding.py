@@ -35,7 +35,7 @@ class Folding:
 def fewest_axes(shape: Dims, apart: Collection[int] = (), kinds: Sequence[Hashable] | None = None) -> int:
     """The lowest rank that `fold` can reach."""
     groups = [[axis] for axis, size in enumerate(shape) if size > 1 or axis in apart]
-    return len(groups) - len(_seams(groups, apart, kinds))
+    return len(groups) - len(_mergeable_groups(groups, apart, kinds))
 
 
 def fold(shape: Dims, limit: int, apart: Collection[int] = (), kinds: Sequence[Hashable] | None = None) -> Folding:
@@ -50,7 +50,7 @@ def fold(shape: Dims, limit: int, apart: Collection[int] = (), kinds: Sequence[H
     def length(seam: int) -> int:
         return math.prod(shape[axis] for axis in groups[seam] + groups[seam + 1])
 
-    while len(groups) >= usual and (seams := _seams(groups, apart, kinds)):
+    while len(groups) >= usual and (seams := _mergeable_groups(groups, apart, kinds)):
         seam = min(seams, key=lambda seam: (length(seam) > _LONGEST_AXIS, seam == len(groups) - 2, length(seam)))
         if len(groups) <= limit and length(seam) > _LONGEST_AXIS:
             break
@@ -60,7 +60,7 @@ def fold(shape: Dims, limit: int, apart: Collection[int] = (), kinds: Sequence[H
     return Folding([*[()] * (usual - len(groups)), *groups])
 
 
-def _seams(groups: list[list[int]], apart: Collection[int], kinds: Sequence[Hashable] | None) -> list[int]:
+def _mergeable_groups(groups: list[list[int]], apart: Collection[int], kinds: Sequence[Hashable] | None) -> list[int]:
     """The groups that can merge with the next."""
     firsts = enumerate(pairwise(group[0] for group in groups))
     return [

@@ -26,7 +26,7 @@ class Views:
         self._lowered |= zip(node.outputs, results if isinstance(results, list) else [results], strict=True)
 
     def held(self, value: Value) -> Value:
-        """In the shape that it happens to have."""
+        """The lowered value, in whatever shape it has now."""
         return self._lowered.get(value, value)
 
     def seen_as(self, value: Value, shape: Dims) -> Value:
@@ -80,7 +80,7 @@ Lowering = Callable[[Node, Views], Value | list[Value]]
 
 
 def _blocks(order: list[int], wanted: list[int]) -> list[list[int]]:
-    """The wanted order, cut wherever it parts from the present one."""
+    """Splits the wanted order of axes into runs that are already adjacent."""
     blocks = [[wanted[0]]]
     for axis in wanted[1:]:
         if order.index(axis) == order.index(blocks[-1][-1]) + 1:
