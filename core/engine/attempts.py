@@ -30,7 +30,7 @@ class Attempts:
     def __init__(
         self, model: Model, context: Context, history: History, vetting: Vetting, legality: Legality | None
     ) -> None:
-        self._model, self._context, self._history = model, context, history
+        self.model, self._context, self.history = model, context, history
         self._vetting, self._legality = vetting, legality
         self.cures: Sequence[Rule] = ()
         """The rules that may be applied to a new node which the target refuses."""
@@ -70,7 +70,7 @@ class Attempts:
         """
         edits: list[Edit] = []
         try:
-            with self._history.trial():
+            with self.history.trial():
                 nodes = [node]
                 for move in cure:
                     for each in nodes:
@@ -81,7 +81,7 @@ class Attempts:
         except Declined:
             self._vetting.note_undone()
             raise
-        self._chosen.update(new for new in nodes if self._model.dialect.operation(new) not in LAYOUT)
+        self._chosen.update(new for new in nodes if self.model.dialect.operation(new) not in LAYOUT)
         return edits
 
     def _force(self, rule: Rule, node: Node) -> list[Edit]:
@@ -129,22 +129,22 @@ class Attempts:
             raise
         except Exception as error:
             # A rule may take its nodes to be well formed. If they are, the error is a bug of ours.
-            if (fault := _malformed_near(node, self._model.dialect)) is None:
+            if (fault := _malformed_near(node, self.model.dialect)) is None:
                 raise
             raise Declined(f"the model is not as the rule expects: {fault}") from error
-        return self._model.builder.fitted(proposal, proposal.at or node) if isinstance(proposal, Replace) else proposal
+        return self.model.builder.fitted(proposal, proposal.at or node) if isinstance(proposal, Replace) else proposal
 
     def _apply(self, rule: Rule, node: Node, proposal: Proposal) -> Edit:
-        self._history.editor.check(node, proposal)
+        self.history.editor.check(node, proposal)
         bound = self._vetting.approve(rule, node, proposal)
         if rule.refines_shapes and isinstance(proposal, Replace):
             self.may_know_more_shapes |= bool(node.subgraphs)
             for old, new in zip(node.outputs, proposal.values, strict=True):
-                if new and _helps_inference(new, old, self._model.dialect):
+                if new and _helps_inference(new, old, self.model.dialect):
                     self.stale.update(old.readers)
                     # A body's results are those of the node that owns it.
-                    self.may_know_more_shapes |= old.is_output and node.graph is not self._model.main
-        edit = self._history.apply(rule.name, node, proposal, bound.accuracy)
+                    self.may_know_more_shapes |= old.is_output and node.graph is not self.model.main
+        edit = self.history.apply(rule.name, node, proposal, bound.accuracy)
         self._vetting.note_rewired(edit.revisit)
         return edit
 
@@ -159,12 +159,12 @@ class Attempts:
         # Any other cure could undo a simplification, and the two would take turns without end.
         cures = [cure for cure in self.cures if is_cure or cure.stage is Stage.NORMALIZE]
         try:
-            with self._history.trial():
+            with self.history.trial():
                 edits = [self._apply(rule, node, proposal)]
                 made = self._legalize(edits, cures if depth < _DEEPEST_CURE else [], depth + 1)
                 after = {new: objections for new in made if (objections := legality.objections_to(new))}
                 if worse := why_worse(before, after, must_help=is_cure):
-                    op, reason = self._model.dialect.op_name(worse[0]), worse[1].reason
+                    op, reason = self.model.dialect.op_name(worse[0]), worse[1].reason
                     raise Declined(f"{legality.target} would refuse the {op} in its place too. {reason}")
         except Declined:
             self._vetting.note_undone()
@@ -173,7 +173,7 @@ class Attempts:
 
     def _legalize(self, edits: list[Edit], cures: Sequence[Rule], depth: int) -> list[Node]:
         """Cures the nodes that the edits made, and adds to `edits`. Returns all the new nodes that are left."""
-        made, ops = list(edits[0].made), self._model.dialect
+        made, ops = list(edits[0].made), self.model.dialect
         for node in made:  # The list grows during the loop.
             for cure in cures if len(edits) < _MOST_CURES_A_TRIAL else ():
                 if node.graph is None or not cure.is_tried_on(ops.operation(node), None if node.domain else node.op):
@@ -187,14 +187,14 @@ class Attempts:
         return [node for node in made if node.graph is not None]
 
     def _upgrade_for(self, asking: Node, version: int) -> list[Edit]:
-        if self._history.editor.is_kept(asking.name):
+        if self.history.editor.is_kept(asking.name):
             raise Declined("`keep` names it")
         if self.highest_opset is not None and version > self.highest_opset:
             raise Declined(f"the result needs opset {version}, and the model is to stay at {self.highest_opset}")
         if version not in self._refused_opsets:
             try:
-                self._vetting.check_not_withdrawn(Place(RAISE_OPSET, self._model.main.name, asking.name))
-                edits = self._history.upgrade(version, asking.name)
+                self._vetting.check_not_withdrawn(Place(RAISE_OPSET, self.model.main.name, asking.name))
+                edits = self.history.upgrade(version, asking.name)
             except Declined as declined:
                 self._refused_opsets[version] = str(declined)
             else:

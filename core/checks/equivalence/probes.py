@@ -51,7 +51,7 @@ class Probes:
         return all(map(is_plain, self._dtypes)) and min(sizes, default=0) >= 0
 
     def true_shapes(self) -> list[Shapes]:
-        """Those that the inputs may have in the model, in the order in which to try them."""
+        """The shapes that the inputs may have in the model, in the order in which to try them."""
         stated = [value.shape for value in self._inputs]
         highest = max((value.rank or 0 for value in (*self._inputs, *self._constants)), default=0)
         ranks = range(max(highest, 1), _HIGHEST_GUESSED_RANK + 1) if None in stated else [0]
@@ -68,7 +68,7 @@ class Probes:
         return list(dict.fromkeys(found))[:_MOST_GUESSES]
 
     def shrunk(self, shapes: Shapes) -> Shapes | None:
-        """Without the sizes that only cost time: those that no weight has."""
+        """Smaller shapes, which run faster. Sizes that a weight has are kept. None if nothing shrinks."""
         fixed = {size for value in self._constants for size in value.shape or ()}
         if _elements(shapes) <= _FEW_ELEMENTS:
             return None
@@ -76,7 +76,7 @@ class Probes:
         return None if tuple(small) == shapes else tuple(small)
 
     def of(self, shapes: Shapes, is_brief: bool) -> list[Probe]:
-        """Small tensors get several draws. `is_brief` is for a change that was tried on a list."""
+        """Inputs of these shapes, several for small tensors. `is_brief` asks for fewer, after a test on a long list."""
         if _elements(shapes) > _MOST_ELEMENTS:
             return []
         if is_brief:
@@ -104,7 +104,8 @@ class Probes:
         columns = self._columns() if 0 < len(shapes) <= 3 else []
         if not columns or len(columns[0]) * math.prod(rest) > _MOST_LISTED_ELEMENTS:
             return None
-        if any(dtype.kind == "f" for dtype in self._dtypes):  # Floats are many anyway, so the work is bounded.
+        # Floats cannot all be listed anyway, so thin them out to bound the work.
+        if any(dtype.kind == "f" for dtype in self._dtypes):
             columns = [column[:: 1 + math.prod(rest) // 16] for column in columns]
         shape = (len(columns[0]), *rest)
         arrays = [np.broadcast_to(column.reshape(-1, *(1,) * len(rest)), shape).copy() for column in columns]

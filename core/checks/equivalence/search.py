@@ -31,10 +31,10 @@ from core.options import VerifyOptions
 
 _SPARE_DRAWS = 5
 _MOST_CRASHES = 16
-_MOST_HANGS = 3
+MOST_HANGS = 3
 _MOST_FAILED_VARIATIONS = 48
 _HUGE_OUTPUT = 1e6
-_LEAST_SECONDS = 15
+LEAST_SECONDS = 15
 _BYTES_A_SECOND = 5 << 20
 _LEAST_MEMORY = 3 << 29
 # A run's cost is counted in bytes and not timed, so that every machine makes the same runs.
@@ -110,7 +110,7 @@ class InputSearch:
             yield from self._on_edges(base, values, more)
 
     def _first_allowance(self) -> Allowance:
-        seconds = _LEAST_SECONDS + (self._weight_bytes + self._computed_bytes) / _BYTES_A_SECOND
+        seconds = LEAST_SECONDS + (self._weight_bytes + self._computed_bytes) / _BYTES_A_SECOND
         is_fixed = all(is_static(value.shape) and not hint.sets_sizes for value, hint in self._hints.items())
         if is_fixed and not self._has_loops:
             return Allowance(20 * seconds)  # No other input would be cheaper.
@@ -221,7 +221,7 @@ class InputSearch:
 
     def _run(self, feeds: Feeds, is_extra: bool, edge: Edge | None = None) -> Attempt | None:
         crashes, hangs = (sum(isinstance(error, kind) for error in self._failures) for kind in (CrashError, HangError))
-        if crashes >= _MOST_CRASHES or hangs >= _MOST_HANGS:
+        if crashes >= _MOST_CRASHES or hangs >= MOST_HANGS:
             return None
         dynamic = [f"{v.name} {show(feeds[v.name].shape)}" for v in self._inputs if not is_static(v.shape)]
         label = f"{edge or 'made-up inputs'}{' with ' * bool(dynamic)}{', '.join(dynamic[:4])}"

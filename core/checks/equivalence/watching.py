@@ -8,7 +8,7 @@ from core.graph.graph import Graph
 from core.graph.model import Model
 
 _WATCHED_BYTES = 768 << 20
-_MOST_WATCHED = 5000
+MOST_WATCHED = 5000
 """onnxruntime's time grows with the square of the number of outputs."""
 _GUESSED_DYNAMIC_SIZE = 16
 
@@ -29,5 +29,5 @@ def thinned(model: Model, entry: Graph, names: Collection[str], is_limited: bool
         if value.name in names and not value.is_output and model.can_watch(value)
     ]
     size = sum(known_bytes(value, _GUESSED_DYNAMIC_SIZE) for value in values)
-    stride = 1 + max(size // _WATCHED_BYTES, len(values) // _MOST_WATCHED) if is_limited else 1
+    stride = 1 + max(size // _WATCHED_BYTES, len(values) // MOST_WATCHED) if is_limited else 1
     return [value.name for value in values[::stride]]

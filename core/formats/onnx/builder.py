@@ -9,7 +9,7 @@ from onnx import NodeProto
 
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.nodes import NodeFactory
-from core.formats.onnx.ops import FIRST_NUMPY_OPSET
+from core.formats.onnx.ops import FIRST_CLIP_INPUTS_OPSET, FIRST_NUMPY_OPSET, first_axes_input_opset
 from core.formats.onnx.quantized import (
     DEQUANTIZE,
     QUANTIZE,
@@ -32,10 +32,7 @@ from core.graph.shapes import Shape, inserted_axes, show
 from core.graph.tensor import DType
 
 _FIRST_SLICE_INPUTS_OPSET = 10
-_FIRST_CLIP_INPUTS_OPSET = 11
 _FIRST_SPLIT_INPUT_OPSET = 13
-_FIRST_AXES_INPUT_OPSET = 18
-_FIRST_AXES_INPUT_OPSETS = {"ReduceSum": 13}
 
 
 class OnnxBuilder(Builder):
@@ -84,7 +81,7 @@ class OnnxBuilder(Builder):
         if (low, high) == (0, math.inf):
             return self._nodes.op("Relu", [value], name, like=like)
         # A bound that is left out stands for the type's largest number, so infinity must be spelt out.
-        if self._nodes.opset < _FIRST_CLIP_INPUTS_OPSET:
+        if self._nodes.opset < FIRST_CLIP_INPUTS_OPSET:
             return self._nodes.op("Clip", [value], name, like=like, min=float(low), max=float(high))
         assert value.dtype is not None
         bounds = [self.constant(bound, value.dtype, f"{name}/bound") for bound in (low, high)]
@@ -92,7 +89,7 @@ class OnnxBuilder(Builder):
 
     def reduce(self, like: Node, value: Value, reduction: Reduction, name: str) -> Value:
         axes, keeps = list(reduction.axes), int(reduction.keeps_axes)
-        if self._nodes.opset < _FIRST_AXES_INPUT_OPSETS.get(like.op, _FIRST_AXES_INPUT_OPSET):
+        if self._nodes.opset < first_axes_input_opset(like.op):
             result = self._nodes.op(like.op, [value], name, like=like, axes=axes, keepdims=keeps)
         else:
             result = self._nodes.op(like.op, [value, self._list(axes, f"{name}/axes")], name, like=like, keepdims=keeps)

@@ -23,6 +23,7 @@ POINTWISE = (
     *("Sqrt", "Tan", "Tanh", "ThresholdedRelu"),
 )
 RESHAPING = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
+REARRANGING = (*RESHAPING, "Expand", "Slice", "Tile", "Transpose")
 _REDUCTIONS = ("ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare")
 OPERATIONS = {
     **dict.fromkeys(POINTWISE, Operation.OTHER_UNARY),
@@ -52,3 +53,11 @@ SEEDED = frozenset(
 FIRST_NUMPY_OPSET = 7
 FIRST_EXPAND_OPSET = 8
 """Variadic ops broadcast from here on too."""
+FIRST_SCAN_WITHOUT_BATCH = 9
+FIRST_CLIP_INPUTS_OPSET = 11
+FIRST_SINGLE_AXIS_SOFTMAX_OPSET = 13
+
+
+def first_axes_input_opset(reduction: str) -> int:
+    """From this opset on, the reduction takes its axes as an input and not as an attribute."""
+    return 13 if reduction == "ReduceSum" else 18

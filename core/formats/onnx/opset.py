@@ -12,7 +12,7 @@ from onnx.defs import OpSchema
 from core.formats.onnx.inference.single_node import schema_of
 from core.formats.onnx.inference.whole_model import ModelInference
 from core.formats.onnx.nodes import NodeFactory
-from core.formats.onnx.ops import ELEMENTWISE, FIRST_NUMPY_OPSET, VARIADIC
+from core.formats.onnx.ops import ELEMENTWISE, FIRST_NUMPY_OPSET, FIRST_SCAN_WITHOUT_BATCH, VARIADIC
 from core.formats.onnx.schemas import type_parameter
 from core.formats.onnx.tensors import element_type_of
 from core.graph.builder import Builder
@@ -26,7 +26,6 @@ from core.graph.tensor import Tensor
 
 # Their later versions only take more types, and the converter would need their bodies.
 _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
-_FIRST_SCAN_WITHOUT_BATCH = 9
 _FIRST_NEAREST_MODE_OPSET = 11
 _FIRST_DEFINED_MASK_OPSET = 12
 _FIRST_ALLOWZERO_OPSET = 14
@@ -87,7 +86,7 @@ class _Converter:
         if before.since_version == after.since_version or node.op == "Constant":
             return None
         if node.op in _CONTROL_FLOW:
-            if node.op == "Scan" and self._old < _FIRST_SCAN_WITHOUT_BATCH:
+            if node.op == "Scan" and self._old < FIRST_SCAN_WITHOUT_BATCH:
                 raise Declined("later opsets' Scan has no batch axis")
             return None
         if node.op in ELEMENTWISE:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from core.formats.onnx.ops import OPERATIONS
+from core.formats.onnx.ops import FIRST_SCAN_WITHOUT_BATCH, FIRST_SINGLE_AXIS_SOFTMAX_OPSET, OPERATIONS
 from core.graph import parallel_axes as axes
 from core.graph.contents import ints_given
 from core.graph.dialect import Dialect
@@ -12,15 +12,12 @@ from core.graph.parallel_axes import Axes, AxesRule, BodyPorts, ParallelAxis, en
 from core.graph.proposals import Declined
 from core.graph.shapes import Dim
 
-_FIRST_SCAN_WITHOUT_BATCH = 9
-_FIRST_SOFTMAX_OF_ONE_AXIS = 13
-
 
 def parallel_axes(node: Node, dialect: Dialect) -> Axes | None:
     if node.domain:
         rule = _MICROSOFT.get(node.op) if node.domain == "com.microsoft" else None
     elif node.op in ("Softmax", "LogSoftmax", "Hardmax"):
-        if dialect.has_opset(_FIRST_SOFTMAX_OF_ONE_AXIS):
+        if dialect.has_opset(FIRST_SINGLE_AXIS_SOFTMAX_OPSET):
             return axes.all_but(node, [node.attrs.get("axis", -1)])
         return axes.before(node, node.attrs.get("axis", 1))
     elif node.op == "Transpose":
@@ -39,7 +36,7 @@ def ports_into(node: Node, body: Graph, dialect: Dialect) -> BodyPorts | None:
         results = [(value, None if place < len(carried) else 0) for place, value in enumerate(made[1:])]
         inputs = {value: (port, None) for port, value in enumerate(carried, 2)}
         return BodyPorts(inputs, results, carried, [*filter(None, node.inputs[:2]), made[0]])
-    if is_op(node, "Scan") and dialect.has_opset(_FIRST_SCAN_WITHOUT_BATCH):
+    if is_op(node, "Scan") and dialect.has_opset(FIRST_SCAN_WITHOUT_BATCH):
         states = len(given) - node.attrs["num_scan_inputs"]
         taken = [None] * states + node.attrs.get("scan_input_axes", [0] * (len(given) - states))
         stacked = [None] * states + node.attrs.get("scan_output_axes", [0] * (len(made) - states))

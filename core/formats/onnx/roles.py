@@ -1,12 +1,12 @@
 """The roles of ONNX's ops."""
 
-from core.formats.onnx.ops import RESHAPING
+from core.formats.onnx.ops import REARRANGING, RESHAPING
 from core.graph.roles import OpRoles, Role
 
 ROLES = OpRoles(
     {
         Role.KEEPS_ORDER: (*RESHAPING, "Cast"),
-        Role.REARRANGES: "Expand Slice Tile Transpose",
+        Role.REARRANGES: REARRANGING,
         Role.MOVES: """CastLike CenterCropPad Col2Im Compress Concat ConcatFromSequence DepthToSpace Dropout Gather
             GatherElements GatherND Pad ReverseSequence Scatter ScatterElements ScatterND SequenceAt SequenceConstruct
             SequenceInsert SpaceToDepth Split SplitToSequence Trilu Pack Unpack""",

@@ -20,6 +20,7 @@ def names_of(enum: type) -> dict[int, str]:
 
 BUILTINS = names_of(schema.BuiltinOperator)
 
+COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 # SELECT is not here: its condition runs along the first axis, not the last.
 ELEMENTWISE = {
     "ADD": Operation.ADD,
@@ -32,7 +33,7 @@ ELEMENTWISE = {
     "SQUARED_DIFFERENCE": Operation.SQUARED_DIFFERENCE,
     "PRELU": Operation.PRELU,
     "SELECT_V2": Operation.SELECT,
-    **dict.fromkeys(("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"), Operation.DISCRETE),
+    **dict.fromkeys(COMPARISONS, Operation.DISCRETE),
     **dict.fromkeys(("LOGICAL_AND", "LOGICAL_OR", "BITWISE_XOR", "RIGHT_SHIFT"), Operation.DISCRETE),
     **dict.fromkeys(("FLOOR_DIV", "FLOOR_MOD"), Operation.DISCRETE),
 }
@@ -80,7 +81,7 @@ EFFECTFUL = {
 # Any other operator's options are called after it, if it has some.
 _OPTIONS_NAMED_OTHERWISE = {
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"), "Pool2D"),
-    **dict.fromkeys(("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"), "Reducer"),
+    **dict.fromkeys(REDUCTIONS, "Reducer"),
     **dict.fromkeys(("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"), "Random"),
     **dict.fromkeys(("MAXIMUM", "MINIMUM"), "MaximumMinimum"),
     "L2_NORMALIZATION": "L2Norm",

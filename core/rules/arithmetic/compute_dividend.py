@@ -2,13 +2,12 @@ import math
 
 from core.engine.context import Context
 from core.engine.rule import ONNX, rule
+from core.formats.onnx.ops import FIRST_CLIP_INPUTS_OPSET
 from core.graph.contents import uniform_number
 from core.graph.graph import Node
 from core.graph.proposals import NeedsOpset, Replace
 from core.graph.shapes import stretches
 from core.rules.helpers.formula import Formula
-
-_FIRST_CLIP_INPUTS_OPSET = 11
 
 
 @rule(
@@ -23,8 +22,8 @@ def compute_dividend(node: Node, ctx: Context) -> Replace | None:
     dividend, x = node.operands
     if not dividend.constant or x.constant or dividend.constant.dtype.kind != "f":
         return None
-    if not ctx.ops.has_opset(_FIRST_CLIP_INPUTS_OPSET):
-        raise NeedsOpset(_FIRST_CLIP_INPUTS_OPSET)
+    if not ctx.ops.has_opset(FIRST_CLIP_INPUTS_OPSET):
+        raise NeedsOpset(FIRST_CLIP_INPUTS_OPSET)
     f, number = Formula(node, ctx), uniform_number(dividend)
     if number is not None and math.isfinite(number) and not stretches(dividend.shape, x.shape):
         computed = f("Clip", x, number, number)

@@ -1,11 +1,10 @@
 from core.engine.context import Context
 from core.engine.rule import ONNX_AND_TFLITE, rule
+from core.formats.onnx.ops import FIRST_SINGLE_AXIS_SOFTMAX_OPSET
 from core.graph.accuracy import REGROUPED
 from core.graph.graph import Node, is_op
 from core.graph.operations import Operation, Reduction
 from core.graph.proposals import Replace
-
-_FIRST_SINGLE_AXIS_OPSET = 13
 
 
 @rule(
@@ -26,7 +25,7 @@ def fuse_softmax(node: Node, ctx: Context) -> Replace | None:
         return None
     axis = reduction.axes[0]
     is_last = axis + 1 == x.rank
-    if reduction != Reduction((axis,), True) or not (is_last or ctx.ops.has_opset(_FIRST_SINGLE_AXIS_OPSET)):
+    if reduction != Reduction((axis,), True) or not (is_last or ctx.ops.has_opset(FIRST_SINGLE_AXIS_SOFTMAX_OPSET)):
         return None
     if node.op == "DIV":
         return Replace([ctx.build.op("SOFTMAX", [x], f"{node.name}/Softmax", node, beta=1.0)], "Fused into SOFTMAX")

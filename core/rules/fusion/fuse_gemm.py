@@ -4,14 +4,13 @@ from core.engine.matching import (
     other_operand,
 )
 from core.engine.rule import ONNX, Stage, rule
+from core.formats.onnx.ops import FIRST_NUMPY_OPSET
 from core.graph.accuracy import REGROUPED
 from core.graph.graph import Node
 from core.graph.proposals import Replace
 from core.graph.shapes import (
     stretches,
 )
-
-_FIRST_NUMPY_OPSET = 7
 
 
 @rule(
@@ -25,7 +24,7 @@ _FIRST_NUMPY_OPSET = 7
     examples=["MatMul(x[2, 3], w[3, 4]) + w2[4]"],
 )
 def fuse_gemm(node: Node, ctx: Context) -> Replace | None:
-    if len(node.operands) != 2 or not ctx.ops.has_opset(_FIRST_NUMPY_OPSET):
+    if len(node.operands) != 2 or not ctx.ops.has_opset(FIRST_NUMPY_OPSET):
         return None
     for result in node.operands:
         matmul, bias = feeds_only(result, "MatMul"), other_operand(node, result)

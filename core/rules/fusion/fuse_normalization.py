@@ -14,6 +14,7 @@ from core.engine.matching import (
 )
 from core.engine.patterns import Anything, Number, Pattern, of
 from core.engine.rule import ONNX, Example, Stage, rule
+from core.formats.onnx.ops import FIRST_NUMPY_OPSET
 from core.graph.accuracy import REGROUPED
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
@@ -25,7 +26,6 @@ from core.graph.shapes import (
     stretches,
 )
 
-_FIRST_NUMPY_OPSET = 7
 _FIRST_LAYER_NORM_OPSET = 17
 _FIRST_RMS_NORM_OPSET = 23
 _MOST_ONES = 4096
@@ -91,7 +91,7 @@ def fuse_rms_norm(node: Node, ctx: Context) -> Replace | None:
     examples=[_EXAMPLE.format([2, 3])],
 )
 def fuse_instance_norm(node: Node, ctx: Context) -> Replace | None:
-    found = _match(node, _NORM, [_MEAN, _VARIANCE], ctx.ops) if ctx.ops.has_opset(_FIRST_NUMPY_OPSET) else None
+    found = _match(node, _NORM, [_MEAN, _VARIANCE], ctx.ops) if ctx.ops.has_opset(FIRST_NUMPY_OPSET) else None
     if found is None or found.first_axis != 2 or found.x.shape is None:
         return None
     channels = found.x.shape[1]

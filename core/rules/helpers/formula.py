@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from core.engine.context import Context
 from core.engine.matching import has_plain_attributes
+from core.formats.onnx.ops import first_axes_input_opset
 from core.graph.builder import Attribute
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined
@@ -15,8 +16,6 @@ from core.graph.tensor import Array, DType, is_plain
 
 Operand = Value | float | list[int] | Array | None
 """A number takes the type of the data beside it, a list is one of int64, and an array stays as it is."""
-_FIRST_AXES_INPUT_OPSET = 18
-_FIRST_SUM_AXES_INPUT_OPSET = 13
 
 
 class Formula:
@@ -45,7 +44,7 @@ class Formula:
         return self._shared(self._ctx.build.cast(value, np.dtype(dtype), f"{self._node.name}/Cast"))
 
     def reduce(self, op: str, value: Value, axes: Sequence[int], keeps_axes: bool = True) -> Value:
-        if self._ctx.ops.has_opset(_FIRST_SUM_AXES_INPUT_OPSET if op == "ReduceSum" else _FIRST_AXES_INPUT_OPSET):
+        if self._ctx.ops.has_opset(first_axes_input_opset(op)):
             return self(op, value, list(axes), keepdims=int(keeps_axes))
         return self(op, value, axes=list(axes), keepdims=int(keeps_axes))
 

@@ -11,6 +11,7 @@ from core.engine.context import Context
 from core.graph.graph import Node, Value, is_op
 from core.graph.model import Fragment
 from core.graph.operations import UNARY, Operation
+from core.graph.pieces import nodes_behind
 from core.graph.proposals import Declined
 from core.graph.tensor import Array
 
@@ -54,7 +55,7 @@ def function_ending_in(last: Node, ctx: Context) -> Function | None:
     (source,) = needed
     grids = [ctx.ops.quantization(value) for value in (source, last.output)]
     is_narrow = {str(source.dtype), str(last.output.dtype)} <= {"int8", "uint8", "int16"}
-    function = Function(source, _nodes_behind(last.output, [source]))
+    function = Function(source, _nodes_between(last.output, [source]))
     return function if is_narrow and all(grid and grid.per_tensor for grid in grids) else None
 
 
@@ -71,27 +72,17 @@ def _is_pointwise(node: Node, ctx: Context) -> bool:
     return bool(is_listed) and all(value.constant.size == 1 for value in node.operands if value.constant)
 
 
-def _nodes_behind(result: Value, sources: Sequence[Value]) -> list[Node]:
-    """In running order."""
-    nodes: dict[Node, None] = {}
-
-    def take(value: Value) -> None:
-        if value not in sources and (node := value.producer) and node not in nodes:
-            for operand in node.operands:
-                take(operand)
-            nodes[node] = None
-
-    take(result)
-    return list(nodes)
+def _nodes_between(result: Value, sources: Sequence[Value]) -> list[Node]:
+    return nodes_behind([result], lambda node: not any(value in sources for value in node.outputs))
 
 
 def proposed_function(source: Value, result: Value) -> Function:
-    return Function(source, _nodes_behind(result, [source]))
+    return Function(source, _nodes_between(result, [source]))
 
 
 def computed(result: Value, feeds: Mapping[Value, Array], ctx: Context) -> Array:
     """What the runtime gives for a value, proposed or not, when those that it is made from hold these integers."""
-    fragment = Fragment(_nodes_behind(result, list(feeds)), list(feeds), [result])
+    fragment = Fragment(_nodes_between(result, list(feeds)), list(feeds), [result])
     (array,) = ctx.run_alone(fragment, {value.name: given.astype(value.dtype) for value, given in feeds.items()})
     return array.astype(np.int64)
 

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from core.formats.onnx.ops import FIRST_SINGLE_AXIS_SOFTMAX_OPSET
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
@@ -13,7 +14,6 @@ from core.graph.roles import Role
 from core.graph.shapes import stretches
 from core.graph.tensor import Array
 
-_FIRST_SINGLE_AXIS_OPSET = 13
 _HIDING = -1e9
 _MOST_VALUES = 64
 _ABSORBING = -1e30
@@ -37,7 +37,7 @@ def scores_and_mask(softmax: Node | None, ops: Dialect) -> tuple[Value, Switched
     """None unless it works along the last axis of a matrix product, whose mask is a constant or is switched."""
     if softmax is None or not is_op(softmax, "Softmax") or not (rank := softmax.operands[0].rank):
         return None
-    if softmax.attrs.get("axis", -1 if ops.has_opset(_FIRST_SINGLE_AXIS_OPSET) else 1) not in (-1, rank - 1):
+    if softmax.attrs.get("axis", -1 if ops.has_opset(FIRST_SINGLE_AXIS_SOFTMAX_OPSET) else 1) not in (-1, rank - 1):
         return None
     logits = softmax.operands[0]
     if _is_finite(logits):

@@ -4,34 +4,23 @@ import numpy as np
 
 from core.engine.context import Context
 from core.engine.rule import ONNX, rule
-from core.formats.onnx.ops import RESHAPING
+from core.formats.onnx.ops import COMPARISONS, REARRANGING, RESHAPING
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Declined, Replace
 from core.rules.helpers.formula import Formula, only_first_result
 
 _Range = tuple[int, int]
 _ALL = slice(None)
-_MOVE_THE_FIRST = (
-    "Expand",
-    "Gather",
-    "GatherElements",
-    "GatherND",
-    "ReduceMax",
-    "ReduceMin",
-    "Slice",
-    "Tile",
-    "Transpose",
-)
+_GATHERS = ("Gather", "GatherElements", "GatherND")
 _PICKING = {
-    **dict.fromkeys(RESHAPING + _MOVE_THE_FIRST, slice(1)),
+    **dict.fromkeys((*REARRANGING, *_GATHERS, "ReduceMax", "ReduceMin"), slice(1)),
     **dict.fromkeys(("Concat", "Max", "Min"), _ALL),
     **dict.fromkeys(("ScatterElements", "ScatterND"), slice(0, 3, 2)),
     "Where": slice(1, 3),
 }
 """The ports from which each element of the result comes."""
 _ARITHMETIC = {"Add": int.__add__, "Sub": int.__sub__, "Mul": int.__mul__}
-_COMPARING = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
-_DATA_PORTS = _PICKING | dict.fromkeys((*_ARITHMETIC, *_COMPARING), _ALL)
+_DATA_PORTS = _PICKING | dict.fromkeys((*_ARITHMETIC, *COMPARISONS), _ALL)
 _MOST_STEPS_BACK = 12
 
 
@@ -102,7 +91,7 @@ def _range_by_origin(value: Value, known: dict[Value, _Range | None], steps: int
         size = shape[axis] if shape and isinstance(axis, int) else None
         return (0, size) if isinstance(size, int) else None
     ports = slice(1) if node.op == "Cast" else _DATA_PORTS.get(node.op)
-    if ports is None or node.op in (*_COMPARING, "ReduceMax", "ReduceMin"):
+    if ports is None or node.op in (*COMPARISONS, "ReduceMax", "ReduceMin"):
         return None
     ranges = [found for operand in node.operands[ports] if (found := _range_of(operand, known, steps))]
     if len(ranges) < len(node.operands[ports]):

@@ -2,6 +2,7 @@ import numpy as np
 
 from core.engine.context import Context
 from core.engine.rule import TFLITE, rule
+from core.formats.tflite.ops import COMPARISONS
 from core.formats.tflite.roles import REARRANGING
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value, is_op
@@ -11,12 +12,11 @@ _INT32, _INT32_IN_SCHEMA = np.dtype(np.int32), 2
 _MOVING = (*REARRANGING, "GATHER", "GATHER_ND")
 _PICKING = ("CONCATENATION", "PACK", "MAXIMUM", "MINIMUM")
 _ARITHMETIC = {"ADD": int.__add__, "SUB": int.__sub__, "MUL": int.__mul__}
-_COMPARING = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 _TAKE_EITHER = {
     **dict.fromkeys(("GATHER", "GATHER_ND", "PAD", "PADV2", "MIRROR_PAD", "TILE", "BROADCAST_TO"), (1,)),
     **dict.fromkeys(("EXPAND_DIMS", "ARG_MAX", "ARG_MIN"), (1,)),
     **dict.fromkeys(("CAST", "ONE_HOT", "FILL"), (0,)),
-    **dict.fromkeys(_COMPARING, (0, 1)),
+    **dict.fromkeys(COMPARISONS, (0, 1)),
     "SLICE": (1, 2),
     "DYNAMIC_UPDATE_SLICE": (2,),
 }

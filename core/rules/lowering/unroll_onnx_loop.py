@@ -6,6 +6,7 @@ import numpy as np
 
 from core.engine.context import Context
 from core.engine.rule import ONNX, rule
+from core.formats.onnx.ops import FIRST_SCAN_WITHOUT_BATCH
 from core.graph.contents import ints_in
 from core.graph.graph import Graph, Node, Value
 from core.graph.proposals import Declined, Replace
@@ -13,7 +14,6 @@ from core.graph.shapes import is_static
 from core.rules.helpers.formula import rank_of, sizes_of
 
 _MOST_NODES = 10_000
-_FIRST_SCAN_WITHOUT_BATCH = 9
 
 
 @rule(
@@ -106,7 +106,7 @@ def _run_loop(loop: Node, body: _Body, ctx: Context) -> tuple[list[Value], list[
 
 
 def _run_scan(scan: Node, body: _Body, ctx: Context) -> tuple[list[Value], list[list[Value]]]:
-    if not ctx.ops.has_opset(_FIRST_SCAN_WITHOUT_BATCH):
+    if not ctx.ops.has_opset(FIRST_SCAN_WITHOUT_BATCH):
         raise Declined("before opset 9 it has a batch axis")
     count = scan.attrs["num_scan_inputs"]
     states, scanned = scan.operands[:-count], scan.operands[-count:]

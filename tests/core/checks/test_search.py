@@ -59,15 +59,15 @@ def test_a_runtime_that_always_crashes_gives_no_verdict_and_no_failure(rewrite, 
 
 
 def test_a_model_that_never_ends_is_inconclusive(rewrite, monkeypatch):
-    monkeypatch.setattr(search, "_LEAST_SECONDS", 0.5)
+    monkeypatch.setattr(search, "LEAST_SECONDS", 0.5)
     endless = COUNTS_UP.replace("more = Less(d, two)", "more = Identity(c)")
     assert "no answer" in rewrite(endless).report.verification.reason
 
 
 def test_a_hang_means_trying_other_values(rewrite, monkeypatch):
     """Doubling never takes a negative number to the limit."""
-    monkeypatch.setattr(search, "_LEAST_SECONDS", 2)
-    monkeypatch.setattr(search, "_MOST_HANGS", 2)
+    monkeypatch.setattr(search, "LEAST_SECONDS", 2)
+    monkeypatch.setattr(search, "MOST_HANGS", 2)
     model = COUNTS_UP.replace("float x", "float[N,9] x").replace("Abs(x)", "ReduceMin<keepdims = 0>(x)")
     assert rewrite(model).verdict == "identical"
 
@@ -115,7 +115,7 @@ def test_each_size_is_tried_at_0_1_even_and_odd_and_unequal_to_another():
 
 
 def test_of_very_many_changed_tensors_an_even_selection_is_compared(rewrite, monkeypatch):
-    monkeypatch.setattr("core.checks.equivalence.watching._MOST_WATCHED", 4)
+    monkeypatch.setattr("core.checks.equivalence.watching.MOST_WATCHED", 4)
     chain = " ".join(f"t{step + 1} = Sub(t{step}, k)" for step in range(10))
     result = rewrite(f"g (float[3] t0) => (float[3] t10) <float k = {{2}}> {{ {chain} }}")
     assert (result.verdict, result.report.verification.inner_tensors) == ("identical", 3)

@@ -96,11 +96,11 @@ def test_each_change_can_be_undone_without_a_trace(rewrite, monkeypatch, rule, f
     attempt = Attempts.attempt
 
     def undo_and_attempt_again(attempts, *arguments):
-        before = state_of(attempts._model), attempts._model.dialect.opset
-        with pytest.raises(RegretError), attempts._history.trial():
+        before = state_of(attempts.model), attempts.model.dialect.opset
+        with pytest.raises(RegretError), attempts.history.trial():
             attempt(attempts, *arguments)
             raise RegretError
-        assert (state_of(attempts._model), attempts._model.dialect.opset) == before
+        assert (state_of(attempts.model), attempts.model.dialect.opset) == before
         return attempt(attempts, *arguments)
 
     for example, path in written_examples(rewrite, rule, format_name, is_quantized):

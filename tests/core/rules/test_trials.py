@@ -7,6 +7,7 @@ from core.base.stages import Stages
 from core.engine.history import Recording
 from core.formats.detect import read_and_infer
 from core.options import parse_options
+from core.search.plan import Plan
 from core.search.rewrite import rewrite as run_passes
 from tests.support.graph_json import binary
 
@@ -57,5 +58,5 @@ def test_a_cure_is_not_begun_if_the_rule_that_must_finish_it_is_skipped(rewrite)
 def test_a_replay_stops_inside_a_trial_only_if_the_trial_stands(rewrite, target, most_steps, ops):
     path = rewrite.save(SQUARED_DIFFERENCE)
     model = read_and_infer(ModelFiles(path, path.name), Stages())
-    run_passes(model, parse_options({"target": target}), recording=Recording(most_steps))
+    run_passes(model, parse_options({"target": target}), Plan(), recording=Recording(most_steps))
     assert [node.attrs["operation"] for node in model.main.ordered() if node.op == "Eltwise"] == ops

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from core.engine.matching import sees_operands_as_they_are
+from core.formats.onnx.ops import FIRST_SINGLE_AXIS_SOFTMAX_OPSET
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value
 from core.graph.operations import Operation, Reduction
@@ -13,8 +14,6 @@ from core.graph.shapes import pad_left
 from core.rules.helpers.ranks.folding import Dims, Folding, dims_of, fewest_axes, fold
 from core.rules.helpers.ranks.moving import axis_in, like
 from core.rules.helpers.ranks.views import Views
-
-_FIRST_SINGLE_AXIS_SOFTMAX_OPSET = 13
 
 
 def unary(node: Node, views: Views) -> Value:
@@ -95,7 +94,7 @@ def along_axis(node: Node, views: Views) -> Value:
     data = node.operands[0]
     shape, argument = dims_of(data), node.input(1)
     default = 0 if node.op.startswith("Arg") else -1
-    if node.op.endswith("max") and not views.ops.has_opset(_FIRST_SINGLE_AXIS_SOFTMAX_OPSET):
+    if node.op.endswith("max") and not views.ops.has_opset(FIRST_SINGLE_AXIS_SOFTMAX_OPSET):
         first = axis_in(node.attrs.get("axis", 1), len(shape))
         shape, axis = (*shape[:first], math.prod(shape[first:])), first
     else:
