@@ -30,6 +30,6 @@ def overflow_warning(found: Sequence[Overflow]) -> str:
     ]
     more = f", and {len(found) - len(named)} more" if len(found) > len(named) else ""
     return (
-        f"The device computes in float16, which ends at {LARGEST_FLOAT16:,.0f}. These overflow it: {', '.join(named)}{more}. "
-        "What is computed from them is wrong there."
+        f"The device computes in float16, which ends at {LARGEST_FLOAT16:,.0f}. These overflow it, and spoil what is "
+        f"computed from them: {', '.join(named)}{more}."
     )

@@ -47,7 +47,7 @@ def output_errors(
 
 
 def _is_noise(error: float, run: Expected, value: Value, usual: float) -> bool:
-    """Whether the model itself makes so much of a rounding. The device rounds in every layer, and not only the first."""
+    """Whether the model itself makes so much of a rounding. The device rounds in every layer, not only the first."""
     if error > _MOST_NOISE:
         return False
     moved = (_error(run, value, again[value.name], usual)[0] for again in run.with_rounded_inputs)

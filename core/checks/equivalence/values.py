@@ -20,6 +20,9 @@ _MOST_TENSOR_BYTES = 4 << 30
 _FEW_ELEMENTS = 4
 _COUNTS = (3, 1, 2, 0, 5)
 _SWITCHES_COMBINED = 3
+_SMALLEST_VOCABULARY = 4096
+_SPECIAL_TOKENS = (1, 2, 0, -1, 102, 101)
+"""Where tokenizers keep the start and the end of a text."""
 _MASK = re.compile("mask", re.IGNORECASE)
 _LENGTH = re.compile(r"len(s|gths?)?(\b|_)", re.IGNORECASE)
 
@@ -121,6 +124,8 @@ class _Draw:
         if self.values in _FILLED_WITH:
             return np.full(shape, _FILLED_WITH[self.values])
         limits, is_single = np.iinfo(dtype), math.prod(shape) == 1 and self._is_signed
+        if (hint.below or 0) >= _SMALLEST_VOCABULARY and limits.max >= (hint.below or 0):
+            return self._tokens(shape, hint.below or 0)
         if hint.below:
             return self.random.integers(0, min(hint.below, limits.max), shape)
         if hint.compared_with and is_single:
@@ -135,3 +140,10 @@ class _Draw:
             return self.random.integers(limits.min, limits.max, shape, endpoint=True)
         # Never 0, by which a runtime may not survive dividing.
         return self.random.integers(1, 10, shape) * (self.random.choice([-1, 1], shape) if limits.min else 1)
+
+    def _tokens(self, shape: tuple[int, ...], vocabulary: int) -> Array:
+        """Special and frequent tokens give a language model its largest activations, and have low numbers."""
+        tokens = np.asarray(vocabulary ** self.random.random(shape), np.int64)
+        if shape and (count := min(shape[-1] // 2, len(_SPECIAL_TOKENS))):
+            tokens[..., -count:] = np.mod(_SPECIAL_TOKENS[count - 1 :: -1], vocabulary)
+        return tokens

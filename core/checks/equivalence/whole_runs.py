@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from core.base.sandbox import allowing
 from core.checks.equivalence.baseline import Baseline, Run
 from core.checks.equivalence.compare import Agreement, TensorDiff, compare, for_float16, magnitude_of, unlike, within
@@ -168,6 +170,8 @@ class WholeRuns:
 
     def _compare_closely(self, name: str, run: Run, expected: dict[str, Any], actual: dict[str, Any]) -> TensorDiff:
         is_coarse = name in self.reach.coarse
+        if run.edge is Edge.SATURATED and name in self.reach.inexact and name in actual:
+            actual = actual | {name: _where_the_original_is_finite(expected[name], actual[name])}
         found = self.compare_tensor(name, expected, actual, is_coarse, name in self.reach.inexact)
         if not is_coarse or found.agreement is Agreement.IDENTICAL or not math.isfinite(found.error):
             return found
@@ -182,6 +186,12 @@ class WholeRuns:
         if found.changed_labels:
             return compare_labels(expected[name], actual[name], expected[scores], self.kinds.labels[name], allowed)
         return within(found, allowed)
+
+
+def _where_the_original_is_finite(expected: Any, actual: Any) -> Any:
+    """An inexact change need not overflow where the original does on very large inputs."""
+    is_alike = isinstance(actual, np.ndarray) and (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    return np.where(np.isfinite(expected), actual, expected) if is_alike and actual.dtype.kind == "f" else actual
 
 
 def _jittered_if_saturated(run: Run, feeds: Feeds) -> Feeds:

@@ -28,7 +28,7 @@ _AIM = TOO_LARGE / 2
     stage=Stage.LOWER,
     formats=ONNX_AND_TFLITE,
     floats_only=True,
-    examples=["relu(x[2, 3] * 30000 + y[2, 3]) * 0.001"],
+    examples=["relu(x[2, 3] * 30000 + y[2, 3]) * 1e-5"],
 )
 def rescale_activation(node: Node, ctx: Context) -> Replace | None:
     """matmul(relu(matmul(x, a)), b)  ->  matmul(relu(matmul(x, a / 16)), b * 16)"""

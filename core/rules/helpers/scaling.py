@@ -17,8 +17,8 @@ from core.graph.proposals import Declined
 from core.graph.roles import Role
 
 LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
-TOO_LARGE = LARGEST_FLOAT16 / 8
-"""Real inputs may give several times what the measured ones did."""
+TOO_LARGE = LARGEST_FLOAT16 / 32
+"""Real inputs may give many times what made-up ones did. Float16 still has seven decimal orders below this."""
 _SMALLEST_TYPICAL_WEIGHT = 2.0**-10
 """Below this, many weights would be subnormal in float16."""
 _SUMS = (Operation.ADD, Operation.SUB, Operation.MAX, Operation.MIN, Operation.CONCAT)
@@ -54,7 +54,7 @@ def _is_plain_float(node: Node, ctx: Context) -> bool:
     is_float = len(node.outputs) == 1 and node.output.dtype == "float32" and bool(node.operands)
     if not is_float or ctx.ops.result_quantization(node) or any(map(ctx.ops.quantization, node.operands)):
         return False
-    return is_plain and sees_operands_as_they_are(node, ctx.ops)
+    return is_plain and (not ctx.ops.elementwise(node) or sees_operands_as_they_are(node, ctx.ops))
 
 
 def scale_up_of(value: Value, ctx: Context) -> tuple[Value, float]:

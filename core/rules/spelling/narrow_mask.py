@@ -23,7 +23,7 @@ _LOWEST_HALF = float(np.finfo(np.float16).min)
     floats_only=True,
     examples=[
         "Softmax(MatMul(q[3, 4], k[4, 3]) + Where(Less(m[3, 3], 0), 0, -3.4e38))",
-        "Softmax(x[3, 3] + (1 - relu(m[3, 3])) * -3.4e38)",
+        "Softmax(x[3, 3] + (1 - Cast(Less(m[3, 3], 0), to=1)) * -3.4e38)",
     ],
 )
 def narrow_mask(node: Node, ctx: Context) -> Replace | None:
