@@ -1,4 +1,4 @@
-"""Makes up values that an ordinary model accepts."""
+"""Generates input values that an ordinary model accepts."""
 
 import math
 import re
@@ -28,7 +28,7 @@ _LENGTH = re.compile(r"len(s|gths?)?(\b|_)", re.IGNORECASE)
 
 
 class Values(Enum):
-    """The last three concern integers alone."""
+    """The kind of values to generate. The last three apply only to integers."""
 
     SIGNED = auto()
     SMALL = auto()
@@ -138,7 +138,7 @@ class _Draw:
             return self.random.integers(2, 6, shape)
         if dtype.itemsize <= 2:  # Quantized data and pixels use their whole range.
             return self.random.integers(limits.min, limits.max, shape, endpoint=True)
-        # Never 0, by which a runtime may not survive dividing.
+        # Never 0, since an integer division by 0 may crash the runtime.
         return self.random.integers(1, 10, shape) * (self.random.choice([-1, 1], shape) if limits.min else 1)
 
     def _tokens(self, shape: tuple[int, ...], vocabulary: int) -> Array:
