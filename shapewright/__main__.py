@@ -11,6 +11,8 @@ from shapewright._own_code import environment, search_path
 def main() -> None:
     sys.path[:] = search_path()
     os.environ.update(environment())
+    # Otherwise NumPy's threads spin for a while after it loads, on the core that the runtime's process needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     atexit.register(gc.freeze)  # Otherwise Python would free each object of the graph before it exits.
     from app.cli.main import cli
 
