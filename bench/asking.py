@@ -11,15 +11,17 @@ from core.checks.compiler.questions import Questions
 from core.checks.device_results.expected import ExpectedRuns
 from core.checks.written import Written
 from core.formats.detect import read_and_infer
-from core.options import DEVICE_TOLERANCE, VerifyOptions
+from core.options import DEVICE_TOLERANCE, Options, VerifyOptions
+from core.search.candidate import Candidates
 
 
 def ask(client: Client, path: Path) -> Answer:
-    model = read_and_infer(ModelFiles(path, path.name), Stages())
+    model = read_and_infer(files := ModelFiles(path, path.name), Stages())
     with TemporaryDirectory() as name:
         scratch = Path(name)
         for file_name, source in {path.name: path, **model.companions}.items():
             (scratch / file_name).write_bytes(source.read_bytes())
-        expected = ExpectedRuns(lambda: model, {}, VerifyOptions(), client.backend.run_budget, scratch)
+        originals = Candidates(files, read_and_infer(files, Stages()), Options(), {}, scratch, Stages())
+        expected = ExpectedRuns(originals, {}, VerifyOptions(), client.backend.run_budget, scratch)
         questions = Questions(client, expected, DEVICE_TOLERANCE, scratch, lambda doing: None)
         return questions.begin_file(Written(model, scratch, [path.name, *model.companions]), "", False).answer()

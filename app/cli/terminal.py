@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from core.base.stages import is_about_a_compile
 from core.report.words import FLAGS
 
 ShowProgress = Callable[[str, float], None]
@@ -21,10 +23,14 @@ def say(line: str, style: str | None = None, *, stderr: bool = False) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[ShowProgress]:
-    """A bar on standard error, if that is a terminal."""
+    """On standard error: a bar on a terminal, and elsewhere a line for each compile, as those take the time."""
     console = Console(stderr=True)
+    if not console.is_terminal:
+        say_once = cache(partial(say, stderr=True))
+        yield lambda stage, fraction: say_once(stage) if is_about_a_compile(stage) else None
+        return
     columns = TextColumn("{task.description:<24}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("start", total=1)
         yield lambda stage, fraction: bar.update(task, description=_inert(stage), completed=fraction)
 

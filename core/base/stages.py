@@ -22,6 +22,11 @@ _RUN_MODELS = ("edit", "compile", "verify", "assess")
 """These leave garbage."""
 
 
+def is_about_a_compile(stage: str) -> bool:
+    """Whether it comes from a `teller`."""
+    return ": " in stage
+
+
 @contextmanager
 def collecting_garbage(is_wanted: bool) -> Iterator[None]:
     """A graph is many small objects that all stay alive, and collecting among them takes more than linear time."""

@@ -1,6 +1,7 @@
 """A candidate is what a plan builds: a model, its steps and its files. The file that is judged is delivered."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from tempfile import mkdtemp
 from core.base.files import ModelFiles
 from core.base.stages import Stages
 from core.checks.equivalence.cutouts import CutOuts
-from core.checks.equivalence.rounding import jitter_rule
+from core.checks.equivalence.rounding import jitter_rule, jittered
 from core.checks.equivalence.samples import Samples
 from core.checks.magnitudes import magnitudes_in
 from core.checks.written import Written
@@ -19,6 +20,7 @@ from core.engine.history import Recording
 from core.formats.detect import read_and_infer
 from core.graph.graph import Value
 from core.graph.model import Model
+from core.graph.tensor import Array
 from core.options import Options
 from core.search.plan import Plan
 from core.search.rewrite import rewrite
@@ -107,9 +109,9 @@ class Candidates:
         self.input.written.model.infer_shapes()
         return self.input.written.model
 
-    def original_jittered(self) -> Model:
+    def original_jittered(self, move: Callable[[Array], Array] = jittered) -> Model:
         model, driver = self.cut_and_pinned()
-        driver.run([jitter_rule()])
+        driver.run([jitter_rule(move)])
         return self._written(Plan(), model, driver).written.model
 
     def _written(self, plan: Plan, model: Model, driver: Driver) -> Candidate:

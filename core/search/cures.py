@@ -117,11 +117,11 @@ class CureFinder:
 
     def _groups(self, judged: Judged) -> Iterator[list[Suspect]]:
         assert judged.answer is not None
-        # Finding the nodes at fault costs nothing where the report would need that anyway.
-        candidate, asked, is_free = judged.candidate, self._questions.asked, not judged.candidate.plan.cures
-        self._spend(0 if is_free else 1)
+        # Before the first cure, finding the nodes at fault does not count: the report needs them anyway.
+        candidate, asked, is_counted = judged.candidate, self._questions.asked, bool(judged.candidate.plan.cures)
+        self._spend(int(is_counted))
         at_fault = self._explainer.nodes_at_fault(candidate.model, judged.answer)
-        self._compiles_left -= 0 if is_free else self._questions.asked - asked
+        self._compiles_left -= self._questions.asked - asked if is_counted else 0
         rules = searchable_rules(self._options.skip, candidate.model.format)
         groups: dict[Hashable, list[Suspect]] = defaultdict(list)
         for nodes in at_fault:

@@ -41,7 +41,7 @@ class Decision:
 def decide(candidates: Candidates, client: Client | None, scratch: Path, stages: Stages) -> Decision:
     options, samples, log, questions = candidates.options, candidates.samples, SearchLog(), None
     if client and options.profile:
-        expected = ExpectedRuns(candidates.original_as_cut, samples, options.verify, client.backend.run_budget, scratch)
+        expected = ExpectedRuns(candidates, samples, options.verify, client.backend.run_budget, scratch)
         tell = stages.teller(options.profile.name)
         questions = Questions(client, expected, options.device_tolerance, scratch, tell)
     equivalence = EquivalenceCheck(candidates, options, candidates.cut_outs, samples, scratch)

@@ -142,7 +142,9 @@ def test_a_report_that_fails_at_the_end_does_not_cost_the_model(monkeypatch):
 
 def test_a_model_that_cannot_be_put_in_place_is_kept(monkeypatch):
     def refuse(source, target):
-        raise PermissionError(1, "Operation not permitted")
+        if target == Path("out.onnx"):
+            raise PermissionError(1, "Operation not permitted")
+        return source.rename(target)
 
     monkeypatch.setattr(Path, "replace", refuse)
     result = shapewright("optimize", "in.onnx", "-o", "out.onnx")

@@ -23,6 +23,8 @@ const FIELDS = {
   keep: { ...list, hint: "Nodes, such as encoder/*" },
   opset: { ...number, hint: "As it is" },
   max_compiles: { ...number, hint: "120" },
+  time_limit: { ...number, hint: "Seconds" },
+  device_tolerance: { ...number, hint: "0.02" },
   "verify.runs": { ...number, hint: "3" },
   "verify.seed": { ...number, hint: "0" },
   "verify.rtol": { ...number, hint: "By type" },

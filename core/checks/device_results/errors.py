@@ -1,6 +1,7 @@
 """Measures how far a device's outputs are from the CPU's, leaving out what is only noise."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from core.checks.equivalence.compare import magnitude_of
 from core.checks.equivalence.output_bounds import compare_labels, quantized_bound
 from core.checks.equivalence.values import is_mask
 from core.graph.graph import Value
+from core.graph.model import RunError
 from core.graph.tensor import Array
 from core.options import DEVICE_TOLERANCE
 
@@ -18,6 +20,7 @@ _SMALLEST_NORMAL_FLOAT16 = 6.2e-5
 _FLOAT16_STEP_BELOW_1 = 1e-3
 _TIMES_THE_NOISE = 4
 _MOST_NOISE = 0.25
+_ROUNDED_RUNS = 4
 _MASK_ON_THE_CPU, _MASK_IN_FLOAT16 = -1e9, -1e4
 
 
@@ -47,11 +50,11 @@ def output_errors(
 
 
 def _is_noise(error: float, run: Expected, value: Value, usual: float) -> bool:
-    """Whether the model itself makes so much of a rounding. The device rounds in every layer, not only the first."""
-    if error > _MOST_NOISE:
-        return False
-    moved = (_error(run, value, again[value.name], usual)[0] for again in run.with_rounded_inputs)
-    return error <= _TIMES_THE_NOISE * max(moved, default=0)
+    """Whether the model itself amplifies rounding this much. A device also rounds every layer's result."""
+    moved = (_error(run, value, run.with_roundings(seed)[value.name], usual)[0] for seed in range(_ROUNDED_RUNS))
+    with suppress(RunError):
+        return error <= _MOST_NOISE and any(error <= _TIMES_THE_NOISE * noise for noise in moved)
+    return False
 
 
 def _error(run: Expected, value: Value, got: Array, usual: float) -> tuple[float, float | None]:

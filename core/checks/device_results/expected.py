@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from core.graph.pieces import fragment_of, nodes_behind
 from core.graph.tensor import Array
 from core.options import VerifyOptions
 
-_RUNS_WITH_ROUNDED_INPUTS = 2
 _SHARE_MOVED_BY_A_STEP = 0.1
 
 
@@ -37,35 +36,36 @@ class Expected:
     kinds: OutputKinds
     model_feeds: Feeds
     """For a piece, the whole model's inputs that led to `feeds`."""
-    run_again: Callable[[Feeds], Mapping[str, Any]]
-    """On the CPU, with other inputs."""
+    with_roundings: Callable[[int], Mapping[str, Any]]
+    """By a seed: the CPU's results when the inputs, and a whole model's weights, move as in float16."""
     number: int = 0
     """Its place among the whole model's runs."""
 
-    @cached_property
-    def with_rounded_inputs(self) -> list[Mapping[str, Any]]:
-        """The CPU's results when the inputs move as little as they can: by a float16 rounding, or by one step."""
-        random, found = np.random.default_rng(0), []
-        for _ in range(_RUNS_WITH_ROUNDED_INPUTS):
-            with suppress(RunError):
-                found.append(self.run_again({name: _rounded(array, random) for name, array in self.feeds.items()}))
-        return found
+
+class Originals(Protocol):
+    def original_as_cut(self) -> Model:
+        """The input model, cut and pinned, as a file has it."""
+
+    def original_jittered(self, move: Callable[[Array], Array]) -> Model: ...
 
 
 class ExpectedRuns:
     """On the verifier's ordinary inputs and the user's samples."""
 
     def __init__(
-        self, read: Callable[[], Model], samples: Samples, options: VerifyOptions, budget: int, scratch: Path
+        self, originals: Originals, samples: Samples, options: VerifyOptions, budget: int, scratch: Path
     ) -> None:
-        """`read` gives the input model, cut and pinned, as a file has it. `budget` is a back end's `run_budget`."""
-        self._read, self._samples, self._options, self._scratch = read, samples, options, scratch
+        """`budget` is a back end's `run_budget`."""
+        self._originals, self._samples, self._options, self._scratch = originals, samples, options, scratch
         self._budget, self.why_none = budget, ""
+        self._with_rounded_weights = cache(
+            lambda seed: originals.original_jittered(partial(_rounded, random=np.random.default_rng(seed)))
+        )
 
     @cached_property
     def of_model(self) -> list[Expected]:
         """Empty if the original gives nothing to compare with."""
-        model = self._read()
+        model = self._originals.original_as_cut()
         if varying := next(filter(model.dialect.varies_between_runs, model.nodes()), None):
             self.why_none = f"{varying.op} {varying.name!r} is random or keeps state, so no two runs agree."
             return []
@@ -107,7 +107,8 @@ class ExpectedRuns:
             # A rehearsed cure is undone before its answer comes, so the piece is loaded now.
             measured = fragment_of(set(piece.nodes), [value for value in computed if value not in piece.inputs])
             again = model.open_fragment(measured, {v.name: feeds[v.name] for v in measured.inputs}, runtime)
-            return replace(whole, feeds=feeds, results=results, outputs=piece.outputs, kinds=kinds, run_again=again.run)
+            rounded = cache(lambda seed: again.run(_rounded_inputs(feeds, seed)))
+            return Expected(graph.name, feeds, results, piece.outputs, kinds, whole.feeds, rounded, number)
         return None
 
     def _runs(self, model: Model, entry: Graph, samples: Mapping[str, Feeds], most: int = 1) -> Iterator[Expected]:
@@ -126,20 +127,30 @@ class ExpectedRuns:
             for value, shape in stated.items():
                 value.shape = shape
 
-        def run_again(feeds: Feeds) -> Mapping[str, Any]:
-            return model.open(entry, baseline.setup).run(feeds)
+        def with_roundings(feeds: Feeds, seed: int) -> Mapping[str, Any]:
+            twin = self._with_rounded_weights(seed)
+            same_entry = next(graph for graph in twin.entries() if graph.name == entry.name)
+            return twin.open(same_entry, baseline.setup).run(_rounded_inputs(feeds, seed))
 
         for feeds, results in (run.load() for run in baseline.runs if not run.is_extra):
-            yield Expected(entry.name, feeds, results, entry.outputs, kinds, feeds, run_again)
+            yield Expected(
+                entry.name, feeds, results, entry.outputs, kinds, feeds, cache(partial(with_roundings, feeds))
+            )
 
 
 def _negative(feeds: Feeds) -> Feeds:
     return {name: -np.abs(array) for name, array in feeds.items() if array.dtype.kind == "f" and (array < 0).any()}
 
 
+def _rounded_inputs(feeds: Feeds, seed: int) -> Feeds:
+    random = np.random.default_rng(seed)
+    return {name: _rounded(array, random) for name, array in feeds.items()}
+
+
 def _rounded(array: Array, random: np.random.Generator) -> Array:
+    """Moved as little as a device can: by a float16 rounding, or by one step. Masks and counts stay."""
     if array.dtype.kind == "f":
-        noise = random.uniform(-1, 1, array.shape) * np.finfo(np.float16).eps / 2
+        noise = (random.random(array.shape, np.float32) - 0.5) * np.finfo(np.float16).eps
         return np.where(array == np.round(array), array, array * (1 + noise)).astype(array.dtype)
     if array.dtype.kind in "iu" and array.dtype.itemsize <= 2:  # Quantized values or pixels.
         return np.asarray(array ^ (random.random(array.shape) < _SHARE_MOVED_BY_A_STEP), array.dtype)

@@ -57,8 +57,8 @@ class Reach:
         return cls(*({value.name for value in values} for values in (inexact, coarse, after_float16)))
 
 
-def jitter_rule() -> Rule:
-    """Moves each weight to a neighbouring float, to imitate the rounding of another processor."""
+def jitter_rule(move: Callable[[Array], Array]) -> Rule:
+    """Moves each weight a little, to imitate the rounding of another processor."""
     done: set[Node] = set()
 
     def propose(node: Node, ctx: Context) -> Rewire | None:
@@ -66,7 +66,7 @@ def jitter_rule() -> Rule:
             return None
         done.add(node)
         inputs = {
-            port: ctx.build.derive_constant(value, tensor.mapped(jittered), "jittered")
+            port: ctx.build.derive_constant(value, tensor.mapped(move), "jittered")
             for port, value in enumerate(node.inputs)
             if value and (tensor := value.constant) and tensor.dtype.kind == "f" and tensor.size >= _FEWEST_WEIGHTS
         }
@@ -76,6 +76,7 @@ def jitter_rule() -> Rule:
 
 
 def jittered(weights: Array) -> Array:
+    """Each as a neighbouring float."""
     bits = weights.view(f"u{weights.dtype.itemsize}")
     is_ordinary = np.isfinite(weights) & (weights != np.round(weights))  # A mask or a count keeps its meaning.
     return np.asarray(bits ^ is_ordinary).view(weights.dtype)

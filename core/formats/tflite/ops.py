@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from core.formats.tflite.roles import RESHAPING
+from core.formats.tflite.roles import COMPARISONS, RESHAPING
 from core.graph.graph import Node
 from core.graph.operations import Operation
 
@@ -20,7 +20,6 @@ def names_of(enum: type) -> dict[int, str]:
 
 BUILTINS = names_of(schema.BuiltinOperator)
 
-COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 # SELECT is not here: its condition runs along the first axis, not the last.
 ELEMENTWISE = {
     "ADD": Operation.ADD,

@@ -18,7 +18,10 @@ from core.rules.helpers.scaling import LARGEST_FLOAT16, TOO_LARGE
     formats=ONNX_AND_TFLITE,
     bound=LAST_BITS,
     floats_only=True,
-    examples=["Softmax(x[3, 3] + Where(Less(m[3, 3], 0), 0, -3.4e38))", "SOFTMAX(SELECT_V2(mask([[1, 0], [1, 1]]), x[2, 2], -1e9), beta=1.0)"],
+    examples=[
+        "Softmax(x[3, 3] + Where(Less(m[3, 3], 0), 0, -3.4e38))",
+        "SOFTMAX(SELECT_V2(mask([[1, 0], [1, 1]]), x[2, 2], -1e9), beta=1.0)",
+    ],
 )
 def clamp_mask(node: Node, ctx: Context) -> Replace | None:
     scores = node.operands[0]

@@ -2,8 +2,7 @@ import numpy as np
 
 from core.engine.context import Context
 from core.engine.rule import TFLITE, rule
-from core.formats.tflite.ops import COMPARISONS
-from core.formats.tflite.roles import REARRANGING
+from core.formats.tflite.roles import COMPARISONS, REARRANGING
 from core.graph.contents import ints_in
 from core.graph.graph import Node, Value, is_op
 from core.graph.proposals import Replace

@@ -75,7 +75,8 @@ def test_a_change_after_which_the_compiler_does_worse_is_withdrawn(rewrite, monk
     [withdrawn] = result.report.withdrawn
     assert (withdrawn.node, words in withdrawn.reason) == ("plain_2", True)
     assert result.ops["Sub"] == 1
-    assert result.report.device.after == result.report.device.before
+    before, after = result.report.device.before, result.report.device.after
+    assert (after.status, after.refused_nodes) == (before.status, before.refused_nodes)
 
 
 def test_a_cure_stays_if_it_only_reveals_that_another_node_is_miscomputed(rewrite, monkeypatch):

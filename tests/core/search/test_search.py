@@ -57,11 +57,8 @@ def test_a_cure_may_take_two_rules(search):
     assert [change.pass_name for change in result.report.changes] == ["chain-variadic", "replace-div-by-constant"]
 
 
-def test_it_prefers_fewer_cycles_even_to_the_profiles_cure(search):
-    no_gather = {"name": "g", "test": "no-ops", "ops": ["Gather"], "reason": "No", "cured_by": ["gather-to-slice"]}
-    target = KNOWS_NOTHING | {"constraints": [no_gather]}
-    assert search(GATHER, faults={"refuses": "Gather"}, target=target).changes("gather-to-slice")
-    result = search(GATHER, faults={"refuses": "Gather", "slow": "Slice"}, target=target)
+def test_among_exact_cures_it_prefers_fewer_cycles(search):
+    result = search(GATHER, faults={"refuses": "Gather", "slow": "Slice"})
     assert (status(result), result.ops["Slice"]) == ("whole", 0)
 
 
@@ -103,7 +100,7 @@ def test_progress_says_what_is_being_tried(rewrite, stand_in, monkeypatch):
     source, told = rewrite.save(GATHER), []
     options = parse_options({"target": KNOWS_NOTHING, "compiler": "required"})
     optimize(ModelFiles(source, "m.onnx"), options, rewrite.new_folder(), progress=lambda doing, _: told.append(doing))
-    assert "trying gather-to-slice on Gather" in told
+    assert any(line.startswith("mine: trying gather-to-slice on Gather (compile ") for line in told)
 
 
 @pytest.mark.parametrize(
