@@ -28,6 +28,7 @@ class DeviceError(_Fixed):
     """As a share of the output's largest magnitude."""
     cosine_similarity: float | None
     is_too_far: bool
+    is_wrong_on_large_inputs: bool = False
 
 
 class Answer(_Fixed):

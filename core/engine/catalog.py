@@ -46,11 +46,15 @@ GROUPS: dict[str, tuple[str, tuple[str, ...]]] = {
     "fold": ("Computes what is known beforehand.", _of(Stage.FOLD)),
     "clean-up": ("Removes what is dead, repeated or idle.", _of(Stage.PRUNE, Stage.CLEAN_UP)),
     "fuse": ("Joins nodes, which may change the last bits of results.", _of(Stage.FUSE)),
+    "float16-fusions": (
+        "Fuses norms and softmax into forms that devices compute safely in float16.",
+        ("centre-variance", "divide-by-root", "fuse-instance-norm", "fuse-layer-norm", "fuse-softmax"),
+    ),
     "float16": (
         "Keeps numbers within float16's range, at the cost of a few nodes. It runs where a device's results are wrong.",
         (
-            *("rescale-activation", "drop-scale-before-norm", "scale-norm-operand"),
-            *("fuse-softmax", "clamp-mask", "guard-mask-product"),
+            *("float16-fusions", "rescale-activation", "drop-scale-before-norm", "spell-out-reduction"),
+            *("scale-norm-operand", "clamp-mask", "guard-mask-product"),
         ),
     ),
     "simplify": ("Makes the graph smaller.", ("fold", "clean-up", "fuse")),

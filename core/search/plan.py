@@ -14,8 +14,8 @@ _FAULTS_THAT_BAN_A_PASS = 3
 @dataclass(frozen=True)
 class Plan:
     uses_profile_cures: bool = True
-    guards_float16: bool = False
-    """Whether to run the passes that keep numbers in float16's range at the cost of more nodes."""
+    guards: str | None = None
+    """A group of passes that is added to keep numbers within float16's range."""
     cures: Mapping[NodeId, Cure] = field(default_factory=dict)
     """Those that the search has picked. They are carried out whatever the profile says."""
     bans: Bans = field(default_factory=Bans)
@@ -25,7 +25,7 @@ class Plan:
     @property
     def key(self) -> Hashable:
         bans = frozenset(self.bans.changes), frozenset(self.bans.passes), frozenset(self.bans.inexact_passes)
-        return self.uses_profile_cures, self.guards_float16, frozenset(self.cures.items()), bans
+        return self.uses_profile_cures, self.guards, frozenset(self.cures.items()), bans
 
     def with_cures(self, cures: Mapping[NodeId, Cure]) -> "Plan":
         return replace(self, cures={**self.cures, **cures})

@@ -19,6 +19,7 @@ from core.search.plan import Plan
 # Each costs a replay and a check for each halving of the changes.
 _MOST_DIFFERENCES = 24
 _MOST_HARMS = 8
+_GUARDS = (None, "float16-fusions", "float16")
 
 
 class WithdrawalProposals:
@@ -70,13 +71,15 @@ class DeviceProposals:
     def __call__(self, judged: Judged, best: Judged) -> Iterator[Plan]:
         if not (judged.answer and judged.findings):
             return
+        if best.answer and best.answer.status == "whole":
+            yield from self._with_guards(best)
+            return
         # A candidate with cures that have not helped yet is only followed further, and is not mended.
         is_worth_mending = judged.candidate.plan.cures == best.candidate.plan.cures
         if is_worth_mending and self._is_worse(judged, self._input):
             yield from self._without_the_harm(judged, self._input)
-        plan, target = judged.candidate.plan, self._candidates.options.profile
-        if judged.answer.is_wrong and target and target.computes_in_float16:
-            yield replace(plan, guards_float16=True)
+        if judged.answer.is_wrong:
+            yield from self._with_guards(judged)
         with suppress(OutOfCompiles):
             yield from self._cures.all_at_once(judged)
             if is_worth_mending:
@@ -86,6 +89,14 @@ class DeviceProposals:
             yield from self._without_hidden_harm(judged)
         if is_worth_mending and self._is_worse(best, self._input):
             yield judged.candidate.plan.without_any_pass(f"With the changes, {self._title} {best.findings[0].reason}")
+        if judged is best and judged.findings[-1].problem is Problem.WRONG_ON_LARGE_INPUTS:
+            yield from self._with_guards(judged)
+
+    def _with_guards(self, judged: Judged) -> Iterator[Plan]:
+        """First those that cost nothing."""
+        plan, target = judged.candidate.plan, self._candidates.options.profile
+        for group in _GUARDS[_GUARDS.index(plan.guards) + 1 :] if target and target.computes_in_float16 else ():
+            yield replace(plan, guards=group, uses_profile_cures=True)
 
     def _without_hidden_harm(self, judged: Judged) -> Iterator[Plan]:
         """An input that fails for its opset, or that has not run, says nothing of the changes that were made to it."""
@@ -143,7 +154,7 @@ class DeviceProposals:
         """A model that has not run may have had the same wrong results all along."""
         has_run = other.answer is not None and other.answer.results is not None
         findings = [found for found in judged.findings if has_run or found.problem is not Problem.WRONG_ON_THE_DEVICE]
-        return standing(findings) > other.standing
+        return standing([found for found in findings if found.problem.is_a_violation]) > other.standing
 
 
 def _harm(judged: Judged, harmless: Judged) -> str:

@@ -28,8 +28,8 @@ def rewrite(
         constraints = [constraint.model_copy(update={"cured_by": []}) for constraint in target.constraints]
         target = target.model_copy(update={"constraints": constraints})
         options = options.model_copy(update={"target": target})
-    if plan.guards_float16:
-        options = options.model_copy(update={"passes": [*(options.passes or ()), "float16"]})
+    if plan.guards:
+        options = options.model_copy(update={"passes": [*(options.passes or ()), plan.guards]})
     driver = Driver(
         model,
         options.keep,

@@ -91,7 +91,7 @@ def _input_and_first_candidate(
     candidate = candidates.build(Plan())
     question = judge.begin(candidate)
     of_input = judge.on_the_device(candidates.input, about_input)
-    if not of_input.findings:
+    if not any(found.problem.is_a_violation for found in of_input.findings):
         plan = Plan(uses_profile_cures=False)
         if question and candidate.driver.has_cured:
             question.cancel()

@@ -20,6 +20,8 @@ from core.graph.model import Model, RunError
 from core.graph.pieces import nodes_after, piece_of, weight_makers
 
 _MOST_JUMPS_IN_A_ROW = 3
+_AN_OVERFLOW = 0.1
+"""The least relative error that counts on large inputs."""
 
 
 class Questions:
@@ -46,7 +48,8 @@ class Questions:
             path.symlink_to(paths[0].name)  # Compilers go by a file's ending.
         expected = self.expected.of_model if self.backend.runs_on else []
         names = {(g.name, v.name): model.name_in_file(v) for g in model.entries() for v in (*g.inputs, *g.outputs)}
-        runs = self._runs(model, model.main.ordered(), expected, names, runs_if_split, _MOST_JUMPS_IN_A_ROW)
+        large = self.expected.on_large_inputs(model) if expected else []
+        runs = self._runs(model, model.main.ordered(), expected, names, runs_if_split, _MOST_JUMPS_IN_A_ROW, large)
         return self._client.begin(path, model.digests(paths), runs)
 
     def begin_piece(
@@ -90,27 +93,34 @@ class Questions:
         names: dict[tuple[str, str], str],
         if_split: bool,
         jumps_left: int,
+        large: Sequence[Expected] = (),
     ) -> DeviceRuns | None:
         """`names` are the tensors' names in the file, where those differ."""
         if not expected:
             return None
         behind = nodes_after(nodes, jumps_among(nodes, model.dialect))
         after_a_jump = {value.name for node in behind for value in node.outputs}.difference(expected[0].kinds.labels)
+        every_run = [*expected, *large]
 
         def judge(outputs: list[Arrays]) -> DeviceError | None:
             actual = [
                 {value.name: given.get(names.get((run.graph, value.name), value.name)) for value in run.outputs}
-                for run, given in zip(expected, outputs, strict=True)
+                for run, given in zip(every_run, outputs, strict=True)
             ]
-            found = list(errors.output_errors(expected, actual, self._tolerance))
+            found = list(errors.output_errors(expected, actual[: len(expected)], self._tolerance))
             if unsure := [error for error in found if error.is_too_far and error.output in after_a_jump]:
                 found = [error for error in found if error.output not in after_a_jump]
                 found += self._around_jumps(model, nodes, behind, unsure[0].run, jumps_left) if jumps_left else []
-            return max(found, key=lambda error: (error.is_too_far, error.relative_error), default=None)
+            worst = max(found, key=lambda error: (error.is_too_far, error.relative_error), default=None)
+            if worst and not worst.is_too_far:
+                on_large = errors.output_errors(large, actual[len(expected) :], max(self._tolerance, _AN_OVERFLOW))
+                is_wrong = any(error.is_too_far and error.output not in after_a_jump for error in on_large)
+                return worst.model_copy(update={"is_wrong_on_large_inputs": is_wrong})
+            return worst
 
-        inputs = [{names.get((run.graph, name), name): array for name, array in run.feeds.items()} for run in expected]
+        inputs = [{names.get((run.graph, name), name): array for name, array in run.feeds.items()} for run in every_run]
         identity = hashlib.sha256(digest_of(Path(errors.__file__)) + repr(self._tolerance).encode())
-        for arrays in (arrays for run in expected for arrays in (run.feeds, run.results)):
+        for arrays in (arrays for run in every_run for arrays in (run.feeds, run.results)):
             for name, array in arrays.items():
                 identity.update(name.encode() + (array.tobytes() if hasattr(array, "tobytes") else pickle.dumps(array)))
         return DeviceRuns(inputs, judge, identity.digest(), if_split)

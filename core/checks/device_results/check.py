@@ -10,3 +10,5 @@ from core.options import Options
 def check_device_results(answer: Answer, options: Options) -> Iterator[Finding]:
     if answer.results and answer.is_wrong:
         yield Finding(Problem.WRONG_ON_THE_DEVICE, f"gives results that are {answer.results.relative_error:.1%} off")
+    elif answer.results and answer.results.is_wrong_on_large_inputs:
+        yield Finding(Problem.WRONG_ON_LARGE_INPUTS, "gives wrong results on large inputs")

@@ -14,14 +14,17 @@ from core.checks.equivalence.inconclusive import Inconclusive
 from core.checks.equivalence.many_runs import affordable_runs
 from core.checks.equivalence.output_kinds import OutputKinds
 from core.checks.equivalence.samples import Samples
+from core.checks.equivalence.values import is_mask
 from core.checks.equivalence.watching import thinned
-from core.graph.graph import Graph, Value
+from core.graph.graph import Graph, Value, is_op
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.pieces import fragment_of, nodes_behind
 from core.graph.tensor import Array
 from core.options import VerifyOptions
 
 _SHARE_MOVED_BY_A_STEP = 0.1
+_LARGE = 255
+_ROOTS_AND_EXPONENTIALS = ("Sqrt", "Pow", "ReduceL2", "Exp", "SQRT", "RSQRT", "POW", "EXP")
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,26 @@ class ExpectedRuns:
                 made_up += self._runs(model, entry, {"negative inputs": {**made_up[0].feeds, **negative}})
             found += made_up
         return [replace(run, number=number) for number, run in enumerate(found)]
+
+    def on_large_inputs(self, model: Model) -> list[Expected]:
+        """Made-up values near 1 overflow no norm, where pixels up to 255 would. Samples show the true scale."""
+        if self._samples or not any(is_op(node, *_ROOTS_AND_EXPONENTIALS) for node in model.nodes()):
+            return []
+        return self._on_large_inputs
+
+    @cached_property
+    def _on_large_inputs(self) -> list[Expected]:
+        model, found = self._originals.original_as_cut(), list[Expected]()
+        for entry in model.entries():
+            feeds = next((run.feeds for run in self.of_model if run.graph == entry.name), {})
+            large = {
+                name: array * _LARGE for name, array in feeds.items() if array.dtype == "float32" and array.ndim > 1
+            }
+            # The floats beside tokens are a cache, whose scale is the model's own.
+            has_tokens = any(a.dtype.kind in "iu" and a.ndim > 1 and not is_mask(n, a.dtype) for n, a in feeds.items())
+            if large and not has_tokens:
+                found += self._runs(model, entry, {"large inputs": {**feeds, **large}})
+        return found
 
     def of_piece(self, model: Model, piece: Fragment, number: int) -> Expected | None:
         """With the values that the piece's inputs really have in that run: an overflow depends on those."""
