@@ -6,9 +6,13 @@ from core.backends.answer import Answer
 from core.checks.finding import Finding, Problem
 from core.options import Options
 
+_USELESS = 0.25
+
 
 def check_device_results(answer: Answer, options: Options) -> Iterator[Finding]:
     if answer.results and answer.is_wrong:
-        yield Finding(Problem.WRONG_ON_THE_DEVICE, f"gives results that are {answer.results.relative_error:.1%} off")
+        error = answer.results.relative_error
+        # In two grades, so that a cure for the worse of two faults counts as progress.
+        yield Finding(Problem.WRONG_ON_THE_DEVICE, f"gives results that are {error:.1%} off", 1 + (error > _USELESS))
     elif answer.results and answer.results.is_wrong_on_large_inputs:
         yield Finding(Problem.WRONG_ON_LARGE_INPUTS, "gives wrong results on large inputs")

@@ -18,7 +18,9 @@ from core.options import DEVICE_TOLERANCE
 
 _SMALLEST_NORMAL_FLOAT16 = 6.2e-5
 _FLOAT16_STEP_BELOW_1 = 1e-3
-_TIMES_THE_NOISE = 8
+_TIMES_THE_NOISE = 16
+"""On trained transformers that are right, Qualcomm's emulator is off by up to 10 times that noise."""
+_LEAST_COSINE_OF_NOISE = 0.99
 _MOST_NOISE = 0.25
 _ROUNDED_RUNS = 4
 _MASK_ON_THE_CPU, _MASK_IN_FLOAT16 = -1e9, -1e4
@@ -41,9 +43,8 @@ def output_errors(
             usual = magnitudes.get((run.graph, value.name), 0)
             error, cosine = _error(run, value, got, usual)
             # A tolerance that the user has tightened is meant as it stands.
-            is_too_far = error > tolerance and not (
-                tolerance >= DEVICE_TOLERANCE and _is_noise(error, run, value, usual)
-            )
+            may_be_noise = tolerance >= DEVICE_TOLERANCE and (cosine is None or cosine >= _LEAST_COSINE_OF_NOISE)
+            is_too_far = error > tolerance and not (may_be_noise and _is_noise(error, run, value, usual))
             yield DeviceError(
                 output=value.name, run=run.number, relative_error=error, cosine_similarity=cosine, is_too_far=is_too_far
             )

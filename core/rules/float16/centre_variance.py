@@ -46,7 +46,9 @@ def centre_variance(node: Node, ctx: Context) -> Replace | None:
     if square.output.shape != x.shape or node.output.shape != mean.output.shape:
         return None
     build, name = ctx.build, node.name
-    centred = build.binary(Operation.SUB, x, mean.output, node, f"{name}/Centre", is_last=False)
+    # The change holds only for the mean of x itself, so that node is made part of it.
+    same_mean = build.rebuild(mean, mean.inputs, mean.output.shape, mean.name)
+    centred = build.binary(Operation.SUB, x, same_mean, node, f"{name}/Centre", is_last=False)
     squares = build.binary(Operation.MUL, centred, centred, node, f"{name}/Square", is_last=False)
     variance = build.reduce(of_squares, squares, reduction, f"{name}/Mean")
     return Replace([variance], "Took the mean off before squaring", at=_clamp_after(node, ctx) or node)
