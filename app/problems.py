@@ -51,7 +51,8 @@ def problem_from(error: Exception) -> Problem:
         case InputError():
             return problem(error.kind, str(error))
         case MemoryError():
-            return problem("out-of-memory", "The model needs more memory than there is. Try it without verification.")
+            remedy = "Try it without verification, or with `compiler` off."
+            return problem("out-of-memory", f"The model needs more memory than there is. {remedy}")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return problem("disk-full", "The disk is full. Make room and try again.", HTTPStatus.INSUFFICIENT_STORAGE)
         case OSError(errno=errno.EMFILE | errno.ENFILE):

@@ -22,6 +22,7 @@ from core.targets.pinning import has_dynamic_shapes, pinning_remedy
 from core.targets.profile import Target
 
 _MOST_NODES_TRACED_FOR_CHECK = 64
+_NOISE = "The error is rounding that the model itself amplifies on these inputs, as it does on the CPU. "
 
 
 class DeviceAccount:
@@ -126,7 +127,8 @@ class DeviceAccount:
         if not backend.runs_on:
             return f"{unchecked}: {backend.title} cannot run a model."
         if answer and answer.results:
-            return f"Run on {backend.runs_on}. {backend.caveat}"
+            is_noise = not answer.is_wrong and answer.results.relative_error > self._candidates.options.device_tolerance
+            return f"Run on {backend.runs_on}. {_NOISE * is_noise}{backend.caveat}"
         why = answer and answer.run_error and f"{backend.runs_on} did not run the model ({answer.run_error})."
         why = why or self._compiler.questions.expected.why_none
         return f"{unchecked}: {why}" if why else f"{unchecked}."

@@ -240,6 +240,15 @@ def test_terminal_gets_a_progress_bar():
     assert b"0%" in shown
 
 
+def test_without_a_terminal_each_compile_gets_a_line():
+    example = Path(__file__).parents[2] / "examples/conformer_int8.tflite"
+    result = shapewright("optimize", str(example), "-o", "out.tflite", "--target", "ethos-u55")
+    assert result.stderr.splitlines() == [
+        "ethos-u55: compiling the model as it is (compile 1)",
+        "ethos-u55: compiling the rewritten model (compile 2)",
+    ]
+
+
 def test_serve_names_a_bad_setting():
     result = shapewright("serve", env={"SHAPEWRIGHT_WORKERS": "many"})
     assert result.exit_code == 2

@@ -1,13 +1,34 @@
-"""A model that a device takes without complaint, and miscomputes."""
+"""Models that a compiler takes without complaint, and then miscomputes or splits."""
 
-from tests.support.compilers import ask
-from tests.support.harness import CASES
+import pytest
+
+from tests.support.compilers import ask, asking
+from tests.support.harness import CASES, FAULTS
 
 
 def test_aligning_ranks_cures_the_litert_gpu(rewrite):
     case = CASES / "gpu_silently_wrong.tflite"
     before = ask("litert-gpu", case)
     assert (before.error, before.refusals) == (None, ())
-    assert before.relative_error > 0.5
+    assert before.results.relative_error > 0.5
 
     assert ask("litert-gpu", rewrite.checked(case, "align-ranks").path).status == "whole"
+
+
+@pytest.mark.parametrize("name", ["gpu_class", "gpu_pad_pool"])
+def test_the_gpu_is_tried_on_classes_and_on_negative_inputs(rewrite, name):
+    result = rewrite(FAULTS / f"{name}.tflite", strict=True, **asking("litert-gpu"))
+    assert (result.report.device.before.status, result.failure) == ("wrong", None)
+    assert ask("litert-gpu", result.path).status == "whole"
+
+
+def test_a_reshape_on_the_cpu_between_two_layers_splits_an_rknn_model(rewrite):
+    before = rewrite.check(FAULTS / "rk_reshape2.onnxtxt", max_compiles=0, **asking("rknn")).device.before
+    assert (before.status, before.partitions) == ("split", 2)
+
+
+@pytest.mark.parametrize("name", ["constant_query.onnx", "decode_guard.onnxtxt", "paddle_attention.onnx"])
+def test_our_own_changes_do_not_break_rockchips_compiler(rewrite, name):
+    result = rewrite(FAULTS / name, **asking("rknn"))
+    assert result.report.device.after.status in ("whole", "split")
+    assert ask("rknn", result.path).error is None

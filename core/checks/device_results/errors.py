@@ -20,8 +20,9 @@ _SMALLEST_NORMAL_FLOAT16 = 6.2e-5
 _FLOAT16_STEP_BELOW_1 = 1e-3
 _TIMES_THE_NOISE = 16
 """On trained transformers that are right, Qualcomm's emulator is off by up to 10 times that noise."""
-_LEAST_COSINE_OF_NOISE = 0.99
-_MOST_NOISE = 0.25
+_GROSS_ERROR, _GROSS_COSINE = 0.25, 0.99
+_TIMES_THE_NOISE_IF_GROSS = 2
+"""On made-up pixels, one step of input moves a quantized MoveNet's heat maps by half their size."""
 _ROUNDED_RUNS = 4
 _MASK_ON_THE_CPU, _MASK_IN_FLOAT16 = -1e9, -1e4
 
@@ -43,18 +44,21 @@ def output_errors(
             usual = magnitudes.get((run.graph, value.name), 0)
             error, cosine = _error(run, value, got, usual)
             # A tolerance that the user has tightened is meant as it stands.
-            may_be_noise = tolerance >= DEVICE_TOLERANCE and (cosine is None or cosine >= _LEAST_COSINE_OF_NOISE)
-            is_too_far = error > tolerance and not (may_be_noise and _is_noise(error, run, value, usual))
+            is_too_far = error > tolerance and not (
+                tolerance >= DEVICE_TOLERANCE and _is_noise(error, cosine, run, value, usual)
+            )
             yield DeviceError(
                 output=value.name, run=run.number, relative_error=error, cosine_similarity=cosine, is_too_far=is_too_far
             )
 
 
-def _is_noise(error: float, run: Expected, value: Value, usual: float) -> bool:
+def _is_noise(error: float, cosine: float | None, run: Expected, value: Value, usual: float) -> bool:
     """Whether the model itself amplifies rounding this much. A device also rounds every layer's result."""
-    moved = (_error(run, value, run.with_roundings(seed)[value.name], usual)[0] for seed in range(_ROUNDED_RUNS))
+    is_gross = error > _GROSS_ERROR or (cosine is not None and cosine < _GROSS_COSINE)
+    times, runs = (_TIMES_THE_NOISE_IF_GROSS, 1) if is_gross else (_TIMES_THE_NOISE, _ROUNDED_RUNS)
+    moved = (_error(run, value, run.with_roundings(seed)[value.name], usual)[0] for seed in range(runs))
     with suppress(RunError):
-        return error <= _MOST_NOISE and any(error <= _TIMES_THE_NOISE * noise for noise in moved)
+        return error < 1 and any(error <= times * noise for noise in moved)
     return False
 
 

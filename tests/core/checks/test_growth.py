@@ -60,6 +60,8 @@ def test_an_exact_cure_beats_an_inexact_one(rewrite):
 def test_a_class_that_flips_on_few_inputs_is_found(rewrite):
     result = rewrite(FAULTS / "grow_255.tflite", target="ethos-u55", strict=True)
     assert (result.failure.kind, result.withdrawn) == ("strict-not-met", {"sum-in-16-bits"})
+    [offer] = [step for step in result.report.next_steps if step.options == {"accuracy": "approximate"}]
+    assert "would be whole" in offer.text and "of the labels changed" in offer.text
     allowed = rewrite(FAULTS / "grow_255.tflite", target="ethos-u55", strict=True, accuracy="approximate")
     [output] = [found for found in allowed.report.verification.outputs if found.name == "class"]
     assert (allowed.failure, allowed.verdict, output.max_steps > 100) == (None, "approximate", True)

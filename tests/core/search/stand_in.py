@@ -1,6 +1,7 @@
 """A compiler for ONNX whose faults a test chooses: the part of a node's name before `_` says what it does there."""
 
 import os
+import re
 import socket
 import time
 from pathlib import Path
@@ -11,6 +12,10 @@ import onnxruntime
 
 def load():
     return "1.0"
+
+
+def refusals_in(log):
+    return [{"op": op, "reason": "No", "tensor": name} for op, name in re.findall(r"Refused (\w+) (\S+)", log)]
 
 
 def ask(model, question, log):
@@ -25,6 +30,10 @@ def ask(model, question, log):
     time.sleep(float(os.environ.get("STAND_IN_SECONDS", 0)))
     if os.environ.get("STAND_IN_ABORTS_ON") in ops and len(nodes) >= int(os.environ.get("STAND_IN_FROM_SIZE", 0)):
         os.abort()
+    refused = [node for node in nodes if node.op_type in os.environ.get("STAND_IN_REFUSES", "").split()]
+    for node in refused:
+        os.write(1, f"Refused {node.op_type} {node.output[0]}\n".encode())
+    os.write(1, b"Compiling\n")
     if "abort" in kinds or {"first", "second"} <= kinds:
         os.abort()
     if "hang" in kinds:
@@ -36,7 +45,6 @@ def ask(model, question, log):
         socket.create_connection(("127.0.0.1", int(os.environ["STAND_IN_PORT"])))
     if "tell" in kinds:
         return {"error": " ".join(name for name in os.environ if name.startswith(("SHAPEWRIGHT", "AWS"))) or "nothing"}
-    refused = [node for node in nodes if node.op_type in os.environ.get("STAND_IN_REFUSES", "").split()]
     cycles = (
         sum(100 if op == os.environ["STAND_IN_SLOW"] else 1 for op in ops) if "STAND_IN_SLOW" in os.environ else None
     )

@@ -23,10 +23,11 @@ NO_COS = {
 def test_float16_overflows_are_named(rewrite):
     model = """g (float[2,3] x) => (float[2,3] y) <float big = {1e6}, float fine = {6e4}, float low = {1e-6}> {
         s = Sigmoid(x) f = Mul(s, fine) t = Mul(s, big) u = Add(t, f) y = Mul(u, low) }"""
-    for report in (rewrite(model, target="qnn-htp").report, rewrite.check(model, "qnn-htp")):
+    for report in (rewrite(model, target="qnn-htp", skip=["float16"]).report, rewrite.check(model, "qnn-htp")):
         found = [(overflow.name, overflow.is_constant) for overflow in report.device.float16_overflows]
         assert found == [("big", True), ("t", False), ("u", False)]
         assert any("the constant 'big'" in warning for warning in report.warnings)
+    assert rewrite(model, target="qnn-htp").report.device.float16_overflows == []
     assert rewrite(model, target="openvino").report.device.float16_overflows == []
 
 
@@ -92,7 +93,7 @@ def test_velas_reason_is_found_for_an_op_with_a_fused_activation(rewrite):
     assert "refuses it: Unsupported kernel stride" in violations[0].message
 
 
-def test_a_quantized_public_model_that_the_gpu_miscomputes_is_flagged(rewrite):
-    report = rewrite(shared_model("tflite/dtln2_dynrange.tflite"), **asking("litert-gpu")).report
-    assert report.device.after.status == "wrong"
-    assert report.violations.after[0].node
+def test_a_quantized_public_models_own_noise_is_no_fault_of_the_gpu(rewrite):
+    device = rewrite(shared_model("tflite/dtln2_dynrange.tflite"), **asking("litert-gpu")).report.device
+    assert (device.after.status, device.after.relative_error > 0.02) == ("whole", True)
+    assert "the model itself amplifies" in device.results_note

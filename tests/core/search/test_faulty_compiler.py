@@ -119,3 +119,27 @@ def test_one_that_does_not_load_gives_a_forecast_or_an_error(rewrite, tmp_path, 
     assert "no libfoo" in device.reason and "shapewright compilers install qnn" in device.reason
     with pytest.raises(CompilerRequiredError, match="no libfoo"):
         judged(rewrite, chain())
+
+
+def test_a_crash_keeps_the_refusals_that_came_before_it(rewrite, monkeypatch):
+    monkeypatch.setenv("STAND_IN_REFUSES", "Cos")
+    result = judged(rewrite, chain(ops={2: "Cos", 4: "Cos"}, abort=9))
+    assert (result.report.device.after.status, blamed(result)) == ("crashed", ["abort_9", "plain_2", "plain_4"])
+
+
+def test_wrong_results_without_a_cure_fail_the_run_unless_they_are_allowed(rewrite, monkeypatch):
+    monkeypatch.setenv("STAND_IN_MISCOMPUTES", "Cos")
+    result = judged(rewrite, model := chain(ops={7: "Cos"}))
+    assert (result.failure.kind, result.path, "Cos 'plain_7'" in result.failure.detail) == ("device-wrong", None, True)
+    offers = [step.options for step in result.report.next_steps]
+    assert offers == [{"cut_at": ["t7"]}, {"device_tolerance": 0.55}]
+    for offer in offers:
+        assert judged(rewrite, model, strict=True, **offer).failure is None
+
+
+def test_the_report_says_what_ran_the_model_or_that_nothing_did(rewrite):
+    device = judged(rewrite, chain()).report.device
+    assert (device.after.ran_on, "An emulator is no device" in device.results_note) == ("Qualcomm's HTP emulator", True)
+    assert device.after.cosine_similarity == pytest.approx(1)
+    forecast = rewrite(chain(), target=TARGET).report.device
+    assert (forecast.after.ran_on, forecast.results_note) == (None, "Results on the device were not checked.")

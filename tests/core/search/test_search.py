@@ -3,6 +3,7 @@
 import pytest
 
 from core.base.files import ModelFiles
+from core.formats.onnx.builder import OnnxBuilder
 from core.options import parse_options
 from core.pipeline import optimize
 from core.targets.catalog import built_in_targets
@@ -111,3 +112,15 @@ def test_a_real_compiler_needs_no_profile(rewrite, name, target):
     bare = built_in_targets()[target].model_dump(mode="json") | {"constraints": []}
     result = rewrite(REFUSALS / name, target=bare, compiler="required", strict=True)
     assert (result.failure, ask(target, result.path).status) == (None, "whole")
+
+
+def test_a_cure_that_verification_withdraws_is_replaced_by_its_rival(search, monkeypatch):
+    """The profile's cure is made to negate its operand."""
+    reshape = OnnxBuilder.single_reshape
+    monkeypatch.setattr(
+        OnnxBuilder, "single_reshape", lambda self, x, *a, **k: reshape(self, self.op("Neg", [x], "wrong"), *a, **k)
+    )
+    no_gather = {"name": "g", "test": "no-ops", "ops": ["Gather"], "reason": "No", "cured_by": ["gather-to-reshape"]}
+    result = search(GATHER, faults={"refuses": "Gather"}, target=KNOWS_NOTHING | {"constraints": [no_gather]})
+    assert (status(result), result.verdict, result.withdrawn) == ("whole", "identical", {"gather-to-reshape"})
+    assert result.changes("gather-to-slice")
