@@ -5,17 +5,24 @@ import re
 import runpy
 import shlex
 import subprocess
+import textwrap
 from zipfile import ZipFile
 
 import pytest
 
 from bench.examples import models
+from core.backends.answer import Answer
+from core.checks import catalog as checks
+from core.checks.finding import Problem
 from core.engine import catalog
 from core.engine.rule import Rule
+from core.options import Options
+from core.search.objective import standing
 from tests.app.server import free_port, running
 from tests.project.installed import ROOT
 
 README = (ROOT / "README.md").read_text()
+LOOP, NEW_RULE, NEW_CHECK = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -23,7 +30,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_readmes_commands(tmp_path):
     start, test, *commands = "".join(re.findall(r"```sh\n(.*?)```", README, re.DOTALL)).splitlines()
     ((shown, printed),) = re.findall(r"```console\n\$ (.*?)\n(.*?)```", README, re.DOTALL)
-    assert test.split("#")[0].strip() in (ROOT / ".ci/run").read_text().splitlines()
+    assert f"{test.split('#')[0].strip()} --all" in (ROOT / ".ci/run").read_text().splitlines()
     for name in ("run.py", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     port, env = free_port(), os.environ | {"SHAPEWRIGHT_DATA_DIR": str(tmp_path / "data"), "no_proxy": "localhost"}
@@ -54,11 +61,23 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("is_quantized", [False, True])
 @pytest.mark.parametrize("format_name", ["onnx", "tflite"])
 def test_the_manuals_new_rule_works(rewrite, monkeypatch, format_name, is_quantized):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
-    exec(code, names := {})
+    exec(NEW_RULE, names := {})
     (new,) = [found for found in names.values() if isinstance(found, Rule)]
     monkeypatch.setattr(catalog, "RULES", (*catalog.RULES, new))
 
     path = models.write(new.examples[0], format_name, is_quantized, rewrite.new_folder())
     assert rewrite.checked(path, new.name, verdicts=["identical", "close"]).changes(new.name)
-    assert len(code.splitlines()) < 25
+    assert len(NEW_RULE.splitlines()) < 25
+
+
+def test_the_manual_shows_the_loop_as_it_is():
+    assert (ROOT / "core/search/loop.py").read_text().endswith(textwrap.indent(LOOP, "    "))
+
+
+def test_the_manuals_new_check_orders_candidates(monkeypatch):
+    exec(NEW_CHECK, names := {})
+    monkeypatch.setattr(Problem, "TOO_MUCH_MEMORY", Problem.PARTITIONS, raising=False)
+    monkeypatch.setattr(checks, "DEVICE_CHECKS", (*checks.DEVICE_CHECKS, names["check_memory"]))
+    answers = [Answer(partitions=1, memory_bytes=size << 10) for size in (512, 600, 700)]
+    fits, over, far_over = (standing(checks.findings_in(answer, Options())) for answer in answers)
+    assert standing([]) == fits < over < far_over

@@ -81,6 +81,8 @@ def test_a_mask_that_does_no_harm_gets_no_warning(rewrite):
 
 
 def test_a_near_tie_before_a_top_k_is_no_fault(rewrite):
-    model = """g (float[1,64] x, float[1,64] boxes) => (float[1,8] y) <int64[1] k = {8}, float a = {1e-4}, float one = {1}> {
-        small = Mul(x, a)  scores = Add(small, one)  best, places = TopK(scores, k)  y = GatherElements<axis = 1>(boxes, places) }"""
+    model = """g (float[1,64] x, float[1,64] boxes) => (float[1,8] y)
+        <int64[1] k = {8}, float tiny = {1e-4}, float one = {1}> {
+        small = Mul(x, tiny)  scores = Add(small, one)  best, places = TopK(scores, k)
+        y = GatherElements<axis = 1>(boxes, places) }"""
     assert rewrite(model, **asking("qnn-htp")).report.device.after.status == "whole"

@@ -116,11 +116,13 @@ def test_a_real_compiler_needs_no_profile(rewrite, name, target):
 
 def test_a_cure_that_verification_withdraws_is_replaced_by_its_rival(search, monkeypatch):
     """The profile's cure is made to negate its operand."""
+    no_gather = {"name": "g", "test": "no-ops", "ops": ["Gather"], "reason": "No", "cured_by": ["gather-to-reshape"]}
+    options = {"faults": {"refuses": "Gather"}, "target": KNOWS_NOTHING | {"constraints": [no_gather]}}
+    assert search(GATHER, **options).report.passes.count("gather-to-slice") == 0
     reshape = OnnxBuilder.single_reshape
     monkeypatch.setattr(
         OnnxBuilder, "single_reshape", lambda self, x, *a, **k: reshape(self, self.op("Neg", [x], "wrong"), *a, **k)
     )
-    no_gather = {"name": "g", "test": "no-ops", "ops": ["Gather"], "reason": "No", "cured_by": ["gather-to-reshape"]}
-    result = search(GATHER, faults={"refuses": "Gather"}, target=KNOWS_NOTHING | {"constraints": [no_gather]})
-    assert (status(result), result.verdict, result.withdrawn) == ("whole", "identical", {"gather-to-reshape"})
+    result = search(GATHER, **options)
+    assert (status(result), result.verdict, result.ops["Neg"]) == ("whole", "identical", 0)
     assert result.changes("gather-to-slice")
