@@ -73,7 +73,8 @@ def _optimized(files: ModelFiles, options: dict[str, Any], answers: dict[bytes, 
         start = time.perf_counter()
         outcome = optimize(files, parse_options(options), Path(folder), with_pictures=False)
         seconds = time.perf_counter() - start
-        assert outcome.files, outcome.failure
+        if not outcome.files:
+            return outcome.report, "no model", seconds
         path = Path(folder, outcome.files[0])
         if (content := path.read_bytes()) not in answers:
             answers[content] = ask(_judge(options["target"]), path).status

@@ -22,7 +22,7 @@ from core.targets.pinning import has_dynamic_shapes, pinning_remedy
 from core.targets.profile import Target
 
 _MOST_NODES_TRACED_FOR_CHECK = 64
-_NOISE = "The error is rounding that the model itself amplifies on these inputs, as it does on the CPU. "
+_NOISE = "The error is rounding, which the model itself amplifies or adds up, and no fault of the device. "
 
 
 class DeviceAccount:

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.settings import Settings
-from core.backends.catalog import BACKENDS
+from core.backends.catalog import backend_for
 from tests.app.answers import detail_of, report_in, unzip, upload
 from tests.app.server import environment, eventually, serving, working
 from tests.app.services import redis_server
@@ -42,7 +42,7 @@ def test_all_four_compilers_work():
     for target in ("ethos-u55", "qnn-htp", "litert-gpu", "rknn"):
         need_compiler(target)
     statuses = json.loads(shapewright("compilers", "--json").stdout)
-    assert [status["name"] for status in statuses if status["version"]] == ["vela", "qnn", "litert-gpu", "rknn"]
+    assert [status["name"] for status in statuses if status["version"]] == ["litert-gpu", "qnn", "rknn", "vela"]
 
 
 def test_a_missing_compiler_is_a_forecast_that_says_how_to_get_it(without_rknn, tmp_path):
@@ -79,7 +79,7 @@ def wheel(folder, name, files):
 
 
 def offer_as_rknn(monkeypatch, package):
-    offered = replace(BACKENDS[-1], packages=(package,), without_dependencies=())
+    offered = replace(backend_for("rk3588"), packages=(package,), without_dependencies=())
     monkeypatch.setattr("core.backends.install.BACKENDS", (offered,))
 
 

@@ -27,7 +27,9 @@ def test_shared_model_is_normalized(rewrite, name):
 
 @each_shared_model
 def test_shared_model_is_broadcast_explicitly(rewrite, name):
-    result = rewrite.checked(shared_model(name), *EVERY_BROADCAST_PASS, verify={"runs": 1})
+    # Silero's branches have powers of unknown rank. Stretching one may round otherwise, and cannot be run alone.
+    unchecked = ["*stft/Pow*"] * ("nested_if" in name)
+    result = rewrite.checked(shared_model(name), *EVERY_BROADCAST_PASS, keep=unchecked, verify={"runs": 1})
     if "op6" not in name:
         skipped = {skip.node for skip in result.report.skipped}
         assert set(oracle.implicit_broadcasts(result.onnx, working_inputs(name))) <= skipped

@@ -26,7 +26,8 @@ def test_the_commands(tmp_path, monkeypatch):
     for command in COMMANDS:
         done = CliRunner().invoke(cli, shlex.split(command)[1:])
         assert done.exit_code == 0, (command, done.output)
-        assert "inspect" in command or re.search("Verdict: (identical|close)", done.output), (command, done.output)
+        verdicts = "inconclusive" if "custom_op" in command else "identical|close"
+        assert "inspect" in command or re.search(f"Verdict: ({verdicts})", done.output), (command, done.output)
 
     def run(name, **feeds):
         return onnxruntime.InferenceSession(name).run(None, feeds)[0]

@@ -111,7 +111,7 @@ def test_a_check_and_a_strict_failure_are_headed_by_their_answer(page, show, rew
     show(rewrite(MIXED.replace("Cos", "Sin"), target=NO_SUB_OR_COS, strict=True))
     expect(page.locator("header.bad h1")).to_contain_text("No model is returned")
     expect(page.locator("header")).to_contain_text(
-        "--strict is set, and the model still has 1 violation. The first, at Sin"
+        "--strict is set, and the model still has 1 violation. The first fault, at Sin"
     )
     expect(page.locator("#left summary").last).to_contain_text("Stops compilation")
 

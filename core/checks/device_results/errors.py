@@ -24,6 +24,8 @@ _GROSS_ERROR, _GROSS_COSINE = 0.25, 0.99
 _TIMES_THE_NOISE_IF_GROSS = 2
 """On made-up pixels, one step of input moves a quantized MoveNet's heat maps by half their size."""
 _ROUNDED_RUNS = 4
+_COSINE_OF_ROUNDING = 0.999
+_MOST_LAYERS = 100
 _MASK_ON_THE_CPU, _MASK_IN_FLOAT16 = -1e9, -1e4
 
 
@@ -53,7 +55,9 @@ def output_errors(
 
 
 def _is_noise(error: float, cosine: float | None, run: Expected, value: Value, usual: float) -> bool:
-    """Whether the model itself amplifies rounding this much. A device also rounds every layer's result."""
+    """Whether the layers' roundings add up to this much, or the model itself amplifies a rounding so much."""
+    if (cosine or 0) > _COSINE_OF_ROUNDING and error <= _FLOAT16_STEP_BELOW_1 * min(run.layers, _MOST_LAYERS):
+        return True
     is_gross = error > _GROSS_ERROR or (cosine is not None and cosine < _GROSS_COSINE)
     times, runs = (_TIMES_THE_NOISE_IF_GROSS, 1) if is_gross else (_TIMES_THE_NOISE, _ROUNDED_RUNS)
     moved = (_error(run, value, run.with_roundings(seed)[value.name], usual)[0] for seed in range(runs))

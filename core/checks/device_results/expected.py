@@ -1,6 +1,6 @@
 """The inputs on which a compiled model runs, and what the CPU gives for them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -16,9 +16,10 @@ from core.checks.equivalence.output_kinds import OutputKinds
 from core.checks.equivalence.samples import Samples
 from core.checks.equivalence.values import is_mask
 from core.checks.equivalence.watching import thinned
-from core.graph.graph import Graph, Value, is_op
+from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.pieces import fragment_of, nodes_behind
+from core.graph.roles import Role
 from core.graph.tensor import Array
 from core.options import VerifyOptions
 
@@ -41,6 +42,8 @@ class Expected:
     """For a piece, the whole model's inputs that led to `feeds`."""
     with_roundings: Callable[[int], Mapping[str, Any]]
     """By a seed: the CPU's results when the inputs, and a whole model's weights, move as in float16."""
+    layers: int
+    """How many nodes sum products."""
     number: int = 0
     """Its place among the whole model's runs."""
 
@@ -131,7 +134,17 @@ class ExpectedRuns:
             measured = fragment_of(set(piece.nodes), [value for value in computed if value not in piece.inputs])
             again = model.open_fragment(measured, {v.name: feeds[v.name] for v in measured.inputs}, runtime)
             rounded = cache(lambda seed: again.run(_rounded_inputs(feeds, seed)))
-            return Expected(graph.name, feeds, results, piece.outputs, kinds, whole.feeds, rounded, number)
+            return Expected(
+                graph.name,
+                feeds,
+                results,
+                piece.outputs,
+                kinds,
+                whole.feeds,
+                rounded,
+                _layers(piece.nodes, model),
+                number,
+            )
         return None
 
     def _runs(self, model: Model, entry: Graph, samples: Mapping[str, Feeds], most: int = 1) -> Iterator[Expected]:
@@ -155,10 +168,14 @@ class ExpectedRuns:
             same_entry = next(graph for graph in twin.entries() if graph.name == entry.name)
             return twin.open(same_entry, baseline.setup).run(_rounded_inputs(feeds, seed))
 
+        layers = _layers(entry.nodes, model)
         for feeds, results in (run.load() for run in baseline.runs if not run.is_extra):
-            yield Expected(
-                entry.name, feeds, results, entry.outputs, kinds, feeds, cache(partial(with_roundings, feeds))
-            )
+            rounded = cache(partial(with_roundings, feeds))
+            yield Expected(entry.name, feeds, results, entry.outputs, kinds, feeds, rounded, layers)
+
+
+def _layers(nodes: Iterable[Node], model: Model) -> int:
+    return sum(model.dialect.has_role(node, Role.WEIGHTED) for node in nodes)
 
 
 def _negative(feeds: Feeds) -> Feeds:

@@ -2,7 +2,7 @@ import math
 
 from core.engine.context import Context
 from core.engine.matching import only_reader, other_operand
-from core.engine.rule import ONNX_AND_TFLITE, Stage, rule
+from core.engine.rule import ONNX_AND_TFLITE, rule
 from core.graph.accuracy import REGROUPED
 from core.graph.contents import uniform_number
 from core.graph.graph import Node
@@ -16,7 +16,6 @@ from core.rules.helpers.norms import exponent_of
     "A variance spelt `mean(x²) - mean(x)²` becomes `mean((x - mean(x))²)`. In float16 the first form overflows, or "
     "cancels to nothing.",
     on=Operation.SUB,
-    stage=Stage.FUSE,
     formats=ONNX_AND_TFLITE,
     bound=REGROUPED,
     floats_only=True,

@@ -21,7 +21,7 @@ _MARK = "/Unit"
     "The root in a spelt-out norm of any kind squares its operand divided by its largest magnitude, and is multiplied "
     "by that afterwards. So no square overflows float16, and no epsilon underflows.",
     on=(Operation.SQRT, Operation.POW, "RSQRT", Operation.DIV, Operation.MUL),
-    after=("rms-norm-to-op", "drop-scale-before-norm"),
+    after=("centre-variance", "rms-norm-to-op", "drop-scale-before-norm"),
     formats=ONNX_AND_TFLITE,
     bound=REGROUPED,
     floats_only=True,
