@@ -157,7 +157,8 @@ def main() -> None:
     rows = defaultdict(list)
     for folder in given.folders:
         for name, entry in json.loads((folder / "index.json").read_text()).items():
-            for target in (target for target in entry["targets"] if target in (given.target or [target])):
+            wanted = [] if name.endswith(".onnxtxt") else given.target or entry["targets"]  # Text is for the tests.
+            for target in (target for target in entry["targets"] if target in wanted):
                 if (pair := f"{name} on {target}") not in known:
                     known[pair] = vars(measure(folder / name, target, entry.get("input_shapes", {}), given))
                     given.results.write_text(json.dumps(known, indent=1))

@@ -28,7 +28,8 @@ class DeviceError(_Fixed):
     """As a share of the output's largest magnitude."""
     cosine_similarity: float | None
     is_too_far: bool
-    is_wrong_on_large_inputs: bool = False
+    wrong_extremes: int = 0
+    """On how many of the extreme inputs, large ones and zeros, the results are wrong."""
 
 
 class Answer(_Fixed):

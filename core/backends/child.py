@@ -242,7 +242,17 @@ def save_runs(path: str | Path, runs: list[dict[str, Any]]) -> None:
     """Named arrays for each run, in a form that any NumPy reads. A tensor's name may be no keyword."""
     import numpy as np
 
-    np.savez(path, *(array for run in runs for array in run.values()), names=json.dumps([list(run) for run in runs]))
+    def storable(array: Any) -> Any:
+        """Strings are objects to onnxruntime. Sequences and maps are not compared."""
+        if not isinstance(array, np.ndarray):
+            return np.zeros(0)
+        return array.astype(str) if array.dtype.hasobject else array
+
+    np.savez(
+        path,
+        *(storable(array) for run in runs for array in run.values()),
+        names=json.dumps([list(run) for run in runs]),
+    )
 
 
 def load_runs(path: str | Path) -> list[dict[str, Any]]:

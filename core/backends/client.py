@@ -94,7 +94,7 @@ class Client:
             has_timed_out = reply.pop("timed_out")
             if reply.pop("has_run", False) and runs:
                 reply["results"] = runs.judge(child.load_runs(outputs))
-                reply["run_error"] = None if reply["results"] else "none of the inputs fits the compiled model"
+                reply["run_error"] = None if reply["results"] else "it gave no numbers to compare"
             answer = Answer(**reply)
             for path in (inputs, outputs):
                 path.unlink(missing_ok=True)

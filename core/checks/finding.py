@@ -12,12 +12,12 @@ class Problem(IntEnum):
     WRONG_ON_THE_DEVICE = auto()
     REFUSED_NODES = auto()
     PARTITIONS = auto()
-    WRONG_ON_LARGE_INPUTS = auto()
+    WRONG_ON_EXTREME_INPUTS = auto()
 
     @property
     def is_a_violation(self) -> bool:
-        """Real inputs may never be that large. So that is cured where it can be, and is not held against a model."""
-        return self is not Problem.WRONG_ON_LARGE_INPUTS
+        """Real inputs may never be like that. So that is cured where it can be, and is not held against a model."""
+        return self is not Problem.WRONG_ON_EXTREME_INPUTS
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from core.backends.answer import Answer
+from core.backends.answer import Answer, DeviceError
 from core.backends.client import Question
 from core.base.stages import Stages
 from core.checks.catalog import findings_in
@@ -40,6 +40,8 @@ class Judge:
         self, options: Options, equivalence: EquivalenceCheck, questions: Questions | None, stages: Stages
     ) -> None:
         self._options, self._equivalence, self._questions, self._stages = options, equivalence, questions, stages
+        self._fault: DeviceError | None = None
+        """Once results were wrong, only a run can show that they no longer are."""
         self.approximate: Judged | None = None
         """The first candidate that only `accuracy` set to approximate would allow."""
 
@@ -75,4 +77,8 @@ class Judge:
         if question is None or self._questions is None:
             return None
         with self._stages("compile"):
-            return self._questions.answer(question)
+            answer = self._questions.answer(question)
+        if answer.run_error and self._fault:
+            return answer.model_copy(update={"results": self._fault})
+        self._fault = answer.results if answer.is_wrong else self._fault
+        return answer

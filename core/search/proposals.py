@@ -89,7 +89,7 @@ class DeviceProposals:
             yield from self._without_hidden_harm(judged)
         if is_worth_mending and self._is_worse(best, self._input):
             yield judged.candidate.plan.without_any_pass(f"With the changes, {self._title} {best.findings[0].reason}")
-        if judged is best and judged.findings[-1].problem is Problem.WRONG_ON_LARGE_INPUTS:
+        if judged is best and judged.findings[-1].problem is Problem.WRONG_ON_EXTREME_INPUTS:
             yield from self._with_guards(judged)
 
     def _with_guards(self, judged: Judged) -> Iterator[Plan]:

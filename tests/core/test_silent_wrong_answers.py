@@ -32,3 +32,9 @@ def test_our_own_changes_do_not_break_rockchips_compiler(rewrite, name):
     result = rewrite(FAULTS / name, **asking("rknn"))
     assert result.report.device.after.status in ("whole", "split")
     assert ask("rknn", result.path).error is None
+
+
+def test_each_signature_runs_on_the_gpu_by_itself(rewrite):
+    """A Relu and an Exp, whose tensors have the same names."""
+    state = rewrite(FAULTS / "gpu_two_signatures.tflite", **asking("litert-gpu")).report.device.after
+    assert (state.status, state.relative_error < 0.005) == ("whole", True)

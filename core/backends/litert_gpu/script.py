@@ -67,10 +67,12 @@ def _compiled(model: Path, *, falls_back: bool) -> Any:
 
 
 def _run(model: Path, falls_back: bool, feeds: dict[str, Any]) -> dict[str, Any]:
-    """Runs each signature that takes these inputs."""
+    """Runs the signature that is named, or else each that takes these inputs."""
     compiled, results = _compiled(model, falls_back=falls_back), {}
     for signature in range(compiled.get_num_signatures()):
-        results.update(_run_signature(compiled, signature, feeds))
+        key = compiled.get_signature_by_index(signature)["key"]
+        if feeds.get("#signature", key) == key:
+            results.update(_run_signature(compiled, signature, feeds))
     return results
 
 

@@ -4,8 +4,12 @@ import hashlib
 import pickle
 import shutil
 from collections.abc import Callable, Collection, Sequence
+from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
+
+import numpy as np
 
 from core.backends.answer import Answer, DeviceError
 from core.backends.client import Arrays, Client, DeviceRuns, Question
@@ -19,9 +23,24 @@ from core.graph.graph import Node
 from core.graph.model import Model, RunError
 from core.graph.pieces import nodes_after, piece_of, weight_makers
 
-_MOST_JUMPS_IN_A_ROW = 3
 _AN_OVERFLOW = 0.1
-"""The least relative error that counts on large inputs."""
+"""The least relative error that counts on extreme inputs."""
+_SIGNATURE = "#signature"
+"""Among a run's inputs, for a model that has several."""
+
+
+class Jumps(Enum):
+    """What to do if outputs after a top-k or a threshold are off. A near tie there changes all that follows."""
+
+    CUT = auto()
+    """Run the jumps and the rest apart, each on the CPU's values. The nodes must stay until the answer comes."""
+    IGNORE = auto()
+    COMPARE = auto()
+
+
+@cache
+def _digest_of_the_judging_code() -> bytes:
+    return b"".join(map(digest_of, (Path(__file__), *sorted(Path(errors.__file__).parent.glob("*.py")))))
 
 
 class Questions:
@@ -48,8 +67,9 @@ class Questions:
             path.symlink_to(paths[0].name)  # Compilers go by a file's ending.
         expected = self.expected.of_model if self.backend.runs_on else []
         names = {(g.name, v.name): model.name_in_file(v) for g in model.entries() for v in (*g.inputs, *g.outputs)}
-        large = self.expected.on_large_inputs(model) if expected else []
-        runs = self._runs(model, model.main.ordered(), expected, names, runs_if_split, _MOST_JUMPS_IN_A_ROW, large)
+        extreme = self.expected.on_extreme_inputs(model) if expected else []
+        nodes = [node for entry in model.entries() for node in entry.ordered()]
+        runs = self._runs(model, nodes, expected, names, runs_if_split, Jumps.CUT, extreme)
         return self._client.begin(path, model.digests(paths), runs)
 
     def begin_piece(
@@ -59,7 +79,7 @@ class Questions:
         doing: str,
         run: int | None = None,
         seconds: float | None = None,
-        jumps_left: int = 0,
+        jumps: Jumps = Jumps.IGNORE,
     ) -> Question | None:
         """None if the nodes cannot stand alone. With `run`, the piece also runs on its values of that run."""
         piece, folder = piece_of(nodes), Path(mkdtemp(dir=self._scratch))
@@ -70,7 +90,7 @@ class Questions:
             return None
         self._count(doing)
         expected = self.expected.of_piece(model, piece, run) if run is not None and self.backend.runs_on else None
-        runs = self._runs(model, piece.nodes, [expected], {}, True, jumps_left) if expected else None
+        runs = self._runs(model, piece.nodes, [expected], {}, True, jumps) if expected else None
         question = self._client.begin(path, list(map(digest_of, sorted(folder.iterdir()))), runs, seconds)
         question.afterwards(lambda: shutil.rmtree(folder))
         return question
@@ -78,7 +98,7 @@ class Questions:
     def about_piece(
         self, model: Model, nodes: Collection[Node], doing: str, run: int | None = None, seconds: float | None = None
     ) -> Answer | None:
-        question = self.begin_piece(model, nodes, doing, run, seconds)
+        question = self.begin_piece(model, nodes, doing, run, seconds, Jumps.CUT)
         return self.answer(question) if question else None
 
     def _count(self, doing: str) -> None:
@@ -92,15 +112,16 @@ class Questions:
         expected: Sequence[Expected],
         names: dict[tuple[str, str], str],
         if_split: bool,
-        jumps_left: int,
-        large: Sequence[Expected] = (),
+        jumps: Jumps,
+        extreme: Sequence[Expected] = (),
     ) -> DeviceRuns | None:
         """`names` are the tensors' names in the file, where those differ."""
         if not expected:
             return None
-        behind = nodes_after(nodes, jumps_among(nodes, model.dialect))
-        after_a_jump = {value.name for node in behind for value in node.outputs}.difference(expected[0].kinds.labels)
-        every_run = [*expected, *large]
+        every_run = [*expected, *extreme]
+        behind = nodes_after(nodes, jumps_among(nodes, model.dialect)) if jumps is not Jumps.COMPARE else ()
+        labels = (name for run in expected for name in run.kinds.labels)
+        after_a_jump = {value.name for node in behind for value in node.outputs}.difference(labels)
 
         def judge(outputs: list[Arrays]) -> DeviceError | None:
             actual = [
@@ -108,31 +129,39 @@ class Questions:
                 for run, given in zip(every_run, outputs, strict=True)
             ]
             found = list(errors.output_errors(expected, actual[: len(expected)], self._tolerance))
-            if unsure := [error for error in found if error.is_too_far and error.output in after_a_jump]:
-                found = [error for error in found if error.output not in after_a_jump]
-                found += self._around_jumps(model, nodes, behind, unsure[0].run, jumps_left) if jumps_left else []
+            unsure = [error for error in found if error.is_too_far and error.output in after_a_jump]
+            apart = self._without_jumps(model, nodes, unsure[0].run) if unsure and jumps is Jumps.CUT else []
+            if apart or (unsure and jumps is Jumps.IGNORE):
+                found = [error for error in found if error.output not in after_a_jump] + apart
             worst = max(found, key=lambda error: (error.is_too_far, error.relative_error), default=None)
-            if worst and not worst.is_too_far:
-                on_large = errors.output_errors(large, actual[len(expected) :], max(self._tolerance, _AN_OVERFLOW))
-                is_wrong = any(error.is_too_far and error.output not in after_a_jump for error in on_large)
-                return worst.model_copy(update={"is_wrong_on_large_inputs": is_wrong})
-            return worst
+            if worst is None or worst.is_too_far:
+                return worst
+            tolerance = max(self._tolerance, _AN_OVERFLOW)
+            each = (
+                errors.output_errors([run], [got], tolerance)
+                for run, got in zip(extreme, actual[len(expected) :], strict=True)
+            )
+            count = sum(any(e.is_too_far and e.output not in after_a_jump for e in of_run) for of_run in each)
+            return worst.model_copy(update={"wrong_extremes": count})
 
         inputs = [{names.get((run.graph, name), name): array for name, array in run.feeds.items()} for run in every_run]
-        identity = hashlib.sha256(digest_of(Path(errors.__file__)) + repr(self._tolerance).encode())
+        if names and len(entries := {entry.name: entry for entry in model.entries()}) > 1:
+            for feeds, run in zip(inputs, every_run, strict=True):
+                feeds[_SIGNATURE] = np.array(model.signature_name(entries[run.graph]))
+        identity = hashlib.sha256(_digest_of_the_judging_code() + repr((self._tolerance, jumps)).encode())
         for arrays in (arrays for run in every_run for arrays in (run.feeds, run.results)):
             for name, array in arrays.items():
-                identity.update(name.encode() + (array.tobytes() if hasattr(array, "tobytes") else pickle.dumps(array)))
+                is_plain = isinstance(array, np.ndarray) and not array.dtype.hasobject
+                identity.update(name.encode() + (array.tobytes() if is_plain else pickle.dumps(array)))
         return DeviceRuns(inputs, judge, identity.digest(), if_split)
 
-    def _around_jumps(
-        self, model: Model, nodes: Sequence[Node], behind: set[Node], run: int, jumps_left: int
-    ) -> list[DeviceError]:
-        """A near tie before a top-k or a threshold changes all that follows, and is no fault. So the two sides run
-        apart, and the second gets the CPU's choices."""
-        makers = weight_makers(nodes)
-        sides = ([n for n in nodes if (n in behind) == is_second and n not in makers] for is_second in (False, True))
-        doing = "running both sides of a top-k or a threshold"
-        questions = [self.begin_piece(model, side, doing, run, jumps_left=jumps_left - 1) for side in sides]
-        answers = [question.answer() for question in questions if question]
-        return [answer.results for answer in answers if answer.results]
+    def _without_jumps(self, model: Model, nodes: Sequence[Node], run: int) -> list[DeviceError]:
+        """Empty if the rest does not run by itself, so that nothing clears the model."""
+        graph, makers = self.expected.of_model[run].graph, weight_makers(nodes)
+        nodes = [node for node in nodes if node not in makers and node.graph and node.graph.name == graph]
+        jumps = jumps_among(nodes, model.dialect)
+        doing = "running a top-k or a threshold apart from the rest"
+        sides = ([node for node in nodes if (node in jumps) == is_jump] for is_jump in (False, True))
+        questions = [self.begin_piece(model, side, doing, run, jumps=Jumps.COMPARE) if side else None for side in sides]
+        rest, of_jumps = (question and question.answer().results for question in questions)
+        return [found for found in (rest, of_jumps) if found] if rest else []

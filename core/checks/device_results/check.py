@@ -14,5 +14,5 @@ def check_device_results(answer: Answer, options: Options) -> Iterator[Finding]:
         error = answer.results.relative_error
         # In two grades, so that a cure for the worse of two faults counts as progress.
         yield Finding(Problem.WRONG_ON_THE_DEVICE, f"gives results that are {error:.1%} off", 1 + (error > _USELESS))
-    elif answer.results and answer.results.is_wrong_on_large_inputs:
-        yield Finding(Problem.WRONG_ON_LARGE_INPUTS, "gives wrong results on large inputs")
+    elif answer.results and (count := answer.results.wrong_extremes):
+        yield Finding(Problem.WRONG_ON_EXTREME_INPUTS, "gives wrong results on large inputs or on zeros", count)

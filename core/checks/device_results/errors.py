@@ -1,5 +1,6 @@
 """Measures how far a device's outputs are from the CPU's, leaving out what is only noise."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,11 +22,13 @@ _FLOAT16_STEP_BELOW_1 = 1e-3
 _TIMES_THE_NOISE = 16
 """On trained transformers that are right, Qualcomm's emulator is off by up to 10 times that noise."""
 _GROSS_ERROR, _GROSS_COSINE = 0.25, 0.99
-_TIMES_THE_NOISE_IF_GROSS = 2
+_TIMES_THE_NOISE_IF_GROSS = 3
 """On made-up pixels, one step of input moves a quantized MoveNet's heat maps by half their size."""
 _ROUNDED_RUNS = 4
 _COSINE_OF_ROUNDING = 0.999
 _MOST_LAYERS = 100
+_SHOWS_TOKENS = re.compile("(attention|input)_?mask", re.IGNORECASE)
+"""In other masks, such as PyTorch's key_padding_mask, 0 may stand for the real tokens."""
 _MASK_ON_THE_CPU, _MASK_IN_FLOAT16 = -1e9, -1e4
 
 
@@ -46,9 +49,8 @@ def output_errors(
             usual = magnitudes.get((run.graph, value.name), 0)
             error, cosine = _error(run, value, got, usual)
             # A tolerance that the user has tightened is meant as it stands.
-            is_too_far = error > tolerance and not (
-                tolerance >= DEVICE_TOLERANCE and _is_noise(error, cosine, run, value, usual)
-            )
+            may_be_noise = tolerance >= DEVICE_TOLERANCE and not np.isnan(got).any()
+            is_too_far = error > tolerance and not (may_be_noise and _is_noise(error, cosine, run, value, usual))
             yield DeviceError(
                 output=value.name, run=run.number, relative_error=error, cosine_similarity=cosine, is_too_far=is_too_far
             )
@@ -59,10 +61,13 @@ def _is_noise(error: float, cosine: float | None, run: Expected, value: Value, u
     if (cosine or 0) > _COSINE_OF_ROUNDING and error <= _FLOAT16_STEP_BELOW_1 * min(run.layers, _MOST_LAYERS):
         return True
     is_gross = error > _GROSS_ERROR or (cosine is not None and cosine < _GROSS_COSINE)
-    times, runs = (_TIMES_THE_NOISE_IF_GROSS, 1) if is_gross else (_TIMES_THE_NOISE, _ROUNDED_RUNS)
-    moved = (_error(run, value, run.with_roundings(seed)[value.name], usual)[0] for seed in range(runs))
     with suppress(RunError):
-        return error < 1 and any(error <= times * noise for noise in moved)
+        for seed in range(_ROUNDED_RUNS):
+            noise = _error(run, value, run.with_roundings(seed)[value.name], usual)[0]
+            if error <= noise * (_TIMES_THE_NOISE_IF_GROSS if is_gross else _TIMES_THE_NOISE):
+                return True
+            if is_gross and error > noise * _TIMES_THE_NOISE:
+                break  # Another draw will not come near it.
     return False
 
 
@@ -109,7 +114,7 @@ def _is_padding(shape: tuple[int, ...], feeds: Mapping[str, Array]) -> Array:
     hidden = np.zeros(shape, bool)
     for name, mask in feeds.items():
         fits = mask.ndim == 2 and len(shape) > 2 and shape[0] == len(mask) and mask.shape[1] in shape[1:-1]
-        if fits and is_mask(name, mask.dtype):
+        if fits and _SHOWS_TOKENS.search(name) and is_mask(name, mask.dtype):
             axis = shape.index(mask.shape[1], 1)
             hidden |= np.expand_dims(mask == 0, [other for other in range(1, len(shape)) if other != axis])
     return hidden

@@ -20,6 +20,7 @@ from core.graph.graph import Graph, Node, Value, is_op
 from core.graph.model import Feeds, Fragment, Model, RunError
 from core.graph.pieces import fragment_of, nodes_behind
 from core.graph.roles import Role
+from core.graph.shapes import is_static
 from core.graph.tensor import Array
 from core.options import VerifyOptions
 
@@ -77,9 +78,8 @@ class ExpectedRuns:
             return []
         found: list[Expected] = []
         for entry in model.entries():
-            names = {value.name for value in entry.inputs}  # A cut may have removed some.
             given = self._samples.get(entry.name, {})
-            samples = {label: {name: feeds[name] for name in feeds if name in names} for label, feeds in given.items()}
+            samples = {label: _as_compiled(feeds, model, entry) for label, feeds in given.items()}
             found += self._runs(model, entry, samples) if samples else []
             # An emulator is slow, so a large model gets fewer runs.
             affordable = max(affordable_runs(model, entry, self._budget), 1)
@@ -90,24 +90,24 @@ class ExpectedRuns:
             found += made_up
         return [replace(run, number=number) for number, run in enumerate(found)]
 
-    def on_large_inputs(self, model: Model) -> list[Expected]:
-        """Made-up values near 1 overflow no norm, where pixels up to 255 would. Samples show the true scale."""
-        if self._samples or not any(is_op(node, *_ROOTS_AND_EXPONENTIALS) for node in model.nodes()):
+    def on_extreme_inputs(self, model: Model) -> list[Expected]:
+        """Made-up values near 1 overflow no norm, where pixels would. Zeros show an epsilon that underflows."""
+        if not any(is_op(node, *_ROOTS_AND_EXPONENTIALS) for node in model.nodes()):
             return []
-        return self._on_large_inputs
+        return self._on_extreme_inputs
 
     @cached_property
-    def _on_large_inputs(self) -> list[Expected]:
+    def _on_extreme_inputs(self) -> list[Expected]:
         model, found = self._originals.original_as_cut(), list[Expected]()
         for entry in model.entries():
             feeds = next((run.feeds for run in self.of_model if run.graph == entry.name), {})
-            large = {
-                name: array * _LARGE for name, array in feeds.items() if array.dtype == "float32" and array.ndim > 1
-            }
+            floats = {name: array for name, array in feeds.items() if array.dtype == "float32" and array.ndim > 1}
             # The floats beside tokens are a cache, whose scale is the model's own.
             has_tokens = any(a.dtype.kind in "iu" and a.ndim > 1 and not is_mask(n, a.dtype) for n, a in feeds.items())
-            if large and not has_tokens:
-                found += self._runs(model, entry, {"large inputs": {**feeds, **large}})
+            factors = (0,) if self._samples else (0, _LARGE)  # Samples show the true scale.
+            for factor in factors if floats and not has_tokens else ():
+                scaled = {name: array * factor for name, array in floats.items()}
+                found += self._runs(model, entry, {f"inputs times {factor}": {**feeds, **scaled}})
         return found
 
     def of_piece(self, model: Model, piece: Fragment, number: int) -> Expected | None:
@@ -117,6 +117,10 @@ class ExpectedRuns:
         if whole is None or graph is None or graph.name != whole.graph:
             return None
         kinds = OutputKinds.of(piece.nodes, piece.outputs, model.dialect)
+        # A rounding may go either way at its edge, so what counts is the share of elements that differ.
+        kinds.integers.update(
+            v.name for v in piece.outputs if v.producer and model.dialect.has_role(v.producer, Role.ROUNDS)
+        )
         read = (value for node in piece.nodes for value in node.operands)
         wanted = dict.fromkeys((*piece.inputs, *piece.outputs, *(v for v in read if v.name in kinds.scores)))
         computed = [value for value in wanted if value.producer]
@@ -172,6 +176,12 @@ class ExpectedRuns:
         for feeds, results in (run.load() for run in baseline.runs if not run.is_extra):
             rounded = cache(partial(with_roundings, feeds))
             yield Expected(entry.name, feeds, results, entry.outputs, kinds, feeds, rounded, layers)
+
+
+def _as_compiled(feeds: Feeds, model: Model, entry: Graph) -> Feeds:
+    """Repeated or cropped to the shapes that the compiler builds for. A cut may have removed some inputs."""
+    shapes = {value.name: model.shape_when_compiled(value) for value in entry.inputs if value.name in feeds}
+    return {name: np.resize(feeds[name], shape) if is_static(shape) else feeds[name] for name, shape in shapes.items()}
 
 
 def _layers(nodes: Iterable[Node], model: Model) -> int:

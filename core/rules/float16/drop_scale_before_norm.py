@@ -35,7 +35,7 @@ def drop_scale_before_norm(node: Node, ctx: Context) -> Replace | None:
     x, root = divided_by_root(node, ctx) or (None, None)
     if x is None or root is None:
         return None
-    squared = [value for value in root.square.operands if not value.constant]
+    squared = [root.operand] if root.operand else root.square.operands
     smaller = {value: scale_up_of(value, ctx) for value in (x, *squared)}
     (factor, *others) = {factor for _, factor in smaller.values()}
     if factor == 1 or others:

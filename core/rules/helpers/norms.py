@@ -43,6 +43,8 @@ def exponent_of(node: Node, ctx: Context) -> float | None:
 def root_at(node: Node | None, ctx: Context) -> Root | None:
     if node is None or (exponent := exponent_of(node, ctx)) not in (0.5, -0.5) or node.output.dtype != "float32":
         return None
+    if node.output.shape != node.operands[0].shape:
+        return None
     guard, reduce, epsilon = None, node.operands[0].producer, 0.0
     if reduce and ctx.ops.operation(reduce) in (Operation.ADD, Operation.MAX) and len(reduce.operands) == 2:
         total, number = sorted(reduce.operands, key=lambda value: bool(value.constant))
@@ -71,6 +73,7 @@ def divided_by_root(node: Node, ctx: Context) -> tuple[Value, Root] | None:
             exponent_of(maker, ctx) == -1 or (is_op(maker, "Div", "DIV") and uniform_number(maker.input(0)) == 1)
         ):
             maker, is_inverted = maker.operands[-1 if maker.op.lower() == "div" else 0].producer, True
-        if (root := root_at(maker, ctx)) and root.is_reciprocal != is_inverted:
+        root = root_at(maker, ctx) if maker and maker.outputs and maker.output.shape == factor.shape else None
+        if root and root.is_reciprocal != is_inverted:
             return x, root
     return None

@@ -61,7 +61,9 @@ def scale_up_of(value: Value, ctx: Context) -> tuple[Value, float]:
     """The small tensor and the factor, if this rewrite has made the value their product. Else the value and 1."""
     node = value.producer
     if node and ctx.ops.operation(node) is Operation.MUL and node.name.rstrip("_0123456789").endswith("/ScaleUp"):
-        return node.operands[0], uniform_number(node.operands[1]) or 1.0
+        factor = uniform_number(node.operands[1]) or 0
+        if math.frexp(factor)[0] == 0.5 and node.operands[0].shape == value.shape:  # A power of two.
+            return node.operands[0], factor
     return value, 1.0
 
 

@@ -51,6 +51,8 @@ def ask(model, question, log):
     factor = 1.5 if os.environ.get("STAND_IN_MISCOMPUTES") in ops else 1
 
     def run(feeds):
+        if os.environ.get("STAND_IN_CANNOT_RUN") in ops:
+            os.abort()
         session = onnxruntime.InferenceSession(model)
         return {
             out.name: factor * result

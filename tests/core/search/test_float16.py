@@ -86,3 +86,44 @@ def test_a_near_tie_before_a_top_k_is_no_fault(rewrite):
         small = Mul(x, tiny)  scores = Add(small, one)  best, places = TopK(scores, k)
         y = GatherElements<axis = 1>(boxes, places) }"""
     assert rewrite(model, **asking("qnn-htp")).report.device.after.status == "whole"
+
+
+LOSES_DIGITS = "up = Add(t, far)  size = Abs(up)  off = Sub(size, far)"
+
+
+def test_a_fault_behind_many_thresholds_is_found_and_named(rewrite):
+    steps = " ".join(f"c{n} = Greater(t{n}, zero)  m{n} = Neg(t{n})  t{n + 1} = Where(c{n}, m{n}, x)" for n in range(5))
+    model = f"""g (float[1,8,16] x) => (float[1,8,16] off) <float zero = {{0}}, float far = {{8000}}> {{
+        t0 = Tanh(x)  {steps}  t = Sin(t5)  {LOSES_DIGITS} }}"""
+    result = rewrite(model, max_compiles=0, **asking("qnn-htp"))
+    assert (result.failure.kind, "up" in [found.node for found in result.report.violations.after]) == (
+        "device-wrong",
+        True,
+    )
+
+
+def test_a_mask_whose_zeros_are_the_real_tokens_hides_no_fault(rewrite):
+    model = f"""g (float[1,8,16] t, bool[1,8] key_padding_mask) => (float[1,8,16] y)
+        <float zero = {{0}}, float far = {{8000}}, int64[1] last = {{2}}> {{
+        {LOSES_DIGITS}  padded = Unsqueeze(key_padding_mask, last)  y = Where(padded, zero, off) }}"""
+    assert rewrite(model, max_compiles=0, **asking("qnn-htp")).failure.kind == "device-wrong"
+
+
+def test_an_output_of_strings_leaves_the_others_checked(rewrite):
+    model = "g (float[2,3] x) => (float[2,3] y, string[2,3] s) { y = Relu(x)  s = Cast<to = 8>(y) }"
+    assert rewrite(model, **asking("qnn-htp")).report.device.after.relative_error < 0.005
+
+
+def test_a_sample_of_another_batch_size_is_run_too(rewrite):
+    model = spelt("x[n, 8] * RSQRT(mean(x * x, [-1]) + 1e-3)", "litert-gpu")
+    sample = {input_of(rewrite(model)): np.full((1, 8), 400, np.float32)}
+    device = rewrite(model, samples=[sample], **asking("litert-gpu")).report.device
+    assert (device.before.status, device.after.status) == ("wrong", "whole")
+
+
+def test_an_epsilon_that_underflows_gives_no_nan_on_padding(rewrite):
+    result = rewrite(
+        spelt("s = tanh(x[2, 8]) * 2200; s * RSQRT(mean(s * s, [-1]) + 1e-6)", "litert-gpu"), **asking("litert-gpu")
+    )
+    zeros = {input_of(result): np.zeros((2, 8), np.float32)}
+    assert state_on(rewrite, result.path, "litert-gpu", zeros).status == "whole"

@@ -126,3 +126,8 @@ def test_a_cure_that_verification_withdraws_is_replaced_by_its_rival(search, mon
     result = search(GATHER, **options)
     assert (status(result), result.verdict, result.ops["Neg"]) == ("whole", "identical", 0)
     assert result.changes("gather-to-slice")
+
+
+def test_a_change_after_which_nothing_runs_is_no_cure_for_wrong_results(search):
+    result = search(chain(ops={2: "Neg"}), faults={"miscomputes": "Neg", "cannot_run": "Mul"})
+    assert (result.failure.kind, result.path) == ("device-wrong", None)
