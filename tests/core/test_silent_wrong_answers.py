@@ -38,3 +38,8 @@ def test_each_signature_runs_on_the_gpu_by_itself(rewrite):
     """A Relu and an Exp, whose tensors have the same names."""
     state = rewrite(FAULTS / "gpu_two_signatures.tflite", **asking("litert-gpu")).report.device.after
     assert (state.status, state.relative_error < 0.005) == ("whole", True)
+
+
+def test_an_unused_input_does_not_shift_the_others_on_rockchips_simulator(rewrite):
+    model = "g (float[1,8] a, float[1,8] unused, float[1,8] b) => (float[1,8] y) { y = Mul(a, b) }"
+    assert rewrite(model, max_compiles=0, **asking("rknn")).report.device.before.status == "whole"

@@ -38,7 +38,9 @@ def _output_into(log: Path) -> Iterator[None]:
 def _names(model: Path) -> tuple[list[str], list[str]]:
     graph = onnx.load(str(model), load_external_data=False).graph
     weights = {tensor.name for tensor in graph.initializer}
-    return [value.name for value in graph.input if value.name not in weights], [value.name for value in graph.output]
+    # The toolkit drops an input that nothing reads, and takes the others by position.
+    read = {name for node in graph.node for name in node.input} - weights
+    return [value.name for value in graph.input if value.name in read], [value.name for value in graph.output]
 
 
 def compile_model(model: Path) -> Compiled:

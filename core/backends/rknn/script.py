@@ -80,4 +80,7 @@ class _Simulator:
         if self._toolkit.init_runtime():
             raise RuntimeError("The simulator does not start.")
         graph = onnx.load(str(self._model), "protobuf", load_external_data=False).graph
-        return [value.name for value in graph.input], [value.name for value in graph.output]
+        # The toolkit drops an input that nothing reads, and takes the others by position.
+        outputs = [value.name for value in graph.output]
+        read = {*outputs, *(name for node in graph.node for name in node.input)}
+        return [value.name for value in graph.input if value.name in read], outputs
