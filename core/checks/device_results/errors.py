@@ -22,8 +22,8 @@ _FLOAT16_STEP_BELOW_1 = 1e-3
 _TIMES_THE_NOISE = 16
 """On trained transformers that are right, Qualcomm's emulator is off by up to 10 times that noise."""
 _GROSS_ERROR, _GROSS_COSINE = 0.25, 0.99
-_TIMES_THE_NOISE_IF_GROSS = 3
-"""On made-up pixels, one step of input moves a quantized MoveNet's heat maps by half their size."""
+_TIMES_THE_NOISE_IF_STRICT = 3
+"""For a gross error, and for a quantized model: one step of input is far more than a float16 rounding."""
 _ROUNDED_RUNS = 4
 _COSINE_OF_ROUNDING = 0.999
 _MOST_LAYERS = 100
@@ -61,10 +61,11 @@ def _is_noise(error: float, cosine: float | None, run: Expected, value: Value, u
     if (cosine or 0) > _COSINE_OF_ROUNDING and error <= _FLOAT16_STEP_BELOW_1 * min(run.layers, _MOST_LAYERS):
         return True
     is_gross = error > _GROSS_ERROR or (cosine is not None and cosine < _GROSS_COSINE)
+    times = _TIMES_THE_NOISE_IF_STRICT if is_gross or run.kinds.grids else _TIMES_THE_NOISE
     with suppress(RunError):
         for seed in range(_ROUNDED_RUNS):
             noise = _error(run, value, run.with_roundings(seed)[value.name], usual)[0]
-            if error <= noise * (_TIMES_THE_NOISE_IF_GROSS if is_gross else _TIMES_THE_NOISE):
+            if error <= noise * times:
                 return True
             if is_gross and error > noise * _TIMES_THE_NOISE:
                 break  # Another draw will not come near it.

@@ -137,7 +137,8 @@ class ExpectedRuns:
             # A rehearsed cure is undone before its answer comes, so the piece is loaded now.
             measured = fragment_of(set(piece.nodes), [value for value in computed if value not in piece.inputs])
             again = model.open_fragment(measured, {v.name: feeds[v.name] for v in measured.inputs}, runtime)
-            rounded = cache(lambda seed: again.run(_rounded_inputs(feeds, seed)))
+            steps = _steps(piece.inputs, model)
+            rounded = cache(lambda seed: again.run(_rounded_inputs(feeds, steps, seed)))
             return Expected(
                 graph.name,
                 feeds,
@@ -170,7 +171,7 @@ class ExpectedRuns:
         def with_roundings(feeds: Feeds, seed: int) -> Mapping[str, Any]:
             twin = self._with_rounded_weights(seed)
             same_entry = next(graph for graph in twin.entries() if graph.name == entry.name)
-            return twin.open(same_entry, baseline.setup).run(_rounded_inputs(feeds, seed))
+            return twin.open(same_entry, baseline.setup).run(_rounded_inputs(feeds, _steps(entry.inputs, model), seed))
 
         layers = _layers(entry.nodes, model)
         for feeds, results in (run.load() for run in baseline.runs if not run.is_extra):
@@ -192,9 +193,25 @@ def _negative(feeds: Feeds) -> Feeds:
     return {name: -np.abs(array) for name, array in feeds.items() if array.dtype.kind == "f" and (array < 0).any()}
 
 
-def _rounded_inputs(feeds: Feeds, seed: int) -> Feeds:
+def _steps(inputs: Iterable[Value], model: Model) -> dict[str, float]:
+    """Of the float inputs that the model quantizes at once. A float16 rounding seldom moves those."""
+    steps: dict[str, float] = {}
+    for value in (value for value in inputs if value.dtype == "float32"):
+        for node in filter(model.dialect.quantizes, (reader for reader in value.readers if reader.outputs)):
+            later = (result for reader in node.output.readers for result in reader.outputs)
+            grid = next(filter(None, map(model.dialect.quantization, (node.output, *later))), None)
+            steps |= {value.name: grid.per_tensor[0]} if grid and grid.per_tensor else {}
+    return steps
+
+
+def _rounded_inputs(feeds: Feeds, steps: Mapping[str, float], seed: int) -> Feeds:
     random = np.random.default_rng(seed)
-    return {name: _rounded(array, random) for name, array in feeds.items()}
+    moved = {name: _rounded(array, random) for name, array in feeds.items()}
+    for name in (name for name in moved if name in steps):
+        moved[name] = moved[name] + np.float32(steps[name]) * (
+            random.random(moved[name].shape) < _SHARE_MOVED_BY_A_STEP
+        )
+    return moved
 
 
 def _rounded(array: Array, random: np.random.Generator) -> Array:

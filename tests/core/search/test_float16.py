@@ -127,3 +127,8 @@ def test_an_epsilon_that_underflows_gives_no_nan_on_padding(rewrite):
     )
     zeros = {input_of(result): np.zeros((2, 8), np.float32)}
     assert state_on(rewrite, result.path, "litert-gpu", zeros).status == "whole"
+
+
+def test_steps_that_a_quantized_model_amplifies_are_no_fault(rewrite):
+    state = rewrite(FAULTS / "qdq_gate.onnx", **asking("qnn-htp")).report.device.after
+    assert (state.status, state.relative_error > 0.02) == ("whole", True)
