@@ -22,7 +22,7 @@ from core.targets.pinning import has_dynamic_shapes, pinning_remedy
 from core.targets.profile import Target
 
 _MOST_NODES_TRACED_FOR_CHECK = 64
-_NOISE = "The error is rounding, which the model itself amplifies or adds up, and no fault of the device. "
+_NOISE_NOTE = "The error is rounding, which the model itself amplifies or adds up, and no fault of the device. "
 
 
 class DeviceAccount:
@@ -128,7 +128,7 @@ class DeviceAccount:
             return f"{unchecked}: {backend.title} cannot run a model."
         if answer and answer.results:
             is_noise = not answer.is_wrong and answer.results.relative_error > self._candidates.options.device_tolerance
-            return f"Run on {backend.runs_on}. {_NOISE * is_noise}{backend.caveat}"
+            return f"Run on {backend.runs_on}. {_NOISE_NOTE if is_noise else ''}{backend.caveat}"
         why = answer and answer.run_error and f"{backend.runs_on} did not run the model ({answer.run_error})."
         why = why or self._compiler.questions.expected.why_none
         return f"{unchecked}: {why}" if why else f"{unchecked}."

@@ -28,7 +28,7 @@ class DeviceError(_Fixed):
     """As a share of the output's largest magnitude."""
     cosine_similarity: float | None
     is_too_far: bool
-    wrong_extremes: int = 0
+    failed_extreme_runs: int = 0
     """On how many of the extreme inputs, large ones and zeros, the results are wrong."""
 
 

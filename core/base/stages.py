@@ -23,7 +23,7 @@ _RUN_MODELS = ("edit", "compile", "verify", "assess")
 
 
 def is_about_a_compile(stage: str) -> bool:
-    """Whether it comes from a `teller`."""
+    """Whether it is a line of `Stages.teller`, such as "rknn: compiling the model", and not a stage's name."""
     return ": " in stage
 
 

@@ -16,7 +16,7 @@ class Problem(IntEnum):
 
     @property
     def is_a_violation(self) -> bool:
-        """Real inputs may never be like that. So that is cured where it can be, and is not held against a model."""
+        """Extreme inputs may never occur, so a fault on those alone is cured if possible, and is not reported."""
         return self is not Problem.WRONG_ON_EXTREME_INPUTS
 
 

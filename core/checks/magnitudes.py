@@ -14,8 +14,8 @@ from core.checks.equivalence.values import known_bytes, too_large
 from core.graph.graph import Graph, Value
 from core.graph.model import Feeds, Model, RunError, Session, Setup
 from core.options import VerifyOptions
+from core.rules.helpers.masks import MASKED_SCORE
 
-_MASK = -1e9
 _WATCHED_BYTES = 256 << 20
 _GUESSED_DYNAMIC_SIZE = 16
 
@@ -80,6 +80,6 @@ def is_wide(value: Value) -> bool:
 def largest_in(array: Any) -> float:
     """Infinity is the same in every type, and a mask hides its element in float16 too, so neither counts."""
     largest = float(max(-np.min(array, initial=0), np.max(array, initial=0)))
-    if largest < -_MASK:
+    if largest < -MASKED_SCORE:
         return largest
-    return float(np.abs(array[np.isfinite(array) & (array > _MASK)]).max(initial=0))
+    return float(np.abs(array[np.isfinite(array) & (array > MASKED_SCORE)]).max(initial=0))

@@ -41,7 +41,7 @@ class Judge:
     ) -> None:
         self._options, self._equivalence, self._questions, self._stages = options, equivalence, questions, stages
         self._fault: DeviceError | None = None
-        """Once results were wrong, only a run can show that they no longer are."""
+        """The last wrong results. A later candidate that fails to run is taken to have them too."""
         self.approximate: Judged | None = None
         """The first candidate that only `accuracy` set to approximate would allow."""
 

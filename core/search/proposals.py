@@ -93,7 +93,7 @@ class DeviceProposals:
             yield from self._with_guards(judged)
 
     def _with_guards(self, judged: Judged) -> Iterator[Plan]:
-        """First those that cost nothing."""
+        """Adds the float16 fusions, which cost nothing, and then the whole group `float16`."""
         plan, target = judged.candidate.plan, self._candidates.options.profile
         for group in _GUARDS[_GUARDS.index(plan.guards) + 1 :] if target and target.computes_in_float16 else ():
             yield replace(plan, guards=group, uses_profile_cures=True)

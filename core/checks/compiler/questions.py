@@ -23,10 +23,9 @@ from core.graph.graph import Node
 from core.graph.model import Model, RunError
 from core.graph.pieces import nodes_after, piece_of, weight_makers
 
-_AN_OVERFLOW = 0.1
-"""The least relative error that counts on extreme inputs."""
+_TOLERANCE_ON_EXTREME_INPUTS = 0.1
 _SIGNATURE = "#signature"
-"""Among a run's inputs, for a model that has several."""
+"""The name of an extra input, which tells the back end which of a model's signatures to run."""
 
 
 class Jumps(Enum):
@@ -35,7 +34,9 @@ class Jumps(Enum):
     CUT = auto()
     """Run the jumps and the rest apart, each on the CPU's values. The nodes must stay until the answer comes."""
     IGNORE = auto()
+    """Leave those outputs out."""
     COMPARE = auto()
+    """Count them as wrong."""
 
 
 @cache
@@ -136,27 +137,33 @@ class Questions:
             worst = max(found, key=lambda error: (error.is_too_far, error.relative_error), default=None)
             if worst is None or worst.is_too_far:
                 return worst
-            tolerance = max(self._tolerance, _AN_OVERFLOW)
-            each = (
-                errors.output_errors([run], [got], tolerance)
-                for run, got in zip(extreme, actual[len(expected) :], strict=True)
-            )
-            count = sum(any(e.is_too_far and e.output not in after_a_jump for e in of_run) for of_run in each)
-            return worst.model_copy(update={"wrong_extremes": count})
+            count = self._count_failed(extreme, actual[len(expected) :], after_a_jump)
+            return worst.model_copy(update={"failed_extreme_runs": count})
 
         inputs = [{names.get((run.graph, name), name): array for name, array in run.feeds.items()} for run in every_run]
         if names and len(entries := {entry.name: entry for entry in model.entries()}) > 1:
             for feeds, run in zip(inputs, every_run, strict=True):
                 feeds[_SIGNATURE] = np.array(model.signature_name(entries[run.graph]))
-        identity = hashlib.sha256(_digest_of_the_judging_code() + repr((self._tolerance, jumps)).encode())
-        for arrays in (arrays for run in every_run for arrays in (run.feeds, run.results)):
+        return DeviceRuns(inputs, judge, self._cache_key(every_run, jumps), if_split)
+
+    def _count_failed(self, extreme: Sequence[Expected], actual: Sequence[Arrays], ignored: Collection[str]) -> int:
+        """How many runs on extreme inputs have a wrong output, other than the `ignored` ones."""
+        tolerance, count = max(self._tolerance, _TOLERANCE_ON_EXTREME_INPUTS), 0
+        for run, outputs in zip(extreme, actual, strict=True):
+            found = errors.output_errors([run], [outputs], tolerance)
+            count += any(error.is_too_far and error.output not in ignored for error in found)
+        return count
+
+    def _cache_key(self, runs: Sequence[Expected], jumps: Jumps) -> bytes:
+        key = hashlib.sha256(_digest_of_the_judging_code() + repr((self._tolerance, jumps)).encode())
+        for arrays in (arrays for run in runs for arrays in (run.feeds, run.results)):
             for name, array in arrays.items():
                 is_plain = isinstance(array, np.ndarray) and not array.dtype.hasobject
-                identity.update(name.encode() + (array.tobytes() if is_plain else pickle.dumps(array)))
-        return DeviceRuns(inputs, judge, identity.digest(), if_split)
+                key.update(name.encode() + (array.tobytes() if is_plain else pickle.dumps(array)))
+        return key.digest()
 
     def _without_jumps(self, model: Model, nodes: Sequence[Node], run: int) -> list[DeviceError]:
-        """Empty if the rest does not run by itself, so that nothing clears the model."""
+        """The errors of the jumps and of the rest, each run alone. Empty if the rest does not run."""
         graph, makers = self.expected.of_model[run].graph, weight_makers(nodes)
         nodes = [node for node in nodes if node not in makers and node.graph and node.graph.name == graph]
         jumps = jumps_among(nodes, model.dialect)

@@ -16,20 +16,25 @@ from core.graph.graph import Value
 from core.graph.model import RunError
 from core.graph.tensor import Array
 from core.options import DEVICE_TOLERANCE
+from core.rules.helpers.masks import MASKED_SCORE
 
 _SMALLEST_NORMAL_FLOAT16 = 6.2e-5
 _FLOAT16_STEP_BELOW_1 = 1e-3
 _TIMES_THE_NOISE = 16
-"""On trained transformers that are right, Qualcomm's emulator is off by up to 10 times that noise."""
-_GROSS_ERROR, _GROSS_COSINE = 0.25, 0.99
+"""The noise is how far an output moves on the CPU when inputs and weights are rounded as in float16.
+
+On trained transformers whose results are right, Qualcomm's emulator is off by up to 10 times that.
+"""
+GROSS_ERROR = 0.25
+_GROSS_COSINE = 0.99
 _TIMES_THE_NOISE_IF_STRICT = 3
 """For a gross error, and for a quantized model: one step of input is far more than a float16 rounding."""
 _ROUNDED_RUNS = 4
 _COSINE_OF_ROUNDING = 0.999
 _MOST_LAYERS = 100
-_SHOWS_TOKENS = re.compile("(attention|input)_?mask", re.IGNORECASE)
+_ATTENTION_MASK = re.compile("(attention|input)_?mask", re.IGNORECASE)
 """In other masks, such as PyTorch's key_padding_mask, 0 may stand for the real tokens."""
-_MASK_ON_THE_CPU, _MASK_IN_FLOAT16 = -1e9, -1e4
+_MASK_IN_FLOAT16 = -1e4
 
 
 def output_errors(
@@ -48,7 +53,7 @@ def output_errors(
                 continue
             usual = magnitudes.get((run.graph, value.name), 0)
             error, cosine = _error(run, value, got, usual)
-            # A tolerance that the user has tightened is meant as it stands.
+            # Noise is no excuse where the user has set a tolerance below the default.
             may_be_noise = tolerance >= DEVICE_TOLERANCE and not np.isnan(got).any()
             is_too_far = error > tolerance and not (may_be_noise and _is_noise(error, cosine, run, value, usual))
             yield DeviceError(
@@ -60,7 +65,7 @@ def _is_noise(error: float, cosine: float | None, run: Expected, value: Value, u
     """Whether the layers' roundings add up to this much, or the model itself amplifies a rounding so much."""
     if (cosine or 0) > _COSINE_OF_ROUNDING and error <= _FLOAT16_STEP_BELOW_1 * min(run.layers, _MOST_LAYERS):
         return True
-    is_gross = error > _GROSS_ERROR or (cosine is not None and cosine < _GROSS_COSINE)
+    is_gross = error > GROSS_ERROR or (cosine is not None and cosine < _GROSS_COSINE)
     times = _TIMES_THE_NOISE_IF_STRICT if is_gross or run.kinds.grids else _TIMES_THE_NOISE
     with suppress(RunError):
         for seed in range(_ROUNDED_RUNS):
@@ -68,7 +73,7 @@ def _is_noise(error: float, cosine: float | None, run: Expected, value: Value, u
             if error <= noise * times:
                 return True
             if is_gross and error > noise * _TIMES_THE_NOISE:
-                break  # Another draw will not come near it.
+                break  # The error is so far above the noise that another seed will not explain it.
     return False
 
 
@@ -86,7 +91,7 @@ def _error(run: Expected, value: Value, got: Array, usual: float) -> tuple[float
     if name in run.kinds.integers or name in run.kinds.labels:
         return float(np.mean(got[counts] != wanted[counts])) if counts.any() else 0.0, None
     a, b = wanted[counts].astype(np.float64), got[counts].astype(np.float64)
-    is_a_mask = (a <= _MASK_ON_THE_CPU) & (b <= _MASK_IN_FLOAT16)  # It hides its element either way.
+    is_a_mask = (a <= MASKED_SCORE) & (b <= _MASK_IN_FLOAT16)  # It hides its element either way.
     a, b = a[~is_a_mask], b[~is_a_mask]
     if not np.isfinite(b).all():
         return 1.0, 0.0
@@ -106,7 +111,7 @@ def _magnitude(result: Any) -> float:
     if not isinstance(result, np.ndarray) or not result.size or result.dtype.kind not in "fiu":
         return 0.0
     if result.dtype.kind == "f":
-        return magnitude_of(result[result > np.float64(_MASK_ON_THE_CPU)])
+        return magnitude_of(result[result > np.float64(MASKED_SCORE)])
     return float(result.max()) - float(result.min())  # A quantized tensor's zero may lie anywhere.
 
 
@@ -115,7 +120,7 @@ def _is_padding(shape: tuple[int, ...], feeds: Mapping[str, Array]) -> Array:
     hidden = np.zeros(shape, bool)
     for name, mask in feeds.items():
         fits = mask.ndim == 2 and len(shape) > 2 and shape[0] == len(mask) and mask.shape[1] in shape[1:-1]
-        if fits and _SHOWS_TOKENS.search(name) and is_mask(name, mask.dtype):
+        if fits and _ATTENTION_MASK.search(name) and is_mask(name, mask.dtype):
             axis = shape.index(mask.shape[1], 1)
             hidden |= np.expand_dims(mask == 0, [other for other in range(1, len(shape)) if other != axis])
     return hidden

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from core.checks.device_results.noise import perturbed, perturbed_inputs, quantization_steps
 from core.checks.equivalence.baseline import record_baseline
 from core.checks.equivalence.inconclusive import Inconclusive
 from core.checks.equivalence.many_runs import affordable_runs
@@ -24,8 +25,7 @@ from core.graph.shapes import is_static
 from core.graph.tensor import Array
 from core.options import VerifyOptions
 
-_SHARE_MOVED_BY_A_STEP = 0.1
-_LARGE = 255
+_LARGEST_PIXEL = 255
 _ROOTS_AND_EXPONENTIALS = ("Sqrt", "Pow", "ReduceL2", "Exp", "SQRT", "RSQRT", "POW", "EXP")
 
 
@@ -44,7 +44,7 @@ class Expected:
     with_roundings: Callable[[int], Mapping[str, Any]]
     """By a seed: the CPU's results when the inputs, and a whole model's weights, move as in float16."""
     layers: int
-    """How many nodes sum products."""
+    """How many convolutions, matrix products and recurrent layers it has."""
     number: int = 0
     """Its place among the whole model's runs."""
 
@@ -66,7 +66,7 @@ class ExpectedRuns:
         self._originals, self._samples, self._options, self._scratch = originals, samples, options, scratch
         self._budget, self.why_none = budget, ""
         self._with_rounded_weights = cache(
-            lambda seed: originals.original_jittered(partial(_rounded, random=np.random.default_rng(seed)))
+            lambda seed: originals.original_jittered(partial(perturbed, random=np.random.default_rng(seed)))
         )
 
     @cached_property
@@ -91,7 +91,7 @@ class ExpectedRuns:
         return [replace(run, number=number) for number, run in enumerate(found)]
 
     def on_extreme_inputs(self, model: Model) -> list[Expected]:
-        """Made-up values near 1 overflow no norm, where pixels would. Zeros show an epsilon that underflows."""
+        """Runs on large inputs, which make a norm overflow, and on zeros, which show an epsilon that underflows."""
         if not any(is_op(node, *_ROOTS_AND_EXPONENTIALS) for node in model.nodes()):
             return []
         return self._on_extreme_inputs
@@ -104,7 +104,7 @@ class ExpectedRuns:
             floats = {name: array for name, array in feeds.items() if array.dtype == "float32" and array.ndim > 1}
             # The floats beside tokens are a cache, whose scale is the model's own.
             has_tokens = any(a.dtype.kind in "iu" and a.ndim > 1 and not is_mask(n, a.dtype) for n, a in feeds.items())
-            factors = (0,) if self._samples else (0, _LARGE)  # Samples show the true scale.
+            factors = (0,) if self._samples else (0, _LARGEST_PIXEL)  # Samples show the true scale.
             for factor in factors if floats and not has_tokens else ():
                 scaled = {name: array * factor for name, array in floats.items()}
                 found += self._runs(model, entry, {f"inputs times {factor}": {**feeds, **scaled}})
@@ -117,7 +117,7 @@ class ExpectedRuns:
         if whole is None or graph is None or graph.name != whole.graph:
             return None
         kinds = OutputKinds.of(piece.nodes, piece.outputs, model.dialect)
-        # A rounding may go either way at its edge, so what counts is the share of elements that differ.
+        # Floor and Round may go either way near a whole number, so their outputs are judged as integers are.
         kinds.integers.update(
             v.name for v in piece.outputs if v.producer and model.dialect.has_role(v.producer, Role.ROUNDS)
         )
@@ -137,8 +137,8 @@ class ExpectedRuns:
             # A rehearsed cure is undone before its answer comes, so the piece is loaded now.
             measured = fragment_of(set(piece.nodes), [value for value in computed if value not in piece.inputs])
             again = model.open_fragment(measured, {v.name: feeds[v.name] for v in measured.inputs}, runtime)
-            steps = _steps(piece.inputs, model)
-            rounded = cache(lambda seed: again.run(_rounded_inputs(feeds, steps, seed)))
+            steps = quantization_steps(piece.inputs, model)
+            rounded = cache(lambda seed: again.run(perturbed_inputs(feeds, steps, seed)))
             return Expected(
                 graph.name,
                 feeds,
@@ -147,7 +147,7 @@ class ExpectedRuns:
                 kinds,
                 whole.feeds,
                 rounded,
-                _layers(piece.nodes, model),
+                _count_layers(piece.nodes, model),
                 number,
             )
         return None
@@ -168,12 +168,13 @@ class ExpectedRuns:
             for value, shape in stated.items():
                 value.shape = shape
 
+        steps, layers = quantization_steps(entry.inputs, model), _count_layers(entry.nodes, model)
+
         def with_roundings(feeds: Feeds, seed: int) -> Mapping[str, Any]:
             twin = self._with_rounded_weights(seed)
             same_entry = next(graph for graph in twin.entries() if graph.name == entry.name)
-            return twin.open(same_entry, baseline.setup).run(_rounded_inputs(feeds, _steps(entry.inputs, model), seed))
+            return twin.open(same_entry, baseline.setup).run(perturbed_inputs(feeds, steps, seed))
 
-        layers = _layers(entry.nodes, model)
         for feeds, results in (run.load() for run in baseline.runs if not run.is_extra):
             rounded = cache(partial(with_roundings, feeds))
             yield Expected(entry.name, feeds, results, entry.outputs, kinds, feeds, rounded, layers)
@@ -185,40 +186,9 @@ def _as_compiled(feeds: Feeds, model: Model, entry: Graph) -> Feeds:
     return {name: np.resize(feeds[name], shape) if is_static(shape) else feeds[name] for name, shape in shapes.items()}
 
 
-def _layers(nodes: Iterable[Node], model: Model) -> int:
+def _count_layers(nodes: Iterable[Node], model: Model) -> int:
     return sum(model.dialect.has_role(node, Role.WEIGHTED) for node in nodes)
 
 
 def _negative(feeds: Feeds) -> Feeds:
     return {name: -np.abs(array) for name, array in feeds.items() if array.dtype.kind == "f" and (array < 0).any()}
-
-
-def _steps(inputs: Iterable[Value], model: Model) -> dict[str, float]:
-    """Of the float inputs that the model quantizes at once. A float16 rounding seldom moves those."""
-    steps: dict[str, float] = {}
-    for value in (value for value in inputs if value.dtype == "float32"):
-        for node in filter(model.dialect.quantizes, (reader for reader in value.readers if reader.outputs)):
-            later = (result for reader in node.output.readers for result in reader.outputs)
-            grid = next(filter(None, map(model.dialect.quantization, (node.output, *later))), None)
-            steps |= {value.name: grid.per_tensor[0]} if grid and grid.per_tensor else {}
-    return steps
-
-
-def _rounded_inputs(feeds: Feeds, steps: Mapping[str, float], seed: int) -> Feeds:
-    random = np.random.default_rng(seed)
-    moved = {name: _rounded(array, random) for name, array in feeds.items()}
-    for name in (name for name in moved if name in steps):
-        moved[name] = moved[name] + np.float32(steps[name]) * (
-            random.random(moved[name].shape) < _SHARE_MOVED_BY_A_STEP
-        )
-    return moved
-
-
-def _rounded(array: Array, random: np.random.Generator) -> Array:
-    """Moved as little as a device can: by a float16 rounding, or by one step. Masks and counts stay."""
-    if array.dtype.kind == "f":
-        noise = (random.random(array.shape, np.float32) - 0.5) * np.finfo(np.float16).eps
-        return np.where(array == np.round(array), array, array * (1 + noise)).astype(array.dtype)
-    if array.dtype.kind in "iu" and array.dtype.itemsize <= 2:  # Quantized values or pixels.
-        return np.asarray(array ^ (random.random(array.shape) < _SHARE_MOVED_BY_A_STEP), array.dtype)
-    return array

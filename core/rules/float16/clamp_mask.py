@@ -5,8 +5,8 @@ from core.engine.rule import ONNX_AND_TFLITE, rule
 from core.graph.accuracy import LAST_BITS, Bound
 from core.graph.graph import Node, is_op
 from core.graph.operations import Operation
-from core.graph.proposals import Declined, Replace
-from core.rules.helpers.masks import mask_constants
+from core.graph.proposals import Replace
+from core.rules.helpers.masks import check_masks_are_finite, mask_constants
 from core.rules.helpers.scaling import LARGEST_FLOAT16, TOO_LARGE
 
 
@@ -28,8 +28,7 @@ def clamp_mask(node: Node, ctx: Context) -> Replace | None:
     is_clamped = is_op(scores.producer, "Clip", "Max", "MAXIMUM")
     if is_clamped or scores.dtype != "float32" or not (masks := mask_constants(scores, ctx.ops)):
         return None
-    if any(mask.constant and np.isinf(mask.constant.array()).any() for mask in masks):
-        raise Declined("its mask is minus infinity, so a row without a key is NaN, and would no longer be")
+    check_masks_are_finite(masks)
     lowest = ctx.build.constant(-LARGEST_FLOAT16, np.float32, f"{node.name}/lowest")
     clamped = ctx.build.binary(Operation.MAX, scores, lowest, node, f"{node.name}/Clamp", is_last=False)
     # Only scores that were measured, and are far from the limit, are known not to be clamped themselves.

@@ -17,7 +17,7 @@ from core.rules.helpers.scaling import (
 
 _STEP = 16
 """Factors are powers of this, so that the layers of one residual stream mostly share one."""
-_AIM = TOO_LARGE / 2
+_TARGET_MAGNITUDE = TOO_LARGE / 2
 
 
 @rule(
@@ -42,7 +42,7 @@ def rescale_activation(node: Node, ctx: Context) -> Replace | None:
             return None
         if _can_take_in(node, incoming, ctx):
             return Replace([scaled_result(node, 1, ctx)], f"Took the factor {incoming:g} into its constant")
-    factor = max(incoming, _STEP ** math.ceil(math.log(max(largest / _AIM, 1), _STEP)))
+    factor = max(incoming, _STEP ** math.ceil(math.log(max(largest / _TARGET_MAGNITUDE, 1), _STEP)))
     if not _readers_can_take_in(node.output, factor, ctx):
         return None
     result = scaled_up(scaled_result(node, 1 / factor, ctx), factor, node, ctx)

@@ -3,14 +3,13 @@ import numpy as np
 from core.engine.context import Context
 from core.engine.matching import only_reader, other_operand
 from core.engine.rule import ONNX, Stage, rule
+from core.formats.onnx.ops import FIRST_RMS_NORM_OPSET
 from core.graph.accuracy import REGROUPED
 from core.graph.graph import Node, is_op
 from core.graph.operations import Operation, Reduction
 from core.graph.proposals import NeedsOpset, Replace
 from core.rules.helpers.formula import sizes_of
 from core.rules.helpers.norms import divided_by_root
-
-_FIRST_OPSET = 23
 
 
 @rule(
@@ -33,8 +32,8 @@ def rms_norm_to_op(node: Node, ctx: Context) -> Replace | None:
     if x.producer and is_op(x.producer, "Sub") and is_op(x.producer.operands[1].producer, "ReduceMean"):
         return None  # It is a layer norm, which compilers fuse as such.
     sizes = sizes_of(x, -1)
-    if not ctx.ops.has_opset(_FIRST_OPSET):
-        raise NeedsOpset(_FIRST_OPSET)
+    if not ctx.ops.has_opset(FIRST_RMS_NORM_OPSET):
+        raise NeedsOpset(FIRST_RMS_NORM_OPSET)
     last, reader = node, only_reader(node.output)
     scale = other_operand(reader, node.output) if reader and is_op(reader, "Mul") else None
     if reader and scale and scale.constant and scale.shape == sizes:

@@ -14,6 +14,7 @@ from core.rules.helpers.norms import Root, divided_by_root, root_at
 _SMALLEST_DIVISOR = 2.0**-13
 """The next power of two below is the last that float16 holds in full."""
 _MARK = "/Unit"
+"""In the name of each square that this rule makes, so that it does not rewrite its own result."""
 
 
 @rule(
@@ -36,7 +37,9 @@ def scale_norm_operand(node: Node, ctx: Context) -> Replace | None:
     if root is None or _MARK in root.square.name or not root.reduction.keeps_axes:
         return None
     # Where the root only divides its own operand, the whole norm is rewritten, and no large root is ever computed.
-    if dividend is not root.operand if dividend else _divides_its_operand(node, root, ctx):
+    if dividend and dividend is not root.operand:
+        return None
+    if not dividend and _divides_its_operand(node, root, ctx):
         return None
     build, name = ctx.build, node.name
 

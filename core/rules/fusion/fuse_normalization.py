@@ -14,7 +14,7 @@ from core.engine.matching import (
 )
 from core.engine.patterns import Anything, Number, Pattern, of
 from core.engine.rule import ONNX, Example, Stage, rule
-from core.formats.onnx.ops import FIRST_NUMPY_OPSET
+from core.formats.onnx.ops import FIRST_NUMPY_OPSET, FIRST_RMS_NORM_OPSET
 from core.graph.accuracy import REGROUPED
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
@@ -27,7 +27,6 @@ from core.graph.shapes import (
 )
 
 _FIRST_LAYER_NORM_OPSET = 17
-_FIRST_RMS_NORM_OPSET = 23
 _MOST_ONES = 4096
 """A longer scale of ones would take more bytes than the nodes that the fusion removes."""
 
@@ -75,7 +74,7 @@ def fuse_layer_norm(node: Node, ctx: Context) -> Replace | None:
     examples=[Example("x[2, 5] / sqrt(mean(x**2, [-1]) + 1e-5) * w[5]", 23)],
 )
 def fuse_rms_norm(node: Node, ctx: Context) -> Replace | None:
-    found = _match(node, _RMS_NORM, [_MEAN_SQUARE], ctx.ops) if ctx.ops.has_opset(_FIRST_RMS_NORM_OPSET) else None
+    found = _match(node, _RMS_NORM, [_MEAN_SQUARE], ctx.ops) if ctx.ops.has_opset(FIRST_RMS_NORM_OPSET) else None
     return _with_weights("RMSNormalization", node, found, ("Mul",), ctx) if found else None
 
 

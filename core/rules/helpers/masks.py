@@ -1,6 +1,6 @@
 """Finds the mask of a spelt-out attention: `Softmax(scores + Where(seen, 0, -3.4e38))`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,11 +10,13 @@ from core.formats.onnx.ops import FIRST_SINGLE_AXIS_SOFTMAX_OPSET
 from core.graph.contents import uniform_number
 from core.graph.dialect import Dialect
 from core.graph.graph import Node, Value, is_op
+from core.graph.proposals import Declined
 from core.graph.roles import Role
 from core.graph.shapes import stretches
 from core.graph.tensor import Array
 
-_HIDING = -1e9
+MASKED_SCORE = -1e9
+"""A number at or below this can only be an attention mask."""
 _MOST_VALUES = 64
 _ABSORBING = -1e30
 """Adding a score to a float32 below this leaves it as it is."""
@@ -57,7 +59,7 @@ def scores_and_mask(softmax: Node | None, ops: Dialect) -> tuple[Value, Switched
 def is_mask_constant(value: Value) -> bool:
     """Whether it holds a number so low that it can only be meant to hide a score."""
     is_float = value.constant is not None and value.dtype is not None and value.dtype.kind == "f"
-    return is_float and value.constant is not None and float(value.constant.array().min(initial=0)) <= _HIDING
+    return is_float and value.constant is not None and float(value.constant.array().min(initial=0)) <= MASKED_SCORE
 
 
 def mask_constants(scores: Value, ops: Dialect) -> list[Value]:
@@ -67,6 +69,12 @@ def mask_constants(scores: Value, ops: Dialect) -> list[Value]:
         if (node := value.producer) and (ops.elementwise(node) or ops.has_role(node, Role.MOVES)):
             near += [operand for operand in node.operands if operand not in near]
     return list(filter(is_mask_constant, near))
+
+
+def check_masks_are_finite(masks: Iterable[Value]) -> None:
+    """For a rule that raises masked scores to a finite number."""
+    if any(mask.constant and np.isinf(mask.constant.array()).any() for mask in masks):
+        raise Declined("its mask is minus infinity, so a row without a key is NaN, and would no longer be")
 
 
 def _is_finite(value: Value) -> bool:

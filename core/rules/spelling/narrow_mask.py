@@ -5,12 +5,13 @@ from core.engine.rule import ONNX, rule
 from core.graph.accuracy import Bound
 from core.graph.graph import Node, Value
 from core.graph.pieces import nodes_behind
-from core.graph.proposals import Declined, Replace
+from core.graph.proposals import Replace
 from core.graph.roles import Role
 from core.rules.helpers.formula import Formula
-from core.rules.helpers.masks import Switched, mask_constants, scores_and_mask
+from core.rules.helpers.masks import Switched, check_masks_are_finite, mask_constants, scores_and_mask
+from core.rules.helpers.scaling import LARGEST_FLOAT16
 
-_LOWEST_HALF = float(np.finfo(np.float16).min)
+_LOWEST_HALF = -LARGEST_FLOAT16
 
 
 @rule(
@@ -44,8 +45,7 @@ def _with_narrower_constants(node: Node, f: Formula, ctx: Context) -> Replace | 
     arrays = {mask: mask.constant.array() for mask in mask_constants(logits, ctx.ops) if mask.constant}
     if not arrays:
         return None
-    if any(np.isinf(array).any() for array in arrays.values()):
-        raise Declined("its mask is minus infinity, so a row without a key is NaN, and would no longer be")
+    check_masks_are_finite(arrays)
     new: dict[Value | None, Value] = {m: f.constant(np.maximum(a, _LOWEST_HALF), a.dtype) for m, a in arrays.items()}
     for each in nodes_behind([logits], lambda earlier: not ctx.ops.has_role(earlier, Role.WEIGHTED)):
         if len(each.outputs) == 1 and any(value in new for value in each.operands):

@@ -8,8 +8,8 @@ from core.graph.accuracy import REGROUPED
 from core.graph.graph import Node, Value
 from core.graph.proposals import Declined, Replace
 from core.rules.helpers.formula import Formula, only_first_result, rank_of, sizes_of, type_of
+from core.rules.helpers.norms import DEFAULT_EPSILON
 
-_DEFAULT_EPSILON = 1e-5
 _FLOAT32 = 1
 _FIRST_SCALE_BY_CHANNEL_OPSET = 21
 
@@ -53,4 +53,4 @@ def _normalized(operand: Value, axes: list[int], node: Node, f: Formula) -> Valu
     if node.op != "RMSNormalization":
         x = f("Sub", x, f.reduce("ReduceMean", x, axes))
     mean_square = f.reduce("ReduceMean", f("Pow", x, 2), axes)
-    return f("Div", x, f("Sqrt", f("Add", mean_square, node.attrs.get("epsilon", _DEFAULT_EPSILON))))
+    return f("Div", x, f("Sqrt", f("Add", mean_square, node.attrs.get("epsilon", DEFAULT_EPSILON))))
